@@ -1,0 +1,40 @@
+// Package digest names content by its 128-bit XXH3 hash. The hash detects
+// change and damage; it is no defence against forgery.
+package digest
+
+import (
+	"encoding/binary"
+	"encoding/hex"
+
+	"github.com/zeebo/xxh3"
+)
+
+// Hasher digests a stream.
+type Hasher struct{ state *xxh3.Hasher }
+
+// New returns an empty Hasher.
+func New() Hasher { return Hasher{xxh3.New()} }
+
+// Write adds bytes. It never fails.
+func (h Hasher) Write(p []byte) (int, error) { return h.state.Write(p) }
+
+// Add adds each field with its length, so that ("ab", "c") and ("a", "bc") differ.
+func (h Hasher) Add(fields ...string) {
+	for _, field := range fields {
+		_, _ = h.state.Write(binary.LittleEndian.AppendUint64(nil, uint64(len(field))))
+		_, _ = h.state.WriteString(field)
+	}
+}
+
+// String returns the digest of what was added, as 32 hexadecimal digits.
+func (h Hasher) String() string {
+	sum := h.state.Sum128().Bytes()
+	return hex.EncodeToString(sum[:])
+}
+
+// Of returns the digest of a list of fields.
+func Of(fields ...string) string {
+	h := New()
+	h.Add(fields...)
+	return h.String()
+}

@@ -1,0 +1,104 @@
+// Package testenv gives tests their outside programs and data, and keeps them
+// away from the machine's own Temporal and AWS settings.
+package testenv
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+)
+
+// Isolate is for TestMain. It drops the machine's Temporal, AWS and PostgreSQL
+// settings, sets static credentials, switches off the instance metadata lookup,
+// and gives idem an empty cache. Call the result when the tests are over.
+func Isolate() (cleanUp func()) {
+	for _, pair := range os.Environ() {
+		name, _, _ := strings.Cut(pair, "=")
+		for _, prefix := range []string{"TEMPORAL_", "AWS_", "PG", "ICEBERG_", "PYICEBERG_"} {
+			if strings.HasPrefix(name, prefix) {
+				must(os.Unsetenv(name))
+			}
+		}
+	}
+	dir, err := os.MkdirTemp("", "idem-test-")
+	must(err)
+	for name, value := range map[string]string{
+		"TEMPORAL_CONFIG_FILE":        filepath.Join(dir, "no-profile.toml"),
+		"AWS_CONFIG_FILE":             filepath.Join(dir, "no-config"),
+		"AWS_SHARED_CREDENTIALS_FILE": filepath.Join(dir, "no-credentials"),
+		"AWS_EC2_METADATA_DISABLED":   "true",
+		"AWS_ACCESS_KEY_ID":           "idem-test",
+		"AWS_SECRET_ACCESS_KEY":       "idem-test-secret",
+		"AWS_REGION":                  "us-east-1",
+		"IDEM_CACHE_DIR":              filepath.Join(dir, "cache"),
+	} {
+		must(os.Setenv(name, value))
+	}
+	return func() { _ = os.RemoveAll(dir) }
+}
+
+func must(err error) {
+	if err != nil {
+		panic(fmt.Errorf("isolating the tests: %w", err))
+	}
+}
+
+// Root returns the top folder of the checkout.
+func Root() string {
+	_, file, _, _ := runtime.Caller(0)
+	return filepath.Join(filepath.Dir(file), "..", "..")
+}
+
+// Lacks skips the test, saying what it needs. In CI, where nothing may skip, it fails it.
+func Lacks(t testing.TB, format string, args ...any) {
+	t.Helper()
+	if os.Getenv("CI") != "" {
+		t.Fatalf("CI lacks "+format, args...)
+	}
+	t.Skipf("needs "+format, args...)
+}
+
+// Shared returns the path of a file in the public data that lies beside the checkout.
+func Shared(t testing.TB, elements ...string) string {
+	t.Helper()
+	path := filepath.Join(append([]string{Root(), "..", "shared"}, elements...)...)
+	if _, err := os.Stat(path); err != nil {
+		Lacks(t, "the public data in ../shared/%s", filepath.Join(elements...))
+	}
+	return path
+}
+
+// Program returns the path of an outside program: the one that .ci/tools installed, or else the one on PATH.
+func Program(t testing.TB, name string) string {
+	t.Helper()
+	for _, candidate := range []string{filepath.Join(toolsDir(), "bin", name), name} {
+		if path, err := exec.LookPath(candidate); err == nil {
+			return path
+		}
+	}
+	Lacks(t, "the program %s, which .ci/tools installs", name)
+	return ""
+}
+
+// Python returns the path of a Python that has the given modules.
+func Python(t testing.TB, modules ...string) string {
+	t.Helper()
+	python := Program(t, "python3")
+	const probe = "import importlib.util, sys; sys.exit(any(importlib.util.find_spec(m) is None for m in sys.argv[1:]))"
+	if exec.CommandContext(t.Context(), python, append([]string{"-c", probe}, modules...)...).Run() != nil {
+		Lacks(t, "Python with %s, which .ci/tools installs", strings.Join(modules, ", "))
+	}
+	return python
+}
+
+func toolsDir() string {
+	if dir := os.Getenv("IDEM_TOOLS"); dir != "" {
+		return dir
+	}
+	home, _ := os.UserHomeDir()
+	return filepath.Join(home, ".cache", "idem-tools")
+}
