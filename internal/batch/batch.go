@@ -1,0 +1,75 @@
+// Package batch carries rows from source to sink as Arrow record batches.
+package batch
+
+import (
+	"errors"
+	"io"
+	"iter"
+
+	"github.com/apache/arrow-go/v18/arrow"
+)
+
+// Reader is a stream of batches that all have one schema. Their order is the
+// rows' order. Where one batch ends and the next begins means nothing, and must
+// not show in anything that is stored.
+type Reader interface {
+	Schema() *arrow.Schema
+	// Next returns the next batch, or io.EOF after the last. The caller releases
+	// the batch, after which its memory may be reused.
+	Next() (arrow.RecordBatch, error)
+	// Close stops the stream and waits for its goroutines. It may be called twice.
+	Close() error
+}
+
+// All yields r's batches, and then its error if it has one. Each batch is
+// released when the loop moves on.
+func All(r Reader) iter.Seq2[arrow.RecordBatch, error] {
+	return func(yield func(arrow.RecordBatch, error) bool) {
+		for {
+			b, err := r.Next()
+			if err != nil {
+				if !errors.Is(err, io.EOF) || errors.Unwrap(err) != nil { // a wrapped EOF is a cut stream
+					yield(nil, err)
+				}
+				return
+			}
+			more := yield(b, nil)
+			b.Release()
+			if !more {
+				return
+			}
+		}
+	}
+}
+
+// Of returns a Reader over batches that are in memory, and that stay the caller's.
+func Of(schema *arrow.Schema, batches ...arrow.RecordBatch) Reader {
+	return &list{schema, batches}
+}
+
+type list struct {
+	schema  *arrow.Schema
+	batches []arrow.RecordBatch
+}
+
+func (l *list) Schema() *arrow.Schema { return l.schema }
+func (l *list) Close() error          { return nil }
+
+func (l *list) Next() (arrow.RecordBatch, error) {
+	if len(l.batches) == 0 {
+		return nil, io.EOF
+	}
+	b := l.batches[0]
+	l.batches = l.batches[1:]
+	b.Retain()
+	return b, nil
+}
+
+// Names returns the names of a schema's columns.
+func Names(s *arrow.Schema) []string {
+	names := make([]string, s.NumFields())
+	for i := range names {
+		names[i] = s.Field(i).Name
+	}
+	return names
+}

@@ -1,0 +1,126 @@
+package ledger
+
+import (
+	"slices"
+
+	"github.com/idemdata/idem/internal/digest"
+	"github.com/idemdata/idem/internal/fault"
+)
+
+// Entry is one date's part of the ledger. The zero Entry is a date that no run has touched.
+type Entry struct {
+	Format int `json:"format"`
+	// ID is random, and set with the first fence.
+	ID string `json:"id"`
+	// Issued is the highest fence number handed out.
+	Issued int64 `json:"issued"`
+	// Floor shuts out every run with a lower number.
+	Floor int64 `json:"floor"`
+	// Tickets lets each retry of a recent run find its number, and how it ended.
+	Tickets []Ticket `json:"tickets,omitempty"`
+
+	Current *Version `json:"current,omitempty"`
+	// Retired holds earlier versions, newest first.
+	Retired []Version `json:"retired,omitempty"`
+	Intent  *Intent   `json:"intent,omitempty"`
+	// Held marks a date that was rolled back, which only a forced run replaces.
+	Held    bool     `json:"held,omitempty"`
+	Failure *Failure `json:"failure,omitempty"`
+
+	// Lost says why the stored entry could not be read, when this one stands in for it.
+	Lost string `json:"-"`
+}
+
+// Ticket is a run's fence number.
+type Ticket struct {
+	Run string `json:"run"`
+	N   int64  `json:"n"`
+	// Done marks a run that committed, or that found the date unchanged.
+	Done bool `json:"done,omitempty"`
+}
+
+const ticketsKept = 16
+
+// Issue returns a run's fence: the same one however often the run asks.
+func (e *Entry) Issue(runID string) Fence {
+	if e.ID == "" {
+		e.ID = randomHex(8)
+	}
+	run := digest.Of(runID)[:12]
+	if i := slices.IndexFunc(e.Tickets, func(t Ticket) bool { return t.Run == run }); i >= 0 {
+		return Fence{e.ID, e.Tickets[i].N}
+	}
+	e.Issued++
+	e.Tickets = append(e.Tickets[max(len(e.Tickets)-ticketsKept+1, 0):], Ticket{Run: run, N: e.Issued})
+	return Fence{e.ID, e.Issued}
+}
+
+// Admit returns fault.Superseded if the run is shut out, and fault.Moved if
+// its fence comes from an entry that was lost and that no run has replaced.
+func (e *Entry) Admit(f Fence) error {
+	switch {
+	case f.Ledger != e.ID && e.Floor == 0:
+		return fault.Errorf(fault.Moved, "the date's ledger was removed during the run")
+	case f.Ledger != e.ID || f.N < e.Floor:
+		return fault.Errorf(fault.Superseded, "a later run has taken over the date")
+	}
+	return nil
+}
+
+// Done reports whether the run has already committed, or found the date unchanged.
+func (e *Entry) Done(f Fence) bool {
+	return f.Ledger == e.ID && (e.Current != nil && e.Current.Fence == f ||
+		slices.ContainsFunc(e.Tickets, func(t Ticket) bool { return t.N == f.N && t.Done }))
+}
+
+// Finish ends an admitted run in success. It shuts out older runs, and the
+// run's own stray attempts too, whose staging thereby becomes garbage.
+func (e *Entry) Finish(f Fence) {
+	e.Floor = max(e.Floor, f.N+1)
+	e.Failure = nil
+	for i := range e.Tickets {
+		if e.Tickets[i].N == f.N {
+			e.Tickets[i].Done = true
+		}
+	}
+}
+
+// ShutOutAll shuts out every run that has taken a fence so far.
+func (e *Entry) ShutOutAll() { e.Floor = max(e.Floor, e.Issued+1) }
+
+// Garbage reports whether the content under h may be deleted: it belongs to a
+// run that is shut out, and no version needs it. Content from a lost entry is
+// never garbage, because it may be a retired version.
+func (e *Entry) Garbage(h Handle) bool {
+	f, ok := h.Fence()
+	return ok && f.Ledger == e.ID && f.N < e.Floor && !slices.Contains(e.Homes(), h)
+}
+
+// Homes returns the handles that the entry's versions and intent refer to.
+func (e *Entry) Homes() []Handle {
+	var homes []Handle
+	add := func(v *Version) {
+		if v != nil && v.Home != "" {
+			homes = append(homes, v.Home)
+		}
+	}
+	add(e.Current)
+	for i := range e.Retired {
+		add(&e.Retired[i])
+	}
+	if e.Intent != nil {
+		add(&e.Intent.Next)
+		add(e.Intent.Retire)
+	}
+	return homes
+}
+
+// Trim drops the retired versions beyond keep. Damaged content never pushes out
+// a sound version: the newest of it is kept besides.
+func (e *Entry) Trim(keep int) {
+	room := map[bool]int{false: keep, true: min(keep, 1)}
+	e.Retired = slices.DeleteFunc(e.Retired, func(v Version) bool {
+		room[v.Damaged]--
+		return room[v.Damaged] < 0
+	})
+}

@@ -1,0 +1,90 @@
+package ledger
+
+import "time"
+
+// Version is one content of a date, and where it came from.
+type Version struct {
+	// Fence is that of the run that first published this content. It identifies the version.
+	Fence Fence `json:"fence,omitzero"`
+	// Home is where the sink keeps this content out of readers' sight. While a
+	// version is published, a sink that moved it into view has nothing there.
+	Home   Handle `json:"home,omitempty"`
+	Output Output `json:"output"`
+
+	At  time.Time `json:"at,omitzero"`
+	Run Run       `json:"run,omitzero"`
+	// Inputs holds the source under "source", and each lookup under "lookups.NAME".
+	Inputs map[string]Input `json:"inputs,omitempty"`
+	// Definition holds a digest for each part of the pipeline, such as "transform".
+	Definition map[string]string `json:"definition,omitempty"`
+	// Schema is the digest of the schema that the source was read with.
+	Schema string `json:"schema,omitempty"`
+	Counts Counts `json:"counts,omitzero"`
+
+	// Unmanaged marks content that the ledger did not know when a run replaced it.
+	Unmanaged bool `json:"unmanaged,omitempty"`
+	// Damaged marks content that no longer matched the ledger when a run replaced it.
+	Damaged bool `json:"damaged,omitempty"`
+}
+
+// Output sums up a date's content, as its sink measures it.
+type Output struct {
+	// Digest is equal for two contents just when readers cannot tell them apart.
+	Digest string `json:"digest"`
+	// Rows is -1 for foreign content whose rows the sink cannot count.
+	Rows       int64 `json:"rows"`
+	Bytes      int64 `json:"bytes,omitempty"`
+	Files      int   `json:"files,omitempty"`
+	Partitions int   `json:"partitions,omitempty"`
+}
+
+// Run names the workflow behind a version or a failure.
+type Run struct {
+	Workflow string `json:"workflow,omitempty"`
+	ID       string `json:"id,omitempty"`
+	// Backfill is the ID of the backfill that started the run, if one did.
+	Backfill string `json:"backfill,omitempty"`
+}
+
+// Input is what a date was made from.
+type Input struct {
+	// Digest covers the date's own rows, and no path or time.
+	Digest string `json:"digest"`
+	// Stamp differs whenever Digest may differ, and is cheap to take again. It may be empty.
+	Stamp string `json:"stamp,omitempty"`
+	// Rows counts the date's own rows. It is -1 when only parsing would tell.
+	Rows  int64 `json:"rows"`
+	Bytes int64 `json:"bytes,omitempty"`
+	// Files counts the files that the date's rows come from.
+	Files int `json:"files,omitempty"`
+	// Parts names the first MaxParts of those files, or the table.
+	Parts []Part `json:"parts,omitempty"`
+}
+
+// MaxParts bounds Input.Parts.
+const MaxParts = 20
+
+// Part is one file or table of an input. Name holds no secret.
+type Part struct {
+	Name   string `json:"name"`
+	Digest string `json:"digest"`
+}
+
+// Counts accounts for a run's input: Read = Rejected + Outside + the rows passed to the transform.
+type Counts struct {
+	Read     int64 `json:"read"`
+	Rejected int64 `json:"rejected,omitempty"`
+	Outside  int64 `json:"outside,omitempty"`
+}
+
+// Passed returns how many rows went into the transform.
+func (c Counts) Passed() int64 { return c.Read - c.Rejected - c.Outside }
+
+// Failure is why a date's last run failed.
+type Failure struct {
+	At    time.Time `json:"at"`
+	Run   Run       `json:"run,omitzero"`
+	Cause string    `json:"cause"`
+	// Sample shows a few offending rows, which Temporal's history must not hold.
+	Sample string `json:"sample,omitempty"`
+}

@@ -1,0 +1,115 @@
+// Package schema describes a source's columns as the ledger records them.
+package schema
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Type is a column type as users spell it. A column that arrives with a type
+// outside this list, such as a Parquet list, keeps it, under Arrow's name for it.
+type Type string
+
+// The types that a pipeline can declare, besides decimal(p,s).
+const (
+	Text        Type = "text"
+	Int         Type = "int"
+	Float       Type = "float"
+	Bool        Type = "bool"
+	Date        Type = "date"
+	Timestamp   Type = "timestamp"
+	TimestampTZ Type = "timestamptz"
+)
+
+// MaxPrecision is the most digits that a decimal holds.
+const MaxPrecision = 38
+
+var decimalSyntax = regexp.MustCompile(`^decimal\((\d{1,2}),(\d{1,2})\)$`)
+
+// Decimal returns the type decimal(precision,scale).
+func Decimal(precision, scale int) Type {
+	return Type(fmt.Sprintf("decimal(%d,%d)", precision, scale))
+}
+
+// Decimal returns the precision and scale of a decimal type.
+func (t Type) Decimal() (precision, scale int, ok bool) {
+	m := decimalSyntax.FindStringSubmatch(string(t))
+	if m == nil {
+		return 0, 0, false
+	}
+	precision, _ = strconv.Atoi(m[1])
+	scale, _ = strconv.Atoi(m[2])
+	return precision, scale, true
+}
+
+// ParseType reads a declared type, in any letter case.
+func ParseType(text string) (Type, error) {
+	t := Type(strings.ToLower(strings.ReplaceAll(text, " ", "")))
+	if slices.Contains([]Type{Text, Int, Float, Bool, Date, Timestamp, TimestampTZ}, t) {
+		return t, nil
+	}
+	precision, scale, ok := t.Decimal()
+	if !ok {
+		return "", fmt.Errorf("unknown type %q: use text, int, float, decimal(p,s), bool, date, timestamp or timestamptz", text)
+	}
+	if precision < 1 || precision > MaxPrecision || scale > precision {
+		return "", fmt.Errorf("type %q is out of range: use 1 to %d digits, with at most that many after the point", text, MaxPrecision)
+	}
+	return Decimal(precision, scale), nil
+}
+
+// Column is a column's name and type, with what was settled about its spelling.
+type Column struct {
+	Name string `json:"name"`
+	Type Type   `json:"type"`
+	// Formats are the strptime patterns of a date or timestamp that is not ISO 8601.
+	Formats []string `json:"formats,omitempty"`
+	// Decimal and Thousands are the marks of a number that is not written plainly.
+	Decimal   string `json:"decimal,omitempty"`
+	Thousands string `json:"thousands,omitempty"`
+	// Optional marks a column that an input may lack, because it came later.
+	Optional bool `json:"optional,omitempty"`
+}
+
+// Schema lists columns in order.
+type Schema []Column
+
+// Equal reports whether two schemas read input alike.
+func (s Schema) Equal(other Schema) bool {
+	return slices.EqualFunc(s, other, func(a, b Column) bool {
+		return a.Name == b.Name && a.Type == b.Type && slices.Equal(a.Formats, b.Formats) &&
+			a.Decimal == b.Decimal && a.Thousands == b.Thousands && a.Optional == b.Optional
+	})
+}
+
+// Names returns the columns' names.
+func (s Schema) Names() []string {
+	names := make([]string, len(s))
+	for i, c := range s {
+		names[i] = c.Name
+	}
+	return names
+}
+
+// Fold returns the form in which column names are compared: without letter
+// case, and without spaces around them.
+func Fold(name string) string { return strings.ToLower(strings.TrimSpace(name)) }
+
+// Find returns the index of the name that a user means: the exact one if it is
+// there, and otherwise the first that folds alike. The error lists the names.
+func Find(names []string, want string) (int, error) {
+	if i := slices.Index(names, want); i >= 0 {
+		return i, nil
+	}
+	if i := slices.IndexFunc(names, func(name string) bool { return Fold(name) == Fold(want) }); i >= 0 {
+		return i, nil
+	}
+	const shown = 60
+	if len(names) > shown {
+		return -1, fmt.Errorf("there is no column %q; the columns are %q and %d more", want, names[:shown], len(names)-shown)
+	}
+	return -1, fmt.Errorf("there is no column %q; the columns are %q", want, names)
+}

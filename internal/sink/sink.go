@@ -1,0 +1,122 @@
+// Package sink defines what every destination of a pipeline must do. The suite
+// in sinktest holds each of them to it.
+package sink
+
+import (
+	"context"
+	"io"
+
+	"github.com/idemdata/idem/internal/batch"
+	"github.com/idemdata/idem/internal/ledger"
+	"github.com/idemdata/idem/internal/period"
+)
+
+// Sink stores a pipeline's dates and its ledger. Any method may run twice, at
+// once with any other, late, or in another process, and may be killed at any instant.
+//
+// Making a sink touches nothing, and neither do the methods of Viewer. The
+// methods that change a date take its lock, which is never stolen: they wait
+// until ctx ends. Under it they first resolve an open intent, by completing it.
+// One that cannot be completed, and has not touched published data, is abandoned.
+type Sink interface {
+	Viewer
+
+	// UpdateHead applies change to the head atomically. It claims the sink for
+	// the pipeline first, and stores nothing if the head stays the same.
+	UpdateHead(ctx context.Context, change func(*ledger.Head) error) error
+	// Update applies change to the date's entry atomically, and returns the
+	// result. change may be called again after a conflict; if it fails, nothing
+	// of it is stored. It may call the methods of Viewer.
+	Update(ctx context.Context, date period.Period, change func(*ledger.Entry) error) (ledger.Entry, error)
+
+	// Stage stores the content under a new handle, durably and out of readers'
+	// sight, and seals it. On failure it removes what it wrote. Errors from the
+	// content come back wrapped with %w.
+	Stage(ctx context.Context, date period.Period, to ledger.Handle, content Content) (ledger.Output, error)
+	// Restage stages a copy of a retired version, having checked that it is intact.
+	Restage(ctx context.Context, date period.Period, to ledger.Handle, from ledger.Version) (ledger.Output, error)
+	// Discard removes staging that its own attempt gives up, before any Clear.
+	Discard(ctx context.Context, date period.Period, staging ledger.Handle) error
+
+	// Clear admits the run, checks that its staging is sealed (or fails with
+	// fault.Moved), secures what the date holds, records the intent, and deletes
+	// garbage. Readers see no change. It does nothing for a run that is Done.
+	Clear(ctx context.Context, date period.Period, plan ledger.Plan) error
+	// Write commits the run's intent, deletes garbage, and returns the entry.
+	// It succeeds for a run that is Done, is fault.Superseded for another that
+	// is shut out, and fault.Moved for one whose intent was abandoned.
+	Write(ctx context.Context, date period.Period, fence ledger.Fence) (ledger.Entry, error)
+	// Sweep deletes what the entry calls garbage. Clear and Write do so themselves.
+	Sweep(ctx context.Context, date period.Period) error
+
+	Close() error
+}
+
+// Viewer looks at a sink without changing it or waiting for its locks.
+type Viewer interface {
+	Guarantee() Guarantee
+	// Place names where a date is published, for people. It holds no secret.
+	Place(date period.Period) string
+	// Head returns the head, which is zero if there is none. It fails if the
+	// sink belongs to another pipeline, or lies inside another's dates.
+	Head(ctx context.Context) (ledger.Head, error)
+	// Dates returns the names of the dates that have an entry, in any order.
+	Dates(ctx context.Context) ([]string, error)
+	// Entry returns a date's entry, which is zero if there is none.
+	Entry(ctx context.Context, date period.Period) (ledger.Entry, error)
+	// Inspect compares what readers see of a date with want, which may be nil.
+	Inspect(ctx context.Context, date period.Period, want *ledger.Version, depth Depth) (Inspection, error)
+	// Scan streams the rows of staged, retired or ledger.Published content, with
+	// partition columns in their types and places. With columns, it may leave
+	// the others out. Content without rows may have no columns either.
+	Scan(ctx context.Context, date period.Period, h ledger.Handle, columns []string) (batch.Reader, error)
+	// Rejects opens the published version's quarantine. With none, the error is fs.ErrNotExist.
+	Rejects(ctx context.Context, date period.Period) (io.ReadCloser, error)
+	// Stored lists what the sink keeps for a date out of readers' sight.
+	Stored(ctx context.Context, date period.Period) ([]Stored, error)
+}
+
+// Guarantee states what a sink promises.
+type Guarantee struct {
+	// Atomic says that readers see a date's old or new version, and never a mix or neither.
+	Atomic bool
+	// Warnings tell of promises that this particular place weakens.
+	Warnings []string
+}
+
+// Content is what a run stages.
+type Content struct {
+	// Rows is read to its end, and closed by the caller.
+	Rows batch.Reader
+	// Rejects is called after the last row. It returns the quarantine file, as
+	// JSON Lines, or nil. The file is replaced along with the date's rows, also
+	// when those are the same. Rejects may itself be nil.
+	Rejects func() (io.ReadSeeker, error)
+}
+
+// Depth is how hard Inspect looks.
+type Depth int
+
+const (
+	// Glance reads no data: names, sizes, ETags or a row count.
+	Glance Depth = iota
+	// Trust finds every change, and may take the store's word for content, such as an ETag.
+	Trust
+	// Reread reads all the data.
+	Reread
+)
+
+// Inspection is what Inspect found.
+type Inspection struct {
+	// Occupied says that the date holds data.
+	Occupied bool
+	// Damage names the first few differences from the wanted version: missing,
+	// extra, cut and altered files, or changed rows.
+	Damage []string
+}
+
+// Stored is content that a sink keeps out of readers' sight.
+type Stored struct {
+	Handle ledger.Handle
+	Bytes  int64
+}

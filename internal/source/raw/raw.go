@@ -1,0 +1,91 @@
+// Package raw is what a file format hands to typing: rows cut into columns,
+// with their values still as the file spells them.
+package raw
+
+import (
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/idemdata/idem/internal/source"
+)
+
+// Limits on input, well above real use. Past them, a decoder fails at once.
+const (
+	MaxFieldBytes = 16 << 20
+	MaxRowBytes   = 64 << 20
+	MaxColumns    = 10_000
+	MaxNesting    = 100
+)
+
+// Stream cuts input into pieces that can be decoded side by side. Where it cuts
+// depends on the input alone, never on the number of cores or on how reads fall.
+type Stream interface {
+	// Next does the little work that must happen in order, and returns io.EOF
+	// after the last piece. A file with a header and no rows gives one piece
+	// with no rows.
+	Next() (Piece, error)
+	// Guesses holds what was detected so far, under the setting that would fix it.
+	Guesses() map[string]string
+	Close() error
+}
+
+// Piece decodes its share of the input. It is called at most once, on any goroutine.
+type Piece func() (*Chunk, error)
+
+// Kind says how much a column's format has already told about its type.
+type Kind uint8
+
+const (
+	// Untyped is text that may spell any type, as in CSV. An empty field is null.
+	Untyped Kind = iota
+	// String is text that the format marks as a string, as JSON does. It may
+	// spell a date or a timestamp, and is not inferred as a number or a boolean.
+	String
+	// Literal is the text of JSON numbers, or of true and false.
+	Literal
+	// JSON is the text of JSON objects and arrays. It stays text.
+	JSON
+	// Typed is an array of any type, as Parquet or a database gave it.
+	Typed
+)
+
+// Column is one column of a chunk.
+type Column struct {
+	// Name is distinct within the chunk, also when folded by schema.Fold.
+	Name string
+	Kind Kind
+	// Values is an *array.String of valid UTF-8, unless Kind is Typed.
+	Values arrow.Array
+	// Meaning is the column's batch.MeaningKey, if it has one.
+	Meaning string
+}
+
+// Chunk is a run of rows from one file.
+type Chunk struct {
+	// File names the input in messages.
+	File    string
+	Rows    int
+	Columns []Column
+	// Sparse says that the format has no header, so a column that the chunk
+	// lacks is null in these rows, and has not vanished.
+	Sparse bool
+	// Line returns the line that a row starts on, from 1; without lines, the row's number.
+	Line func(row int) int64
+	// Text returns a row as the input spells it. It may be nil.
+	Text func(row int) string
+	// Rejects are the rows that could not be cut into columns. Rows does not count them.
+	Rejects []source.Reject
+	// Bytes is how much input the chunk covers.
+	Bytes int64
+	// Done, if set, is called by Release, so that the decoder can reuse what Line and Text read.
+	Done func()
+}
+
+// Release gives up the chunk's arrays. Retain those that must outlive it.
+func (c *Chunk) Release() {
+	for _, column := range c.Columns {
+		column.Values.Release()
+	}
+	if c.Done != nil {
+		c.Done()
+	}
+}

@@ -1,0 +1,83 @@
+// Package source defines what the files and tables that feed a pipeline have in common.
+package source
+
+import (
+	"context"
+
+	"github.com/idemdata/idem/internal/batch"
+	"github.com/idemdata/idem/internal/ledger"
+	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/schema"
+)
+
+// Source gives each date its rows. Its methods may run at once, and on
+// different machines for one run: whatever it keeps between calls is a cache.
+type Source interface {
+	// Pin identifies the date's input as it is now. If the input does not exist
+	// or is not marked ready, the error is fault.NotArrived. bound is the
+	// pipeline's schema, if it has one yet, whose date formats apply.
+	Pin(ctx context.Context, date period.Period, bound schema.Schema) (Pin, error)
+	// Stamp is Pin.Stamp without reading any input. It is empty when the source cannot tell.
+	Stamp(ctx context.Context, date period.Period) (string, error)
+	// Open streams the pinned rows. If the input is no longer what was pinned,
+	// Open or the stream fails with fault.Moved, at the latest in place of io.EOF.
+	Open(ctx context.Context, date period.Period, req Request) (Reader, error)
+	Close() error
+}
+
+// Pin is a date's input at one moment.
+type Pin struct {
+	// Token identifies everything that will be read, also other dates' rows.
+	Token string
+	ledger.Input
+	// Whole says that the input declares itself complete, with a _SUCCESS or
+	// ready marker: files that it has lost were taken out, and have not expired.
+	Whole    bool
+	Warnings []string
+}
+
+// Request says how to read a date.
+type Request struct {
+	// Token is the Pin's.
+	Token string
+	// Bound is the pipeline's schema, which the rows must fit. Nil means infer one.
+	Bound schema.Schema
+	// Surveyed is the schema from the *Restart that ended the previous pass.
+	Surveyed schema.Schema
+	// Reject takes each row that goes to quarantine, in the input's order. It may be nil.
+	Reject func(Reject) error
+	// Progress is told of further input bytes and rows read, from any goroutine. It may be nil.
+	Progress func(bytes, rows int64)
+}
+
+// Reader streams a date's typed rows.
+type Reader interface {
+	batch.Reader
+	// Columns is the schema that the rows are read with: Bound, with any new
+	// columns that the pipeline allows, or the inferred one.
+	Columns() schema.Schema
+	// Report is complete once Next has returned io.EOF.
+	Report() Report
+}
+
+// Report accounts for every row: Read = Rejected + Outside + the rows in the stream.
+type Report struct {
+	Read, Rejected, Outside int64
+	// Guesses holds what was detected, under the setting that would fix it: "delimiter": ";".
+	Guesses  map[string]string
+	Warnings []string
+}
+
+// Reject is a row that could not be read.
+type Reject struct {
+	File   string `json:"file"`
+	Line   int64  `json:"line"`
+	Text   string `json:"text"`
+	Reason string `json:"reason"`
+}
+
+// Restart ends a pass whose types, inferred from the first rows, did not hold
+// for the rest. Opened again with Surveyed, the source does not restart twice.
+type Restart struct{ Surveyed schema.Schema }
+
+func (*Restart) Error() string { return "a later row needs wider column types" }
