@@ -1,0 +1,42 @@
+package pipeline
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+)
+
+var (
+	reference    = regexp.MustCompile(`\$\$\{|\$\{[^}]*\}?`)
+	variableName = regexp.MustCompile(`^\$\{([A-Za-z_][A-Za-z0-9_]*)\}$`)
+)
+
+// expand fills each ${VAR} from the environment, once: what a variable holds
+// is never expanded again. An empty variable is refused like an unset one,
+// because either would quietly turn ${ROOT}/out into /out.
+func expand(text string) (string, error) {
+	if !strings.Contains(text, "${") {
+		return text, nil
+	}
+	var err error
+	text = reference.ReplaceAllStringFunc(text, func(ref string) string {
+		if ref == "$${" || err != nil {
+			return "${"
+		}
+		m := variableName.FindStringSubmatch(ref)
+		if m == nil {
+			err = errors.New("a variable is written ${NAME}, with letters, digits and _ only; write $${ for a plain ${")
+			return ""
+		}
+		value, set := os.LookupEnv(m[1])
+		if !set {
+			err = fmt.Errorf("the environment variable %s is not set: export it", m[1])
+		} else if value == "" {
+			err = fmt.Errorf("the environment variable %s is empty: give it a value", m[1])
+		}
+		return value
+	})
+	return text, err
+}

@@ -1,0 +1,92 @@
+package pipeline
+
+import (
+	"reflect"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/goccy/go-yaml/ast"
+)
+
+func (d *decoder) decodeScalar(at key, node ast.Node, into reflect.Value) {
+	line, known := d.lines[at]
+	if !known {
+		line = lineOf(node)
+	}
+	written, ok := spelling(node)
+	switch {
+	case blank(node):
+		d.fail(line, at, "the value is missing: give one, or remove the line")
+		return
+	case !ok:
+		d.fail(line, at, "expected one value, not a list or a mapping: if it has brackets, braces or a colon, put it in quotes")
+		return
+	}
+	text, err := expand(written)
+	if err != nil {
+		d.fail(line, at, "%v", err)
+		return
+	}
+	if text != written {
+		d.filled[at] = filledValue{written, text}
+	}
+	if at == "source.delimiter" || strings.HasPrefix(string(at), "lookups.") && strings.HasSuffix(string(at), ".delimiter") {
+		if text == `\t` || strings.EqualFold(text, "tab") {
+			text = "\t"
+		}
+	}
+	if expected := setScalar(into, text); expected != "" {
+		d.fail(line, at, "%s is not %s", quote(written), expected)
+	}
+}
+
+// setScalar stores text, or says what was expected in its place.
+func setScalar(into reflect.Value, text string) (expected string) {
+	switch target := into.Addr().Interface().(type) {
+	case *time.Duration:
+		var ok bool
+		if *target, ok = parseDuration(text); !ok {
+			return "a duration: write it as 90s, 30m, 6h or 2d"
+		}
+	case *Lookback:
+		n, err := strconv.ParseUint(text, 10, 31)
+		if text == "stale" {
+			*target = LookbackStale
+		} else if *target = Lookback(n); err != nil {
+			return "a number of periods or the word stale"
+		}
+	case *bool:
+		switch strings.ToLower(text) {
+		case "true", "yes", "on":
+			*target = true
+		case "false", "no", "off":
+			*target = false
+		default:
+			return "true or false"
+		}
+	case *int, *int64:
+		n, err := strconv.ParseInt(strings.ReplaceAll(text, "_", ""), 10, 64)
+		if err != nil {
+			return "a whole number"
+		}
+		into.SetInt(n)
+	default:
+		into.SetString(text)
+	}
+	return ""
+}
+
+var leadingDays = regexp.MustCompile(`^(\d{1,4})d(\d.*)?$`)
+
+// parseDuration adds days, of 24 hours, to the units that Go knows.
+func parseDuration(text string) (time.Duration, bool) {
+	days := 0
+	if m := leadingDays.FindStringSubmatch(text); m != nil {
+		days, _ = strconv.Atoi(m[1])
+		text = "0s" + m[2]
+	}
+	rest, err := time.ParseDuration(text)
+	return time.Duration(days)*24*time.Hour + rest, err == nil
+}

@@ -1,0 +1,145 @@
+package pipeline
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/schema"
+)
+
+// maxLate limits how many following periods a run searches.
+const maxLate = 1000
+
+var (
+	formats       = []string{"csv", "tsv", "jsonl", "json", "parquet"}
+	delimitedKeys = []string{"delimiter", "quote", "skip_rows", "header"}
+	textKeys      = slices.Concat(delimitedKeys, []string{"encoding", "decimal", "thousands", "null_values"})
+	fileKeys      = slices.Concat(textKeys, []string{"format", "late"})
+)
+
+// refuse reports each of the keys that is set although it means nothing there.
+func (ps *problems) refuse(at key, set []string, there string, keys ...string) {
+	for _, name := range keys {
+		if slices.Contains(set, name) {
+			ps.add(at.child(name), "it does not apply to %s: remove it", there)
+		}
+	}
+}
+
+func (ps *problems) checkLookups(lookups map[string]Source) {
+	seen := map[string]bool{}
+	for _, name := range slices.Sorted(maps.Keys(lookups)) {
+		at, folded := key("lookups").child(name), strings.ToLower(name)
+		switch {
+		case !plainWord.MatchString(name):
+			ps.add(at, "a lookup's name is a table's name in SQL: use up to 63 letters, digits and _, not starting with a digit")
+		case folded == "input" || folded == "output" || folded == "source":
+			ps.add(at, "that name is taken by the pipeline's own rows: choose another")
+		case seen[folded]:
+			ps.add(at, "another lookup has this name in a different letter case, which SQL ignores: rename one")
+		}
+		seen[folded] = true
+		ps.refuse(at, setKeys(lookups[name]), "a lookup", "wait")
+		ps.checkSource(at, lookups[name])
+	}
+}
+
+func (ps *problems) checkSource(at key, s Source) {
+	switch {
+	case s.Path != "" && s.Database != "":
+		ps.add(at.child("database"), "rows come from files or from a database: keep either path or database")
+	case s.Path != "":
+		ps.checkFiles(at, s)
+	case s.Database != "":
+		ps.checkDatabase(at.child("database"), s.Database)
+		ps.refuse(at, setKeys(s), "a database", fileKeys...)
+		if (s.Table == "") == (s.Query == "") {
+			ps.add(at, "a database needs either table or query, and not both")
+		}
+	default:
+		ps.add(at, "say where the rows come from: set path, or database with table or query")
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Columns)) {
+		ps.checkColumn(at.child("columns").child(name), s.Columns[name])
+	}
+	ps.checkLimit(at.child("bad_rows").child("max"), s.BadRows.Max)
+	if s.Wait < 0 {
+		ps.add(at.child("wait"), "it cannot be negative")
+	}
+}
+
+func (ps *problems) checkFiles(at key, s Source) {
+	set := setKeys(s)
+	ps.checkPath(at.child("path"), s.Path)
+	if s.Ready != "" {
+		ps.checkPath(at.child("ready"), s.Ready)
+	}
+	ps.refuse(at, set, "files", "table", "query")
+	switch s.Format {
+	case "", "csv", "tsv":
+		ps.checkDialect(at, s)
+	case "jsonl", "json":
+		ps.refuse(at, set, "JSON", delimitedKeys...)
+	case "parquet":
+		ps.refuse(at, set, "Parquet", textKeys...)
+	default:
+		ps.add(at.child("format"), "unknown format %s: use %s", quote(s.Format), oneOf(formats))
+	}
+	ps.checkMarks(at, s)
+	switch {
+	case s.Late < 0 || s.Late > maxLate:
+		ps.add(at.child("late"), "it must be from 0 to %d", maxLate)
+	case s.Late > 0 && s.DateColumn == "":
+		ps.add(at.child("late"), "it needs date_column, to pick the date's rows out of later files")
+	case s.Late > 0 && !period.Dated(s.Path):
+		ps.add(at.child("late"), "the path has no date placeholder, so every date already reads all of it: remove late")
+	}
+}
+
+func (ps *problems) checkDialect(at key, s Source) {
+	oneCharacter := func(text string) bool { return utf8.RuneCountInString(text) == 1 && !strings.ContainsAny(text, "\r\n") }
+	if s.Delimiter != "" && !oneCharacter(s.Delimiter) {
+		ps.add(at.child("delimiter"), `%s is not one character: write it as ";", "|" or "\t"`, quote(s.Delimiter))
+	}
+	if s.Quote != "" && s.Quote != "none" && !oneCharacter(s.Quote) {
+		ps.add(at.child("quote"), "%s is neither one character nor the word none", quote(s.Quote))
+	} else if s.Quote != "" && s.Quote == s.Delimiter {
+		ps.add(at.child("quote"), "it is the same as the delimiter: change one")
+	}
+	if s.SkipRows != nil && *s.SkipRows < 0 {
+		ps.add(at.child("skip_rows"), "it cannot be negative")
+	}
+}
+
+func (ps *problems) checkMarks(at key, s Source) {
+	if s.Decimal != "" && s.Decimal != "." && s.Decimal != "," {
+		ps.add(at.child("decimal"), `%s is not a decimal mark: use "." or ","`, quote(s.Decimal))
+	}
+	switch {
+	case s.Thousands == "" || s.Thousands == "none":
+	case utf8.RuneCountInString(s.Thousands) != 1 || strings.ContainsAny(s.Thousands, "0123456789+-"):
+		ps.add(at.child("thousands"), `%s is not a mark between digits: use ",", ".", " ", "'" or none`, quote(s.Thousands))
+	case s.Thousands == s.Decimal:
+		ps.add(at.child("thousands"), "it is the same as the decimal mark: change one")
+	}
+}
+
+func (ps *problems) checkColumn(at key, c Column) {
+	t, err := schema.ParseType(c.Type)
+	if c.Type == "" {
+		ps.add(at, "the column needs a type, such as text, int or date")
+		return
+	}
+	ps.addErr(at, c.Type, err)
+	if err == nil && len(c.Formats) > 0 && t != schema.Date && t != schema.Timestamp && t != schema.TimestampTZ {
+		ps.add(at.child("formats"), "formats apply only to date, timestamp and timestamptz: remove them")
+	}
+	for i, format := range c.Formats {
+		if !strings.Contains(format, "%") {
+			ps.add(at.child("formats").index(i), `%s is not a strptime pattern: write it like "%%m/%%d/%%Y"`, quote(format))
+		}
+	}
+}
