@@ -1,0 +1,106 @@
+// Package definition fingerprints a pipeline by what it means, not by how its
+// file is laid out. The ledger stores these digests, so what goes into them
+// never changes: a new setting must be left out while it has its default.
+package definition
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/idemdata/idem/internal/digest"
+	"github.com/idemdata/idem/internal/schema"
+	"github.com/idemdata/idem/pipeline"
+)
+
+// Checks is the one part that cannot change a date's rows.
+const Checks = "checks"
+
+// Parts returns a digest of each part of the pipeline that decides a date's
+// output. Where the input lies, secrets and the schedule are in none of them.
+// versions gives the version of each Go step.
+func Parts(p *pipeline.Pipeline, versions map[string]string) map[string]string {
+	parts := map[string]string{
+		"period": of([]string{cmp.Or(p.Period, "day"), cmp.Or(p.Timezone, "UTC")}),
+		"source": Reading(p.Source),
+		"sink":   of(pipeline.Sink{PartitionBy: p.Sink.PartitionBy, DateColumn: p.Sink.DateColumn, Scope: p.Sink.Scope}),
+	}
+	for name, lookup := range p.Lookups {
+		parts["lookups."+name] = Reading(lookup)
+	}
+	if len(p.Transform) > 0 {
+		steps := slices.Clone(p.Transform)
+		for i, step := range steps {
+			steps[i].Filter, steps[i].SQL = plainSQL(step.Filter), plainSQL(step.SQL)
+			if step.Go != "" {
+				steps[i].Go = digest.Of(step.Go, versions[step.Go])
+			}
+		}
+		parts["transform"] = of(steps)
+	}
+	if len(p.Checks) > 0 {
+		checks := slices.Clone(p.Checks)
+		for i := range checks {
+			checks[i].SQL = plainSQL(checks[i].SQL)
+		}
+		parts[Checks] = of(checks)
+	}
+	return parts
+}
+
+// Reading returns a digest of the settings that decide how a source is read.
+func Reading(s pipeline.Source) string {
+	s.Path, s.Database, s.Table, s.Query, s.Ready, s.Wait, s.Late = "", "", "", "", "", 0, 0
+	s.Columns = maps.Clone(s.Columns)
+	for name, column := range s.Columns {
+		if t, err := schema.ParseType(column.Type); err == nil {
+			s.Columns[name] = pipeline.Column{Type: string(t), Formats: column.Formats}
+		}
+	}
+	return of(s)
+}
+
+// Hash returns a digest of the whole pipeline but its secrets. Two machines
+// that hold the same file agree on it, wherever each keeps the file.
+func Hash(p *pipeline.Pipeline) string {
+	keep := 1
+	if p.Sink.Keep != nil {
+		keep = *p.Sink.Keep
+	}
+	rest := pipeline.Pipeline{
+		Name: p.Name, Start: p.Start, Schedule: p.Schedule, Source: whereabouts(p.Source),
+		Lookups: map[string]pipeline.Source{}, Sink: p.Sink,
+	}
+	rest.Sink.Database, rest.Sink.Catalog, rest.Sink.Keep = address(p.Sink.Database), address(p.Sink.Catalog), &keep
+	for name, lookup := range p.Lookups {
+		rest.Lookups[name] = whereabouts(lookup)
+	}
+	return digest.Of(of(Parts(p, nil)), of(rest))[:16]
+}
+
+func whereabouts(s pipeline.Source) pipeline.Source {
+	return pipeline.Source{
+		Path: s.Path, Database: address(s.Database), Table: s.Table, Query: plainSQL(s.Query),
+		Ready: strings.TrimSpace(s.Ready), Wait: s.Wait, Late: s.Late,
+	}
+}
+
+// address keeps what says which database is meant, and drops who logs in and how.
+func address(text string) string {
+	if !strings.Contains(text, "://") {
+		return text
+	}
+	u, err := url.Parse(text)
+	if err != nil {
+		return ""
+	}
+	return u.Host + u.Path
+}
+
+func of[T any](value T) string {
+	encoded, _ := json.Marshal(value) // plain data, with maps in key order
+	return digest.Of(string(encoded))[:16]
+}

@@ -1,0 +1,52 @@
+package definition
+
+import (
+	"maps"
+	"testing"
+
+	"github.com/idemdata/idem/pipeline"
+)
+
+func sample() *pipeline.Pipeline {
+	return &pipeline.Pipeline{
+		Name:      "parking",
+		Source:    pipeline.Source{Database: "postgres://app:one@db/city", Table: "stage", Columns: map[string]pipeline.Column{"n": {Type: "decimal(9,2)"}}},
+		Transform: []pipeline.Step{{Filter: `state <> 'a  b'`}, {Go: "clean"}},
+		Checks:    []pipeline.Check{{Unique: []string{"id"}}},
+		Sink:      pipeline.Sink{Path: "out/{run_id}", PartitionBy: []string{"state"}},
+	}
+}
+
+func TestOnlyMeaningChangesAPart(t *testing.T) {
+	for name, tc := range map[string]struct {
+		edit      func(*pipeline.Pipeline)
+		part      string
+		otherHash bool
+	}{
+		"password":        {edit: func(p *pipeline.Pipeline) { p.Source.Database = "postgres://app:two@db/city?password=x" }},
+		"stated defaults": {edit: func(p *pipeline.Pipeline) { p.Period, p.Timezone, p.Sink.Keep = "day", "UTC", new(1) }},
+		"type's spelling": {edit: func(p *pipeline.Pipeline) { p.Source.Columns["n"] = pipeline.Column{Type: "DECIMAL(9, 2)"} }},
+		"SQL's layout":    {edit: func(p *pipeline.Pipeline) { p.Transform[0].Filter = "state -- it's odd\n  <> /* x */ 'a  b'\n" }},
+		"file's place":    {edit: func(p *pipeline.Pipeline) { p.Dir = "elsewhere" }},
+		"input's place":   {edit: func(p *pipeline.Pipeline) { p.Source.Table = "moved" }, otherHash: true},
+		"space in text":   {func(p *pipeline.Pipeline) { p.Transform[0].Filter = `state <> 'a b'` }, "transform", true},
+		"zone":            {func(p *pipeline.Pipeline) { p.Timezone = "Asia/Tokyo" }, "period", true},
+		"null words":      {func(p *pipeline.Pipeline) { p.Source.NullValues = []string{"NA"} }, "source", true},
+		"partitions":      {func(p *pipeline.Pipeline) { p.Sink.PartitionBy = nil }, "sink", true},
+	} {
+		edited := sample()
+		tc.edit(edited)
+		after := Parts(edited, nil)
+		for part, before := range Parts(sample(), nil) {
+			if changed := before != after[part]; changed != (part == tc.part) {
+				t.Errorf("%s: part %s changed: %v", name, part, changed)
+			}
+		}
+		if differs := Hash(edited) != Hash(sample()); differs != tc.otherHash {
+			t.Errorf("%s: hash changed: %v", name, differs)
+		}
+	}
+	if maps.Equal(Parts(sample(), map[string]string{"clean": "1"}), Parts(sample(), map[string]string{"clean": "2"})) {
+		t.Error("a Go step's version does not count")
+	}
+}
