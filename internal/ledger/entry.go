@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"slices"
+	"time"
 
 	"github.com/idemdata/idem/internal/digest"
 	"github.com/idemdata/idem/internal/fault"
@@ -16,6 +17,9 @@ type Entry struct {
 	Issued int64 `json:"issued"`
 	// Floor shuts out every run with a lower number.
 	Floor int64 `json:"floor"`
+	// Reaped is the highest number that gc has given up for dead. Such a run,
+	// should it be alive after all, starts again under a new number.
+	Reaped int64 `json:"reaped,omitempty"`
 	// Tickets lets each retry of a recent run find its number, and how it ended.
 	Tickets []Ticket `json:"tickets,omitempty"`
 
@@ -37,6 +41,8 @@ type Ticket struct {
 	N   int64  `json:"n"`
 	// Done marks a run that committed, or that found the date unchanged.
 	Done bool `json:"done,omitempty"`
+	// Seen is when the run last showed that it is alive, in Unix seconds.
+	Seen int64 `json:"seen,omitempty"`
 }
 
 const ticketsKept = 16
@@ -48,7 +54,10 @@ func (e *Entry) Issue(runID string) Fence {
 	}
 	run := digest.Of(runID)[:12]
 	if i := slices.IndexFunc(e.Tickets, func(t Ticket) bool { return t.Run == run }); i >= 0 {
-		return Fence{e.ID, e.Tickets[i].N}
+		if n := e.Tickets[i].N; n < e.Floor || n > e.Reaped {
+			return Fence{e.ID, n}
+		}
+		e.Tickets = slices.Delete(e.Tickets, i, i+1)
 	}
 	e.Issued++
 	e.Tickets = append(e.Tickets[max(len(e.Tickets)-ticketsKept+1, 0):], Ticket{Run: run, N: e.Issued})
@@ -56,13 +65,15 @@ func (e *Entry) Issue(runID string) Fence {
 }
 
 // Admit returns fault.Superseded if the run is shut out, and fault.Moved if
-// its fence comes from an entry that was lost and that no run has replaced.
+// it must take a new fence: it was reaped, or its entry was lost and no run has replaced it.
 func (e *Entry) Admit(f Fence) error {
 	switch {
 	case f.Ledger != e.ID && e.Floor == 0:
 		return fault.Errorf(fault.Moved, "the date's ledger was removed during the run")
 	case f.Ledger != e.ID || f.N < e.Floor:
 		return fault.Errorf(fault.Superseded, "a later run has taken over the date")
+	case f.N <= e.Reaped:
+		return fault.Errorf(fault.Moved, "gc took the run for dead and removed its staging")
 	}
 	return nil
 }
@@ -80,7 +91,16 @@ func (e *Entry) Finish(f Fence) {
 	e.Failure = nil
 	for i := range e.Tickets {
 		if e.Tickets[i].N == f.N {
-			e.Tickets[i].Done = true
+			e.Tickets[i].Done, e.Tickets[i].Seen = true, 0
+		}
+	}
+}
+
+// Touch records that the run is alive.
+func (e *Entry) Touch(f Fence, now time.Time) {
+	for i, t := range e.Tickets {
+		if f == (Fence{e.ID, t.N}) && !t.Done {
+			e.Tickets[i].Seen = now.Unix()
 		}
 	}
 }
@@ -89,11 +109,11 @@ func (e *Entry) Finish(f Fence) {
 func (e *Entry) ShutOutAll() { e.Floor = max(e.Floor, e.Issued+1) }
 
 // Garbage reports whether the content under h may be deleted: it belongs to a
-// run that is shut out, and no version needs it. Content from a lost entry is
+// run that is shut out or reaped, and no version needs it. Content from a lost entry is
 // never garbage, because it may be a retired version.
 func (e *Entry) Garbage(h Handle) bool {
 	f, ok := h.Fence()
-	return ok && f.Ledger == e.ID && f.N < e.Floor && !slices.Contains(e.Homes(), h)
+	return ok && f.Ledger == e.ID && (f.N < e.Floor || f.N <= e.Reaped) && !slices.Contains(e.Homes(), h)
 }
 
 // Homes returns the handles that the entry's versions and intent refer to.

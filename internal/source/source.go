@@ -3,12 +3,16 @@ package source
 
 import (
 	"context"
+	"errors"
 
 	"github.com/idemdata/idem/internal/batch"
 	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/schema"
 )
+
+// ErrAbsent is wrapped by the fault.NotArrived of an input that does not exist, as against one that is not ready.
+var ErrAbsent = errors.New("no input")
 
 // Source gives each date its rows. Its methods may run at once, and on
 // different machines for one run: whatever it keeps between calls is a cache.

@@ -86,8 +86,6 @@ type Pinned struct {
 	// Tokens and Inputs have the keys of ledger.Version.Inputs.
 	Tokens map[string]string       `json:"tokens,omitempty"`
 	Inputs map[string]ledger.Input `json:"inputs,omitempty"`
-	// KeepIfEmpty skips the date if its input turns out to have no rows left.
-	KeepIfEmpty bool `json:"keep_if_empty,omitempty"`
 }
 
 // Staged is the result of Transform and the input of ClearPartition. Unless
