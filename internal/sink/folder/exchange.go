@@ -1,0 +1,45 @@
+package folder
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+)
+
+// exchanges reports whether the filesystem can exchange two folders. It tries
+// once, in dir, whose lock the caller holds, and notes a no for Guarantee.
+func (s *Sink) exchanges(at site, dir string) (bool, error) {
+	s.probe.Lock()
+	defer s.probe.Unlock()
+	if !s.probed {
+		works, err := s.tryExchange(filepath.Join(dir, "probe"+tempExt))
+		if err != nil {
+			return false, err
+		}
+		s.probed, s.canExchange = true, works
+	}
+	note := filepath.Join(at.ledger, noExchangeFile)
+	if !s.canExchange {
+		return false, os.WriteFile(note, nil, 0o666)
+	}
+	if err := os.Remove(note); err != nil && !absent(err) {
+		return false, err
+	}
+	return true, nil
+}
+
+// tryExchange looks at the result too: some shared folders of virtual machines
+// report success, and have done a plain rename.
+func (s *Sink) tryExchange(scratch string) (bool, error) {
+	defer os.RemoveAll(scratch)
+	a, b := filepath.Join(scratch, "a"), filepath.Join(scratch, "b")
+	if err := errors.Join(
+		os.RemoveAll(scratch), os.MkdirAll(a, 0o777), os.Mkdir(b, 0o777),
+		os.WriteFile(filepath.Join(a, "from-a"), nil, 0o666), os.WriteFile(filepath.Join(b, "from-b"), nil, 0o666),
+	); err != nil {
+		return false, err
+	}
+	return s.disk.exchange(a, b) == nil &&
+		exists(filepath.Join(a, "from-b")) && !exists(filepath.Join(a, "from-a")) &&
+		exists(filepath.Join(b, "from-a")) && !exists(filepath.Join(b, "from-b")), nil
+}

@@ -1,0 +1,90 @@
+// Package folder publishes each date as a folder of Parquet files on disk.
+//
+// A commit is one exchange of two directories, under a file lock. Recovery
+// goes by what the directories hold and never by which steps were recorded,
+// because repeating an exchange would undo it.
+package folder
+
+import (
+	"io"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+
+	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/sink"
+	"github.com/idemdata/idem/internal/sink/fileset"
+	"github.com/idemdata/idem/pipeline"
+)
+
+// Sink is a sink.Sink on a local or mounted disk.
+type Sink struct {
+	claim       fileset.Claim
+	partitionBy []string
+	disk        disk
+
+	// searched says that the root was found to hold no other ledger.
+	searched atomic.Bool
+
+	probe       sync.Mutex
+	probed      bool
+	canExchange bool
+}
+
+var _ sink.Sink = (*Sink)(nil)
+
+// disk holds the calls in which filesystems differ, so that tests can play other ones.
+type disk struct {
+	exchange func(a, b string) error
+	mkdir    func(path string) error
+	create   func(path string) (file, error)
+}
+
+type file interface {
+	io.WriteCloser
+	Sync() error
+}
+
+// New returns the sink that p.Sink.Path describes. It touches nothing.
+func New(p *pipeline.Pipeline, calendar period.Calendar) (*Sink, error) {
+	claim, err := fileset.NewClaim(p, calendar)
+	if err != nil {
+		return nil, err
+	}
+	return &Sink{claim: claim, partitionBy: p.Sink.PartitionBy, disk: disk{
+		exchange: exchange,
+		mkdir:    func(path string) error { return os.Mkdir(path, 0o777) },
+		create: func(path string) (file, error) {
+			return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+		},
+	}}, nil
+}
+
+// Reserved returns the folder that holds the dates, and then the ledger's.
+// Symbolic links in them are resolved.
+func (s *Sink) Reserved() []string {
+	at := s.locate()
+	return []string{at.root, at.ledger}
+}
+
+// Place implements sink.Viewer.
+func (s *Sink) Place(date period.Period) string {
+	return filepath.Join(s.claim.Root, s.claim.Folder(date))
+}
+
+// Guarantee implements sink.Viewer. What it says of the filesystem is what the last run found.
+func (s *Sink) Guarantee() sink.Guarantee {
+	at := s.locate()
+	g := sink.Guarantee{Atomic: !exists(filepath.Join(at.ledger, noExchangeFile))}
+	if !g.Atomic {
+		g.Warnings = append(g.Warnings, "the filesystem of "+s.claim.Root+" cannot exchange two folders, so a date is replaced by two renames: it is absent between them, and a crash there hides it until its next run")
+	}
+	if at.inside() {
+		g.Warnings = append(g.Warnings, s.claim.InsideWarning())
+	}
+	return g
+}
+
+// Close implements sink.Sink. Nothing stays open between calls.
+func (s *Sink) Close() error { return nil }

@@ -1,0 +1,124 @@
+package folder
+
+import (
+	"context"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"runtime"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/idemdata/idem/internal/digest"
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/ledger"
+	"github.com/idemdata/idem/internal/sink/fileset"
+)
+
+// list returns the names and sizes of the files below dir, or nil if it has
+// none. It follows no link and opens no device: those count by what they are.
+func list(dir string) (*fileset.Manifest, error) {
+	switch info, err := os.Lstat(dir); {
+	case absent(err):
+		return nil, nil
+	case err != nil:
+		return nil, err
+	case !info.IsDir():
+		return nil, fault.Errorf(fault.Storage, "%s is a file or a link, and idem needs a folder there: move it away", dir)
+	}
+	files, err := appendFiles(nil, dir, "")
+	return fileset.Found(files), err
+}
+
+// appendFiles passes over what vanishes under it, as a viewer takes no lock.
+func appendFiles(files []fileset.File, top, below string) ([]fileset.File, error) {
+	entries, err := os.ReadDir(filepath.Join(top, below))
+	if err != nil && !absent(err) {
+		return nil, err
+	}
+	for _, entry := range entries {
+		f := fileset.File{Name: path.Join(below, entry.Name())}
+		switch kind := entry.Type(); {
+		case kind.IsDir():
+			if files, err = appendFiles(files, top, f.Name); err != nil {
+				return nil, err
+			}
+			continue
+		case kind.IsRegular():
+			var info fs.FileInfo
+			if info, err = entry.Info(); err == nil {
+				f.Bytes = info.Size()
+			}
+		case kind == fs.ModeSymlink:
+			var target string
+			target, err = os.Readlink(filepath.Join(top, f.Name))
+			f.Digest = digest.Of("link", target)
+		default:
+			f.Digest, err = digest.Of("special"), nil
+		}
+		if err == nil {
+			files = append(files, f)
+		} else if !absent(err) {
+			return nil, err
+		}
+	}
+	return files, nil
+}
+
+var buffers = sync.Pool{New: func() any { return new([256 << 10]byte) }}
+
+// measure is list with the digest of every file.
+func measure(ctx context.Context, dir string) (*fileset.Manifest, error) {
+	m, err := list(dir)
+	if m == nil || err != nil {
+		return nil, err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(min(runtime.GOMAXPROCS(0), 8))
+	for i := range m.Files {
+		if f := &m.Files[i]; f.Digest == "" {
+			group.Go(func() (err error) {
+				f.Digest, err = digestFile(ctx, filepath.Join(dir, f.Name))
+				return err
+			})
+		}
+	}
+	return m, group.Wait()
+}
+
+func digestFile(ctx context.Context, path string) (string, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer f.Close()
+	buffer := buffers.Get().(*[256 << 10]byte)
+	defer buffers.Put(buffer)
+	h := digest.New()
+	_, err = io.CopyBuffer(h, cancellable{ctx, f}, buffer[:])
+	return h.String(), err
+}
+
+type cancellable struct {
+	ctx context.Context
+	io.Reader
+}
+
+func (c cancellable) Read(p []byte) (int, error) {
+	if err := c.ctx.Err(); err != nil {
+		return 0, err
+	}
+	return c.Reader.Read(p)
+}
+
+// manifest returns the stored manifest of h, or nil if it is missing or corrupt.
+func (sh shelf) manifest(h ledger.Handle) (*fileset.Manifest, error) {
+	data, err := readFile(sh.manifestPath(h))
+	if err != nil {
+		return nil, err
+	}
+	return fileset.Decode(data, sh.manifestPath(h))
+}

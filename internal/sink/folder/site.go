@@ -1,0 +1,143 @@
+package folder
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/idemdata/idem/internal/ledger"
+	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/sink/fileset"
+)
+
+const (
+	lockFile       = "lock"
+	noExchangeFile = "no-exchange"
+	// tempExt marks what is on its way in or out, and what any holder of the lock may delete.
+	tempExt = ".tmp"
+)
+
+// site is where the dates and their ledger really are.
+type site struct{ root, ledger string }
+
+func (at site) inside() bool { return filepath.Dir(at.ledger) == at.root }
+func (at site) head() string { return filepath.Join(at.ledger, fileset.HeadFile) }
+
+// locate finds the ledger. It follows links first, so that every name for one
+// folder leads to one ledger, on that folder's filesystem. A ledger that exists
+// settles the choice, whatever has since happened to the permissions.
+func (s *Sink) locate() site {
+	root := resolve(s.claim.Root, 40)
+	inside, beside := site{root, filepath.Join(root, fileset.Suffix)}, site{root, root + fileset.Suffix}
+	switch {
+	case exists(inside.ledger), root == "/", isMountPoint(root):
+		return inside
+	case exists(beside.ledger):
+		if isMountPoint(beside.ledger) {
+			return inside
+		}
+	case exists(root) && unix.Access(filepath.Dir(root), unix.W_OK) != nil:
+		return inside
+	}
+	return beside
+}
+
+// resolve follows the links in a path whose end may not exist yet.
+func resolve(path string, hops int) string {
+	if real, err := filepath.EvalSymlinks(path); err == nil {
+		return real
+	}
+	parent := filepath.Dir(path)
+	if parent == path {
+		return path
+	}
+	parent = resolve(parent, hops)
+	path = filepath.Join(parent, filepath.Base(path))
+	target, err := os.Readlink(path)
+	if err != nil || hops == 0 {
+		return path
+	}
+	if !filepath.IsAbs(target) {
+		target = filepath.Join(parent, target)
+	}
+	return resolve(target, hops-1)
+}
+
+func onAnotherDevice(path string) bool {
+	var own, parent unix.Stat_t
+	return unix.Stat(path, &own) == nil && unix.Stat(filepath.Dir(path), &parent) == nil && own.Dev != parent.Dev
+}
+
+// ledgerAbove returns the ledger of another folder that the root lies in.
+func (at site) ledgerAbove() (string, bool) {
+	for dir := at.root; ; dir = filepath.Dir(dir) {
+		var candidates []string
+		if dir != at.root {
+			candidates = []string{dir + fileset.Suffix, filepath.Join(dir, fileset.Suffix)}
+		}
+		if strings.HasSuffix(dir, fileset.Suffix) {
+			candidates = append(candidates, dir)
+		}
+		for _, other := range candidates {
+			if exists(filepath.Join(other, fileset.HeadFile)) {
+				return other, true
+			}
+		}
+		if dir == "/" {
+			return "", false
+		}
+	}
+}
+
+// foldersSearched keeps the first run quick in a root that is a large tree. A
+// ledger that lies deeper is still never retired with a date's folder.
+const foldersSearched = 10_000
+
+// ledgerBelow returns another ledger in the root, searching the top levels first.
+func (at site) ledgerBelow() (string, bool) {
+	queue := []string{at.root}
+	for i := 0; i < len(queue) && i < foldersSearched; i++ {
+		entries, _ := os.ReadDir(queue[i]) // what cannot be read is not this user's to replace
+		for _, entry := range entries {
+			path := filepath.Join(queue[i], entry.Name())
+			if !entry.IsDir() || path == at.ledger {
+				continue
+			}
+			if strings.HasSuffix(path, fileset.Suffix) && exists(filepath.Join(path, fileset.HeadFile)) {
+				return path, true
+			}
+			queue = append(queue, path)
+		}
+	}
+	return "", false
+}
+
+// shelf is one date's places on the disk.
+type shelf struct {
+	*Sink
+	site
+	// published is the folder that readers see.
+	published string
+	// dir holds the date's entry, lock, staging and retired versions.
+	dir string
+	// rejected is the copy of the published quarantine that people look for.
+	rejected string
+}
+
+func (s *Sink) shelf(date period.Period) shelf {
+	at := s.locate()
+	return shelf{
+		Sink:      s,
+		site:      at,
+		published: filepath.Join(at.root, s.claim.Folder(date)),
+		dir:       filepath.Join(at.ledger, fileset.DatesDir, date.String()),
+		rejected:  filepath.Join(at.ledger, fileset.RejectedDir, date.RunID()+fileset.RejectsExt),
+	}
+}
+
+func (sh shelf) entryPath() string                   { return filepath.Join(sh.dir, fileset.EntryFile) }
+func (sh shelf) data(h ledger.Handle) string         { return filepath.Join(sh.dir, string(h)) }
+func (sh shelf) manifestPath(h ledger.Handle) string { return sh.data(h) + fileset.ManifestExt }
+func (sh shelf) rejectsPath(h ledger.Handle) string  { return sh.data(h) + fileset.RejectsExt }

@@ -1,0 +1,16 @@
+package folder
+
+import "golang.org/x/sys/unix"
+
+func exchange(a, b string) error {
+	return unix.Renameat2(unix.AT_FDCWD, a, unix.AT_FDCWD, b, unix.RENAME_EXCHANGE)
+}
+
+// isMountPoint also tells a bind mount, which shares its parent's device and still refuses renames.
+func isMountPoint(path string) bool {
+	var stat unix.Statx_t
+	if unix.Statx(unix.AT_FDCWD, path, 0, 0, &stat) == nil && stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0 {
+		return true
+	}
+	return onAnotherDevice(path)
+}

@@ -1,0 +1,138 @@
+package folder
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/idemdata/idem/internal/batch"
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/ledger"
+	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/sink"
+	"github.com/idemdata/idem/internal/sink/fileset"
+	"github.com/idemdata/idem/internal/store"
+)
+
+// Inspect implements sink.Viewer. A disk has no word to take, so Trust reads all the data.
+func (s *Sink) Inspect(ctx context.Context, date period.Period, want *ledger.Version, depth sink.Depth) (sink.Inspection, error) {
+	sh := s.shelf(date)
+	if info, err := os.Lstat(sh.published); err == nil && !info.IsDir() {
+		result := sink.Inspection{Occupied: true}
+		if want != nil {
+			result.Damage = []string{"a file or a link has taken the folder's place"}
+		}
+		return result, nil
+	}
+	if want == nil {
+		found, err := list(sh.published)
+		return sink.Inspection{Occupied: found != nil}, err
+	}
+	known, err := sh.manifest(want.Home)
+	if err != nil {
+		return sink.Inspection{}, err
+	}
+	var found *fileset.Manifest
+	if depth == sink.Glance {
+		found, err = list(sh.published)
+	} else if found, err = measure(ctx, sh.published); absent(err) {
+		found, err = measure(ctx, sh.published) // a commit came between listing and reading
+	}
+	if err != nil {
+		return sink.Inspection{}, err
+	}
+	return fileset.Inspect(found, want, known), nil
+}
+
+// Scan implements sink.Viewer.
+func (s *Sink) Scan(ctx context.Context, date period.Period, h ledger.Handle, columns []string) (batch.Reader, error) {
+	sh := s.shelf(date)
+	dir, manifest, err := sh.content(h)
+	if err != nil {
+		return nil, err
+	}
+	return manifest.Scan(ctx, func(_ context.Context, name string) (store.File, error) {
+		f, err := os.Open(filepath.Join(dir, name))
+		if absent(err) {
+			return nil, fault.Errorf(fault.Moved, "a version was replaced while it was being read: %w", err)
+		} else if err != nil {
+			return nil, err
+		}
+		return f, nil
+	}, columns)
+}
+
+// content returns the folder that holds h, and what it holds: with the stored
+// manifest's types if that still fits, and as plain files otherwise.
+func (sh shelf) content(h ledger.Handle) (string, *fileset.Manifest, error) {
+	entry, err := sh.readEntry()
+	if err != nil {
+		return "", nil, err
+	}
+	dir, candidates := sh.data(h), []ledger.Handle{h}
+	if h == ledger.Published || entry.Current != nil && h == entry.Current.Home {
+		dir, candidates = sh.published, entry.Homes()
+	} else if err := checkHandle(h); err != nil {
+		return "", nil, err
+	}
+	found, err := list(dir)
+	if err != nil {
+		return "", nil, err
+	}
+	for _, candidate := range candidates {
+		known, err := sh.manifest(candidate)
+		if err != nil || known != nil && known.Differences(found) == nil {
+			return dir, known, err
+		}
+	}
+	if fence, _ := h.Fence(); dir != sh.published && (found == nil || h != fence.Retiring()) {
+		return "", nil, fault.Errorf(fault.Moved, "the version in %s is gone or no longer whole", dir)
+	}
+	return dir, found, nil
+}
+
+// Rejects implements sink.Viewer.
+func (s *Sink) Rejects(_ context.Context, date period.Period) (io.ReadCloser, error) {
+	sh := s.shelf(date)
+	entry, err := sh.readEntry()
+	if err != nil {
+		return nil, err
+	}
+	if entry.Current == nil {
+		return nil, fmt.Errorf("%s has no rejected rows: %w", sh.published, fs.ErrNotExist)
+	}
+	f, err := os.Open(sh.rejectsPath(entry.Current.Home))
+	if err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+// Stored implements sink.Viewer.
+func (s *Sink) Stored(_ context.Context, date period.Period) ([]sink.Stored, error) {
+	sh := s.shelf(date)
+	names, err := os.ReadDir(sh.dir)
+	if err != nil && !absent(err) {
+		return nil, err
+	}
+	var stored []sink.Stored
+	for _, name := range names {
+		h := ledger.Handle(name.Name())
+		if _, ok := h.Fence(); !ok {
+			continue
+		}
+		found, err := list(sh.data(h))
+		if err != nil {
+			return nil, err
+		}
+		one := sink.Stored{Handle: h}
+		if found != nil {
+			one.Bytes = found.Output().Bytes
+		}
+		stored = append(stored, one)
+	}
+	return stored, nil
+}
