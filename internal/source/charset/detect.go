@@ -1,0 +1,128 @@
+package charset
+
+import (
+	"bytes"
+	"encoding/binary"
+	"unicode/utf8"
+)
+
+// byMark returns the encoding that a byte-order mark announces, and the mark's length.
+func byMark(head []byte) (name string, length int) {
+	for _, m := range []struct{ mark, name string }{
+		{"\xef\xbb\xbf", utf8Name},
+		{"\xff\xfe\x00\x00", "utf-32le"},
+		{"\x00\x00\xfe\xff", "utf-32be"},
+		{"\xff\xfe", "utf-16le"},
+		{"\xfe\xff", "utf-16be"},
+	} {
+		if bytes.HasPrefix(head, []byte(m.mark)) {
+			return m.name, len(m.mark)
+		}
+	}
+	return "", 0
+}
+
+// byZeros recognises UTF-16 without a mark. In any script, delimiters, digits
+// and line ends have a zero byte, and always on the same side.
+func byZeros(head []byte) string {
+	var little, big, zeros int
+	for i := 0; i+1 < len(head); i += 2 {
+		switch first, second := head[i], head[i+1]; {
+		case first == 0 && second == 0:
+			zeros++
+		case second == 0 && isText(first):
+			little++
+		case first == 0 && isText(second):
+			big++
+		}
+	}
+	// Text padded with NULs has a few such pairs too, but its line ends lack the zero.
+	lineEnds := bytes.Count(head, []byte("\n"))
+	fits := func(hits, misses int, lineEnd string) bool {
+		return hits > 4*(misses+zeros) &&
+			(4*hits > len(head) || 40*hits > len(head) && 2*bytes.Count(head, []byte(lineEnd)) > lineEnds)
+	}
+	switch {
+	case fits(little, big, "\n\x00"):
+		return "utf-16le"
+	case fits(big, little, "\x00\n"):
+		return "utf-16be"
+	}
+	return ""
+}
+
+func isText(c byte) bool { return c >= ' ' && c < 0x7f || c == '\t' || c == '\n' || c == '\r' }
+
+// binaryKind names the files that get mistaken for text, with the next move.
+func binaryKind(head []byte) string {
+	for _, k := range []struct{ magic, kind string }{
+		{"PK\x03\x04", "a zip archive or an Excel workbook (.xlsx), not text; unpack it, or save the sheet as CSV"},
+		{"PK\x05\x06", "an empty zip archive, not text; export the data again"},
+		{"\xd0\xcf\x11\xe0", "an Excel workbook (.xls), not text; save the sheet as CSV"},
+		{"PAR1\x15", "a Parquet file, not text; set format: parquet"},
+		{"\x1f\x8b", "compressed with gzip, not text; unpack it"},
+		{"\x28\xb5\x2f\xfd", "compressed with zstd, not text; unpack it"},
+		{"\xfd7zXZ\x00", "compressed with xz, which is not supported; unpack it, or use gzip or zstd"},
+		{"BZh91AY&SY", "compressed with bzip2, which is not supported; unpack it, or use gzip or zstd"},
+		{"7z\xbc\xaf", "a 7-Zip archive, not text; unpack it"},
+		{"SQLite format 3\x00", "a SQLite database, not text; read it with database: sqlite:FILE"},
+		{"%PDF-1.", "a PDF document, not text; export the data as CSV"},
+	} {
+		if bytes.HasPrefix(head, []byte(k.magic)) {
+			return k.kind
+		}
+	}
+	return ""
+}
+
+// looksBinary allows for the control characters that text does hold: NULs that
+// pad values, colour codes, and those that serve as delimiters.
+func looksBinary(head []byte) bool {
+	controls := 0
+	for _, c := range head {
+		if c > 2 && c < '\t' || c > '\r' && c < 0x1a {
+			controls++
+		}
+	}
+	firstLine := head
+	if i := bytes.IndexAny(head, "\r\n"); i >= 0 {
+		firstLine = head[:i]
+	}
+	return controls > 2 && 50*controls > len(head) || 2*bytes.Count(firstLine, []byte{0}) > len(firstLine)
+}
+
+// asciiPrefix returns how many bytes at the start of text are ASCII.
+func asciiPrefix(text []byte) int {
+	i := 0
+	for i+8 <= len(text) && binary.LittleEndian.Uint64(text[i:])&0x8080808080808080 == 0 {
+		i += 8
+	}
+	for i < len(text) && text[i] < utf8.RuneSelf {
+		i++
+	}
+	return i
+}
+
+// looksWestern reports whether text is not UTF-8, not even in part.
+func looksWestern(text []byte) bool {
+	if utf8.Valid(text) {
+		return false
+	}
+	for i := asciiPrefix(text); i < len(text); i += 1 + asciiPrefix(text[i+1:]) {
+		if startsUTF8(text[i:]) {
+			return false
+		}
+	}
+	return true
+}
+
+// startsUTF8 reports whether text starts with a multi-byte character that is no
+// accident. In Windows-1252, the É’ of CAFÉ’S is valid UTF-8, but for a lone
+// letter of a script whose letters come in words.
+func startsUTF8(text []byte) bool {
+	r, size := utf8.DecodeRune(text)
+	if size == 2 && r >= 0x180 {
+		_, size = utf8.DecodeRune(text[2:])
+	}
+	return size > 1
+}

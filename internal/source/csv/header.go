@@ -1,0 +1,121 @@
+package csv
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/schema"
+)
+
+// maxTitles is how many rows above the header a guess considers.
+const maxTitles = 30
+
+// findHeader returns the index of the row at which the table starts. It passes
+// over only what cannot be a row of the table.
+func findHeader(file string, rows []record) (int, error) {
+	unsure := func(a, b int) error {
+		return fault.Errorf(fault.Data, "%s: the table may start on line %d or on line %d; set skip_rows to %d or to %d, and check the delimiter",
+			file, rows[a].line, rows[b].line, rows[a].line-1, rows[b].line-1)
+	}
+
+	top := 0
+	if body := slices.IndexFunc(rows, func(r record) bool { return !r.comment }); body > 0 {
+		// A header may start with # too, and so may the rows below it.
+		width, _ := usualWidth(rows[body:])
+		width = max(width, 1)
+		fits := func(r record) bool { return len(r.cells) == width && r.filled() >= min(width, 2) }
+		switch top = slices.IndexFunc(rows[:body], fits); {
+		case top < 0:
+			top = body
+		case rows[body].looksLikeNames() && (standsOut(rows[body:]) || strings.HasPrefix(rows[top].cells[0], "# ")):
+			return 0, unsure(top, body)
+		}
+	}
+
+	// Titles fill one cell.
+	if n := slices.IndexFunc(rows[top:], func(r record) bool { return r.filled() > 1 }); n > 0 && n <= maxTitles {
+		title, table := rows[top], rows[top+n:]
+		_, agreeing := usualWidth(table)
+		var (
+			names  = table[0].looksLikeNames()
+			narrow = len(title.cells) == 1
+			phrase = strings.Contains(strings.Join(title.cells, ""), " ")
+		)
+		switch {
+		case 2*agreeing <= len(table):
+		case names && (table[0].afterGap && (n < 3 || narrow || phrase) || standsOut(table) && (narrow || phrase)):
+			top += n
+		case table[0].afterGap, names && (narrow && len(table) > n || phrase && len(title.cells) > 2):
+			return 0, unsure(top, top+n)
+		}
+	}
+
+	// Rows of several cells, such as group names or export details, could be data.
+	width := 0
+	for _, r := range rows[top:] {
+		width = max(width, r.used())
+	}
+	n := slices.IndexFunc(rows[top:], func(r record) bool { return r.filled() == width })
+	if n > 0 && n <= maxTitles {
+		table := rows[top+n:]
+		usual, _ := usualWidth(rows[top:])
+		if len(table[0].cells) == usual && table[0].looksLikeNames() && (standsOut(table) || table[0].afterGap && rows[top].used() < width) {
+			return 0, unsure(top, top+n)
+		}
+	}
+	return top, nil
+}
+
+// looksLikeData reports whether the first row has numbers or dates just where
+// the others have them, so that taking it as the header would lose a row.
+func looksLikeData(rows []record) bool {
+	if rows[0].looksLikeNames() || standsOut(rows) {
+		return false
+	}
+	// Columns may be numbered: 0,1,2 or question,1,2,3.
+	var numbers []int
+	matches := false
+	for i, cell := range rows[0].cells {
+		if s := shapeOf(cell); s > word {
+			n, _ := strconv.Atoi(cell)
+			numbers = append(numbers, n)
+			matches = matches || s == columnShape(rows[1:], i)
+		}
+	}
+	numbered := len(numbers) > 1 && (numbers[0] == 0 || numbers[0] == 1 && shapeOf(rows[0].cells[0]) <= word)
+	for i, n := range numbers {
+		numbered = numbered && n == numbers[0]+i
+	}
+	return matches && !numbered
+}
+
+// distinctNames names empty headers by their position, and numbers repeated
+// ones. A name that the file spells once is never changed.
+func distinctNames(header []string) []string {
+	taken := map[string]bool{}
+	names := make([]string, len(header))
+	for i, name := range header {
+		if name != "" && !taken[schema.Fold(name)] {
+			names[i], taken[schema.Fold(name)] = name, true
+		}
+	}
+	repeats := map[string]int{}
+	for i, base := range header {
+		if names[i] != "" {
+			continue
+		}
+		if base == "" {
+			base = fmt.Sprintf("column_%d", i+1)
+		}
+		name, key := base, schema.Fold(base)
+		for taken[schema.Fold(name)] {
+			repeats[key]++
+			name = fmt.Sprintf("%s_%d", base, repeats[key]+1)
+		}
+		names[i], taken[schema.Fold(name)] = name, true
+	}
+	return names
+}

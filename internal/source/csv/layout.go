@@ -1,0 +1,213 @@
+package csv
+
+import (
+	"bytes"
+	"errors"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/schema"
+	"github.com/idemdata/idem/internal/source/charset"
+	"github.com/idemdata/idem/internal/source/raw"
+	"github.com/idemdata/idem/pipeline"
+)
+
+const (
+	sampleBytes = 64 << 10
+	sampleRows  = 1000
+)
+
+// layout is what the start of a file tells about the rest. It never changes once read.
+type layout struct {
+	dialect
+	file string
+	// names is empty if the file has no rows at all.
+	names []string
+	// unnamed are the names that the empty columns after the last one would have.
+	unnamed []string
+	// maxFields is how many fields a row may have. Those beyond names must be empty.
+	maxFields int
+	// firstLine is the line after the header.
+	firstLine int64
+	guesses   map[string]string
+}
+
+var (
+	errShortSample = errors.New("the sample ends before the table starts")
+	// sepLine is how Excel is told the delimiter.
+	sepLine = regexp.MustCompile(`^(?i)"?sep=([\t -~])"?[,;\t ]*(\r|\n|$)`)
+	webPage = regexp.MustCompile(`^(?i)\s*<(!doctype html|html[ >]|\?xml )`)
+)
+
+// readLayout leaves text at the first row of data.
+func readLayout(file string, text *charset.Reader, settings pipeline.Source) (*layout, error) {
+	d, err := newDialect(settings.Delimiter, settings.Quote)
+	if err != nil {
+		return nil, err
+	}
+	if settings.SkipRows != nil && *settings.SkipRows < 0 {
+		return nil, fault.Errorf(fault.Settings, "skip_rows is %d; it counts lines, and cannot be negative", *settings.SkipRows)
+	}
+	var head []byte
+	for size := sampleBytes; ; size = min(4*size, size+raw.MaxFieldBytes+sampleBytes) {
+		head = withRoom(head, size)
+		n, whole, err := text.Fill(head[len(head):size])
+		if err != nil {
+			return nil, err
+		}
+		if head = head[:len(head)+n]; whole {
+			head = bytes.TrimRight(head, ctrlZ)
+		}
+		l := &layout{dialect: d, file: file, guesses: map[string]string{}}
+		start, err := l.read(sample{text: head, line: 1, whole: whole}, text, settings)
+		if errors.Is(err, errShortSample) {
+			if len(head) <= raw.MaxRowBytes {
+				continue
+			}
+			err = fault.Errorf(fault.Data, "%s has no whole row within the limit of %d MiB; check its line ends and skip_rows", file, raw.MaxRowBytes>>20)
+		}
+		if err != nil {
+			return nil, err
+		}
+		text.Unread(head[start:])
+		return l, nil
+	}
+}
+
+// read fills in the layout, and returns the offset of the first row of data.
+func (l *layout) read(s sample, text *charset.Reader, settings pipeline.Source) (int, error) {
+	rows, err := l.findTable(s, settings)
+	if err != nil || len(rows) == 0 {
+		return len(s.text), err
+	}
+	first := rows[0]
+	if settings.Header != nil && !*settings.Header {
+		l.firstLine = first.line
+		return first.start, l.setColumns(make([]string, len(first.cells)), nil, settings)
+	}
+	switch {
+	case first.broken:
+		return 0, l.failAt(first.line, "text follows a closing quote in the header; check delimiter and quote")
+	case settings.Header == nil && looksLikeData(rows):
+		return 0, l.failAt(first.line, "the first row looks like data, not like column names; set header: false if it is data, or header: true")
+	}
+
+	// The encoding is judged by whole lines, so that a cut character does not count against UTF-8.
+	codec := text.Settle(s.text[:rows[len(rows)-1].end])
+	header := make([]string, len(first.cells))
+	for i, cell := range first.cells {
+		name, flaws := codec.Decode([]byte(cell))
+		if len(flaws) > 0 {
+			return 0, l.failAt(first.line, codec.Complaint())
+		}
+		header[i] = strings.TrimSpace(strings.Trim(string(name), "\ufeff"))
+	}
+	l.firstLine = first.next
+	return first.end, l.setColumns(header, rows[1:], settings)
+}
+
+// findTable settles the dialect, and returns the sample's rows from the header on.
+func (l *layout) findTable(s sample, settings pipeline.Source) (rows []record, err error) {
+	if settings.SkipRows == nil && webPage.Match(s.text[:min(len(s.text), 256)]) {
+		return nil, l.failAt(1, "this is HTML or XML, not CSV; export or download the data again")
+	}
+	skip := 0
+	if sep := sepLine.FindSubmatch(s.text[:min(len(s.text), sampleBytes)]); sep != nil {
+		if skip = 1; l.delimiter == 0 && sep[1][0] != l.quote {
+			l.delimiter = sep[1][0]
+		}
+	}
+	if settings.SkipRows != nil {
+		skip = *settings.SkipRows
+	}
+	for ; skip > 0 && s.skipLine(); skip-- {
+	}
+	switch {
+	case skip > 0 && !s.whole:
+		return nil, errShortSample
+	case skip > 0 && len(s.text) > 0:
+		return nil, fault.Errorf(fault.Data, "%s ends after line %d, before its header; check the file and skip_rows", l.file, s.line-1)
+	case l.delimiter == 0:
+		if l.delimiter, err = guessDelimiter(l.file, s, l.dialect, hintsAtTab(l.file, settings.Format)); err != nil {
+			return nil, err
+		}
+	}
+
+	// Padding is tried first, since it decides whether the quotes after it are quotes.
+	tries := []bool{l.padded}
+	if settings.Delimiter == "" && l.delimiter != '\t' && l.delimiter != ' ' {
+		tries = []bool{true, false}
+	}
+	for i, padded := range tries {
+		l.padded = padded
+		var stop *obstacle
+		rows, stop = s.records(l.dialect, sampleRows)
+		switch {
+		case len(rows) == 0 && stop != nil:
+			err = l.failAt(stop.line, stop.cause)
+		case stop == nil && !s.whole && (len(rows) == 0 || len(s.text) < 16*sampleBytes && len(rows) < maxTitles):
+			return nil, errShortSample
+		case len(rows) > 0 && settings.SkipRows == nil:
+			rows, err = l.dropTitles(rows, settings)
+		default:
+			err = nil
+		}
+		if i == len(tries)-1 || err == nil && isPadded(rows) {
+			break
+		}
+	}
+	if err != nil || len(rows) == 0 {
+		return nil, err
+	}
+	if settings.Delimiter == "" {
+		l.guesses["delimiter"] = l.setting()
+	}
+	if settings.SkipRows == nil && rows[0].line > 1 {
+		l.guesses["skip_rows"] = strconv.FormatInt(rows[0].line-1, 10)
+	}
+	return rows, nil
+}
+
+func (l *layout) dropTitles(rows []record, settings pipeline.Source) ([]record, error) {
+	if settings.Header != nil && !*settings.Header {
+		return rows, nil // with no header to go by, any row could be data
+	}
+	top, err := findHeader(l.file, rows)
+	return rows[top:], err
+}
+
+// setColumns names the columns, leaving out those that only trailing delimiters make.
+func (l *layout) setColumns(header []string, rows []record, settings pipeline.Source) error {
+	names := distinctNames(header)
+	declared := map[string]bool{}
+	for name := range settings.Columns {
+		declared[schema.Fold(name)] = true
+	}
+	width := len(header)
+	if slices.ContainsFunc(header, func(name string) bool { return name != "" }) {
+		for header[width-1] == "" && !declared[schema.Fold(names[width-1])] && columnIsEmpty(rows, width-1) {
+			width--
+		}
+	}
+	if width > raw.MaxColumns {
+		return l.failAt(l.firstLine-1, manyFields)
+	}
+	l.names, l.unnamed, l.maxFields = names[:width], names[width:], len(header)
+
+	// One row with an extra field may have its values shifted. Only if all have it is it a habit.
+	if len(rows) > 0 && !slices.ContainsFunc(rows, func(r record) bool { return len(r.cells) != len(header)+1 || r.used() > width }) {
+		l.maxFields++
+	}
+	return nil
+}
+
+func columnIsEmpty(rows []record, column int) bool {
+	return !slices.ContainsFunc(rows, func(r record) bool { return column < len(r.cells) && r.cells[column] != "" })
+}
+
+func (l *layout) failAt(line int64, cause string) error {
+	return fault.Errorf(fault.Data, "%s, line %d: %s", l.file, line, cause)
+}
