@@ -1,0 +1,165 @@
+package wire
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"strings"
+	"time"
+)
+
+// The names under which activities are registered.
+const (
+	ActivityRead      = "Read"
+	ActivityTransform = "Transform"
+	ActivityClear     = "ClearPartition"
+	ActivityWrite     = "Write"
+
+	ActivityAwaitRun     = "AwaitRun"
+	ActivityDescribe     = "DescribePipeline"
+	ActivityListDates    = "ListDates"
+	ActivityListTargets  = "ListTargets"
+	ActivityPlanBackfill = "PlanBackfill"
+	ActivityPlanTick     = "PlanTick"
+	ActivityRestage      = "Restage"
+)
+
+// The workflows that only idem itself starts.
+const (
+	// WorkflowDescribe asks the workers about a pipeline.
+	WorkflowDescribe = "DescribePipeline"
+	// WorkflowRestore is one date of a rollback.
+	WorkflowRestore = "RestoreDate"
+)
+
+// The error types in Temporal's history, besides the values of fault.Kind.
+const (
+	// ErrorPassing is a failure that another attempt may mend.
+	ErrorPassing = "Passing"
+	// ErrorOtherDefinition comes from a worker that does not hold the run's definition.
+	ErrorOtherDefinition = "OtherDefinition"
+	// ErrorDatesFailed ends a backfill or rollback in which some dates failed.
+	ErrorDatesFailed = "DatesFailed"
+)
+
+// The search attributes, both of type Keyword, that are set where the cluster has them.
+const (
+	AttributePipeline = "IdemPipeline"
+	AttributeDate     = "IdemDate"
+)
+
+// DateWorkflowID is the ID of whichever workflow is changing a date.
+func DateWorkflowID(pipeline, date string) string { return pipeline + "/" + date }
+
+// BackfillID shortens the ID of a backfill's first workflow run to something that a person can type.
+func BackfillID(runID string) string {
+	sum := sha256.Sum256([]byte(runID))
+	return hex.EncodeToString(sum[:5])
+}
+
+// Cut shortens text to about limit bytes, to keep payloads bounded.
+func Cut(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit], "") + "…"
+}
+
+// Named picks a pipeline among those that a worker holds.
+type Named struct {
+	Pipeline string `json:"pipeline"`
+	// Hash, if set, is the definition.Hash that the worker's pipeline must have.
+	Hash string `json:"hash,omitempty"`
+}
+
+// Description is what a starter needs to know about a pipeline.
+type Description struct {
+	Hash     string `json:"hash"`
+	Period   string `json:"period,omitempty"`
+	Timezone string `json:"timezone,omitempty"`
+	Start    string `json:"start,omitempty"`
+}
+
+// ReadRequest is the input of Read.
+type ReadRequest struct {
+	Request
+	// Hash is as in Named.
+	Hash string `json:"hash,omitempty"`
+}
+
+// ReadResult is the result of Read.
+type ReadResult struct {
+	Pinned
+	// Indexed says that the cluster has the search attributes.
+	Indexed bool `json:"indexed,omitempty"`
+}
+
+// BackfillRequest is the input of PlanBackfill.
+type BackfillRequest struct {
+	Named
+	From   string    `json:"from,omitempty"`
+	To     string    `json:"to,omitempty"`
+	Now    time.Time `json:"now"`
+	Guards Guards    `json:"guards"`
+}
+
+// Span is a range of dates that includes both ends.
+type Span struct {
+	First string `json:"first"`
+	Last  string `json:"last"`
+	Count int    `json:"count"`
+}
+
+// PageRequest is the input of ListDates, which pages through Span, and of
+// ListTargets, which pages through what Backfill changed or takes the one Date.
+type PageRequest struct {
+	Named
+	Span     Span      `json:"span,omitzero"`
+	Reverse  bool      `json:"reverse,omitempty"`
+	Date     string    `json:"date,omitempty"`
+	Now      time.Time `json:"now,omitzero"`
+	Backfill string    `json:"backfill,omitempty"`
+	// After is the last date of the page before.
+	After string `json:"after,omitempty"`
+	Limit int    `json:"limit"`
+}
+
+// Page holds the next dates of a backfill, or the next dates and targets of a rollback.
+type Page struct {
+	Dates   []string `json:"dates,omitempty"`
+	Targets []Target `json:"targets,omitempty"`
+	// More says that another page may follow.
+	More    bool `json:"more,omitempty"`
+	Indexed bool `json:"indexed,omitempty"`
+}
+
+// Restore is the input of the workflow RestoreDate and, with Run, of Restage.
+type Restore struct {
+	Pipeline string `json:"pipeline"`
+	Target   Target `json:"target"`
+	Workflow string `json:"workflow,omitempty"`
+	Run      string `json:"run,omitempty"`
+}
+
+// TickRequest is the input of PlanTick.
+type TickRequest struct {
+	Pipeline string `json:"pipeline"`
+	// At is a Schedule's nominal time, or else the time at which the run began.
+	At time.Time `json:"at"`
+	// Cron is set for a classic cron workflow, whose run was created at Created.
+	Cron    string    `json:"cron,omitempty"`
+	Created time.Time `json:"created,omitzero"`
+	// Covered is the nominal time of the last run of a classic cron workflow that left a result.
+	Covered time.Time `json:"covered,omitzero"`
+}
+
+// Tick is what one firing of a schedule has to run.
+type Tick struct {
+	Nominal time.Time `json:"nominal"`
+	// Date is the period that had just ended at Nominal.
+	Date string `json:"date"`
+	// CatchUp holds the periods before Date that have had no firing of their own.
+	CatchUp  Span          `json:"catch_up,omitzero"`
+	Lookback Span          `json:"lookback,omitzero"`
+	Wait     time.Duration `json:"wait,omitempty"`
+	Indexed  bool          `json:"indexed,omitempty"`
+}

@@ -1,0 +1,69 @@
+package starter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/sdk/temporal"
+
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/wire"
+)
+
+// Errors to test for with errors.Is. A workflow that was cancelled gives
+// context.Canceled. An error that is none of these came from talking to Temporal.
+var (
+	// ErrSettings is a wrong request or pipeline.
+	ErrSettings = errors.New("wrong settings")
+	// ErrNotArrived is input that does not exist yet.
+	ErrNotArrived = errors.New("the input has not arrived")
+	// ErrFailed is any other failure of a run, or of some dates of a backfill or rollback.
+	ErrFailed = errors.New("the run failed")
+)
+
+// sortedError has the message of err, and matches one of the errors above.
+type sortedError struct{ err, sort error }
+
+func (e *sortedError) Error() string   { return e.err.Error() }
+func (e *sortedError) Unwrap() []error { return []error{e.err, e.sort} }
+
+func sorted(kind fault.Kind, err error) error {
+	sort := ErrFailed
+	switch kind {
+	case fault.Settings, wire.ErrorOtherDefinition:
+		kind, sort = fault.Settings, ErrSettings
+	case fault.NotArrived:
+		sort = ErrNotArrived
+	case fault.Data, fault.Storage:
+	default:
+		kind = fault.Passing
+	}
+	return &sortedError{&fault.Error{Kind: kind, Err: err}, sort}
+}
+
+// plain strips Temporal's wrapping from err.
+func plain(err error) error {
+	if app, ok := errors.AsType[*temporal.ApplicationError](err); ok {
+		return sorted(fault.Kind(app.Type()), errors.New(app.Message()))
+	}
+	switch {
+	case err == nil:
+		return nil
+	case temporal.IsCanceledError(err), errors.Is(err, context.Canceled), is[*serviceerror.Canceled](err):
+		return &sortedError{errors.New("the run was cancelled"), context.Canceled}
+	case temporal.IsTerminatedError(err):
+		return sorted(fault.Passing, errors.New("the run was terminated"))
+	case temporal.IsTimeoutError(err):
+		return sorted(fault.Passing, errors.New("the run timed out"))
+	case is[*serviceerror.NamespaceNotFound](err):
+		return settingsf("%w", err)
+	}
+	return fmt.Errorf("talking to Temporal: %w", err)
+}
+
+func is[E error](err error) bool {
+	_, ok := errors.AsType[E](err)
+	return ok
+}

@@ -1,0 +1,216 @@
+package starter
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	commonpb "go.temporal.io/api/common/v1"
+	enumspb "go.temporal.io/api/enums/v1"
+	historypb "go.temporal.io/api/history/v1"
+	"go.temporal.io/api/serviceerror"
+
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/wire"
+	"github.com/idemdata/idem/workflows"
+)
+
+// Results is how a backfill or rollback ended.
+type Results struct {
+	workflows.Report
+	// Dates holds every date that ended, earliest first. Dates that were never
+	// started, or were cancelled with the whole, are left out.
+	Dates []workflows.Result `json:"dates"`
+}
+
+// Event is a step of a backfill or rollback.
+type Event struct {
+	// Report is the state after the step. Its slices are only valid during the call.
+	Report workflows.Report
+	// Date is set when the step is the end of a date.
+	Date *workflows.Result
+}
+
+// follower reads a workflow's history as it grows. That holds each date's
+// result, which the workflow itself cannot keep for a long range.
+type follower struct {
+	starter *Starter
+	results Results
+	watch   func(Event)
+	// activity is the one that was scheduled last, of those that plan.
+	activity   *historypb.HistoryEvent
+	cancelling bool
+}
+
+func (s *Starter) follow(ctx context.Context, id, runID string, report workflows.Report, watch func(Event)) (Results, error) {
+	defer s.watchWorkers(ctx)()
+	f := follower{starter: s, watch: watch, results: Results{Report: report, Dates: []workflows.Result{}}}
+	next, err := f.readRun(ctx, id, runID)
+	if is[*serviceerror.NotFound](err) {
+		s.options.Notify("the early history of " + id + " has expired: its first dates are counted, but not listed")
+		next, err = f.readRun(ctx, id, "")
+	}
+	for err == nil && next != "" {
+		next, err = f.readRun(ctx, id, next)
+	}
+	if err != nil && !is[*sortedError](err) {
+		err = plain(err)
+	}
+	slices.SortFunc(f.results.Dates, func(a, b workflows.Result) int { return strings.Compare(a.Date, b.Date) })
+	return f.results, err
+}
+
+// readRun reads one run to its end, and returns the run that continues it, if any.
+func (f *follower) readRun(ctx context.Context, id, runID string) (next string, err error) {
+	events := f.starter.client.GetWorkflowHistory(ctx, id, runID, true, enumspb.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT)
+	for events.HasNext() {
+		e, err := events.Next()
+		if err != nil {
+			return "", err
+		}
+		switch report := &f.results.Report; e.GetEventType() {
+		case enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_CONTINUED_AS_NEW:
+			return e.GetWorkflowExecutionContinuedAsNewEventAttributes().GetNewExecutionRunId(), nil
+		case enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_COMPLETED:
+			return "", f.replaceReport(e.GetWorkflowExecutionCompletedEventAttributes().GetResult())
+		case enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_FAILED:
+			failure := e.GetWorkflowExecutionFailedEventAttributes().GetFailure()
+			info := failure.GetApplicationFailureInfo()
+			_ = f.replaceReport(info.GetDetails()) // our own tally stands in
+			return "", sorted(fault.Kind(info.GetType()), errors.New(failure.GetMessage()))
+		case enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_CANCELED:
+			_ = f.replaceReport(e.GetWorkflowExecutionCanceledEventAttributes().GetDetails()) // likewise
+			return "", &sortedError{fmt.Errorf("cancelled after %d of %d dates", report.Done, report.Total), context.Canceled}
+		case enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_TERMINATED, enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_TIMED_OUT:
+			return "", sorted(fault.Passing, fmt.Errorf("%s was terminated or timed out after %d of %d dates", id, report.Done, report.Total))
+		}
+		if err := f.step(e); err != nil {
+			return "", err
+		}
+	}
+	return "", fmt.Errorf("the history of %s ends before the workflow does", id)
+}
+
+func (f *follower) step(e *historypb.HistoryEvent) error {
+	report := &f.results.Report
+	switch e.GetEventType() {
+	case enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_STARTED:
+		var input json.RawMessage
+		var carried struct{ Report *workflows.Report }
+		if err := f.decode(e.GetWorkflowExecutionStartedEventAttributes().GetInput(), &input, &carried); err != nil || carried.Report == nil {
+			return err
+		}
+		*report = *carried.Report
+	case enumspb.EVENT_TYPE_ACTIVITY_TASK_SCHEDULED:
+		f.activity = e
+		return nil
+	case enumspb.EVENT_TYPE_ACTIVITY_TASK_COMPLETED:
+		if err := f.planned(e.GetActivityTaskCompletedEventAttributes()); err != nil {
+			return err
+		}
+	case enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED:
+		f.signalled(e.GetWorkflowExecutionSignaledEventAttributes())
+	case enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_CANCEL_REQUESTED:
+		f.cancelling = true
+		return nil
+	case enumspb.EVENT_TYPE_START_CHILD_WORKFLOW_EXECUTION_INITIATED:
+		if date := f.dateOf(e.GetStartChildWorkflowExecutionInitiatedEventAttributes().GetWorkflowId()); !slices.Contains(report.Running, date) {
+			report.Running = append(report.Running, date)
+		}
+	default:
+		return f.childEnded(e)
+	}
+	f.tell(nil)
+	return nil
+}
+
+func (f *follower) planned(done *historypb.ActivityTaskCompletedEventAttributes) (err error) {
+	if done.GetScheduledEventId() != f.activity.GetEventId() {
+		return nil
+	}
+	switch report := &f.results.Report; f.activity.GetActivityTaskScheduledEventAttributes().GetActivityType().GetName() {
+	case wire.ActivityPlanBackfill:
+		var span wire.Span
+		err = f.decode(done.GetResult(), &span)
+		report.From, report.To, report.Total = span.First, span.Last, span.Count
+	case wire.ActivityListTargets:
+		var page wire.Page
+		err = f.decode(done.GetResult(), &page)
+		report.Total = report.Done + len(page.Dates)
+	}
+	return err
+}
+
+func (f *follower) signalled(signal *historypb.WorkflowExecutionSignaledEventAttributes) {
+	switch report := &f.results.Report; signal.GetSignalName() {
+	case workflows.SignalPause:
+		report.Paused = true
+	case workflows.SignalResume:
+		report.Paused = false
+	case workflows.SignalParallel:
+		var n int
+		if f.decode(signal.GetInput(), &n) == nil && checkParallel(n) == nil {
+			report.Parallel = n
+		}
+	}
+}
+
+func (f *follower) childEnded(e *historypb.HistoryEvent) error {
+	result := workflows.Result{Pipeline: f.results.Pipeline, Outcome: workflows.Failed, ErrorKind: wire.ErrorPassing}
+	var child *commonpb.WorkflowExecution
+	switch e.GetEventType() {
+	case enumspb.EVENT_TYPE_CHILD_WORKFLOW_EXECUTION_COMPLETED:
+		ended := e.GetChildWorkflowExecutionCompletedEventAttributes()
+		child, result = ended.GetWorkflowExecution(), workflows.Result{}
+		if err := f.decode(ended.GetResult(), &result); err != nil {
+			return err
+		}
+	case enumspb.EVENT_TYPE_CHILD_WORKFLOW_EXECUTION_FAILED:
+		ended := e.GetChildWorkflowExecutionFailedEventAttributes()
+		child = ended.GetWorkflowExecution()
+		result.Error, result.ErrorKind = ended.GetFailure().GetMessage(), ended.GetFailure().GetApplicationFailureInfo().GetType()
+	case enumspb.EVENT_TYPE_CHILD_WORKFLOW_EXECUTION_CANCELED:
+		child, result.Error = e.GetChildWorkflowExecutionCanceledEventAttributes().GetWorkflowExecution(), "the run was cancelled"
+	case enumspb.EVENT_TYPE_CHILD_WORKFLOW_EXECUTION_TERMINATED:
+		child, result.Error = e.GetChildWorkflowExecutionTerminatedEventAttributes().GetWorkflowExecution(), "the run was terminated"
+	default:
+		return nil
+	}
+	result.Date = f.dateOf(child.GetWorkflowId())
+	f.results.Running = slices.DeleteFunc(f.results.Running, func(date string) bool { return date == result.Date })
+	if f.cancelling && e.GetEventType() == enumspb.EVENT_TYPE_CHILD_WORKFLOW_EXECUTION_CANCELED {
+		f.tell(nil)
+		return nil
+	}
+	f.results.Add(result)
+	f.results.Dates = append(f.results.Dates, result)
+	f.tell(&result)
+	return nil
+}
+
+func (f *follower) dateOf(workflowID string) string {
+	return strings.TrimPrefix(workflowID, wire.DateWorkflowID(f.results.Pipeline, ""))
+}
+
+func (f *follower) tell(date *workflows.Result) {
+	if f.watch != nil {
+		f.watch(Event{Report: f.results.Report, Date: date})
+	}
+}
+
+// replaceReport takes the workflow's own last word, if it left one.
+func (f *follower) replaceReport(payloads *commonpb.Payloads) error {
+	var final *workflows.Report
+	if err := f.decode(payloads, &final); err != nil || final == nil {
+		return err
+	}
+	f.results.Report = *final
+	return nil
+}
+
+func (f *follower) decode(payloads *commonpb.Payloads, into ...any) error {
+	return f.starter.options.DataConverter.FromPayloads(payloads, into...)
+}

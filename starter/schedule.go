@@ -1,0 +1,236 @@
+package starter
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/robfig/cron/v3"
+	commonpb "go.temporal.io/api/common/v1"
+	enumspb "go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/temporal"
+
+	"github.com/idemdata/idem/pipeline"
+	"github.com/idemdata/idem/workflows"
+)
+
+// Schedule describes a pipeline's Temporal Schedule, whose ID is the pipeline's name.
+type Schedule struct {
+	Pipeline  string `json:"pipeline"`
+	Cron      string `json:"cron"`
+	Timezone  string `json:"timezone"`
+	TaskQueue string `json:"task_queue"`
+	Paused    bool   `json:"paused"`
+	// Next is the time of the next firing, and Last that of the latest, if there was one.
+	Next time.Time `json:"next,omitzero"`
+	Last time.Time `json:"last,omitzero"`
+}
+
+// Change is what SetSchedule did.
+type Change string
+
+// What SetSchedule can do.
+const (
+	Created   Change = "created"
+	Updated   Change = "updated"
+	Unchanged Change = "unchanged"
+)
+
+const (
+	// Firings may overlap: each date still takes its turn, a firing that waits
+	// for input holds no other up, and there is no buffer to overflow.
+	overlap = enumspb.SCHEDULE_OVERLAP_POLICY_ALLOW_ALL
+	// catchUpWindow is how long the server may be down without losing a firing.
+	catchUpWindow = 10 * 365 * 24 * time.Hour
+)
+
+// SetSchedule creates or updates the pipeline's Schedule. One that is paused stays so.
+func (s *Starter) SetSchedule(ctx context.Context, p *pipeline.Pipeline) (Change, error) {
+	if p.Schedule == nil {
+		return "", settingsf("the pipeline %q has no schedule: add one to its file, such as schedule: {cron: 0 2 * * *}", p.Name)
+	}
+	calendars, err := calendarsOf(p.Schedule.Cron)
+	if err != nil {
+		return "", err
+	}
+	input := workflows.ScheduledInput{Pipeline: p.Name}
+	spec := client.ScheduleSpec{Calendars: calendars, TimeZoneName: cmp.Or(p.Timezone, "UTC")}
+	action := &client.ScheduleWorkflowAction{
+		ID: p.Name + "/scheduled", Workflow: workflows.Scheduled, Args: []any{input},
+		TaskQueue: s.options.TaskQueue, StaticSummary: "Scheduled run of " + p.Name,
+	}
+	_, err = s.client.ScheduleClient().Create(ctx, client.ScheduleOptions{ID: p.Name, Spec: spec, Action: action, Overlap: overlap, CatchupWindow: catchUpWindow})
+	if !errors.Is(err, temporal.ErrScheduleAlreadyRunning) {
+		return Created, plain(err)
+	}
+
+	handle, found, err := s.schedule(ctx, p.Name)
+	if err != nil {
+		return "", err
+	}
+	was := found.Schedule
+	if reflect.DeepEqual(was.Spec.Calendars, calendars) && len(was.Spec.Intervals) == 0 && was.Spec.TimeZoneName == spec.TimeZoneName &&
+		s.inputOf(found) == input && actionOf(found).TaskQueue == action.TaskQueue &&
+		was.Policy.Overlap == overlap && was.Policy.CatchupWindow == catchUpWindow {
+		return Unchanged, nil
+	}
+	return Updated, plain(handle.Update(ctx, client.ScheduleUpdateOptions{DoUpdate: func(in client.ScheduleUpdateInput) (*client.ScheduleUpdate, error) {
+		next := in.Description.Schedule
+		next.Spec, next.Action = &spec, action
+		next.Policy.Overlap, next.Policy.CatchupWindow = overlap, catchUpWindow
+		return &client.ScheduleUpdate{Schedule: &next}, nil
+	}}))
+}
+
+// Schedule describes the Schedule of the pipeline with this name.
+func (s *Starter) Schedule(ctx context.Context, name string) (Schedule, error) {
+	_, found, err := s.schedule(ctx, name)
+	if err != nil {
+		return Schedule{}, err
+	}
+	spec := found.Schedule.Spec
+	schedule := Schedule{
+		Pipeline: cmp.Or(s.inputOf(found).Pipeline, name), Timezone: cmp.Or(spec.TimeZoneName, "UTC"),
+		TaskQueue: actionOf(found).TaskQueue, Paused: found.Schedule.State.Paused,
+	}
+	if len(spec.Calendars) > 0 {
+		schedule.Cron = spec.Calendars[0].Comment
+	}
+	if next := found.Info.NextActionTimes; len(next) > 0 {
+		schedule.Next = next[0]
+	}
+	if recent := found.Info.RecentActions; len(recent) > 0 {
+		schedule.Last = recent[len(recent)-1].ScheduleTime
+	}
+	return schedule, nil
+}
+
+// Schedules lists the namespace's Schedules that run pipelines, by name. One
+// that was created a moment ago may be missing.
+func (s *Starter) Schedules(ctx context.Context) ([]Schedule, error) {
+	entries, err := s.client.ScheduleClient().List(ctx, client.ScheduleListOptions{})
+	if err != nil {
+		return nil, plain(err)
+	}
+	schedules := []Schedule{}
+	for entries.HasNext() {
+		entry, err := entries.Next()
+		if err != nil {
+			return nil, plain(err)
+		}
+		if kind := entry.WorkflowType.Name; kind != "" && kind != workflows.Scheduled {
+			continue
+		}
+		switch schedule, err := s.Schedule(ctx, entry.ID); {
+		case errors.Is(err, ErrSettings): // deleted since, or not ours
+		case err != nil:
+			return nil, err
+		default:
+			schedules = append(schedules, schedule)
+		}
+	}
+	slices.SortFunc(schedules, func(a, b Schedule) int { return strings.Compare(a.Pipeline, b.Pipeline) })
+	return schedules, nil
+}
+
+// PauseSchedule stops a pipeline's firings. Those that pass meanwhile are not made up for.
+func (s *Starter) PauseSchedule(ctx context.Context, name string) error {
+	handle, _, err := s.schedule(ctx, name)
+	if err != nil {
+		return err
+	}
+	return plain(handle.Pause(ctx, client.SchedulePauseOptions{Note: "Paused by idem"}))
+}
+
+// ResumeSchedule undoes PauseSchedule.
+func (s *Starter) ResumeSchedule(ctx context.Context, name string) error {
+	handle, _, err := s.schedule(ctx, name)
+	if err != nil {
+		return err
+	}
+	return plain(handle.Unpause(ctx, client.ScheduleUnpauseOptions{Note: "Resumed by idem"}))
+}
+
+// DeleteSchedule removes a pipeline's Schedule. Runs that it has started go on.
+func (s *Starter) DeleteSchedule(ctx context.Context, name string) error {
+	handle, _, err := s.schedule(ctx, name)
+	if err != nil {
+		return err
+	}
+	return plain(handle.Delete(ctx))
+}
+
+// schedule refuses Schedules that are not idem's, so that none is changed by a clash of names.
+func (s *Starter) schedule(ctx context.Context, name string) (client.ScheduleHandle, *client.ScheduleDescription, error) {
+	handle := s.client.ScheduleClient().GetHandle(ctx, name)
+	found, err := handle.Describe(ctx)
+	switch {
+	case is[*serviceerror.NotFound](err):
+		return nil, nil, settingsf("the pipeline %q has no Schedule on this cluster: create it with idem schedule set", name)
+	case err != nil:
+		return nil, nil, plain(err)
+	case actionOf(found).Workflow != workflows.Scheduled:
+		return nil, nil, settingsf("the Schedule %q starts another workflow than idem's: delete it with the temporal CLI, or rename the pipeline", name)
+	}
+	return handle, found, nil
+}
+
+func actionOf(found *client.ScheduleDescription) *client.ScheduleWorkflowAction {
+	action, _ := found.Schedule.Action.(*client.ScheduleWorkflowAction)
+	return cmp.Or(action, &client.ScheduleWorkflowAction{})
+}
+
+func (s *Starter) inputOf(found *client.ScheduleDescription) (input workflows.ScheduledInput) {
+	if args := actionOf(found).Args; len(args) > 0 {
+		if payload, ok := args[0].(*commonpb.Payload); ok {
+			_ = s.options.DataConverter.FromPayload(payload, &input) // unreadable input is as good as none
+		}
+	}
+	return input
+}
+
+// calendarsOf translates classic cron. Temporal's own cron strings differ: with
+// both a day of the month and a weekday they need both to match, not either.
+func calendarsOf(expression string) ([]client.ScheduleCalendarSpec, error) {
+	parsed, err := cron.ParseStandard(expression)
+	if err != nil {
+		return nil, settingsf("the cron expression %q cannot be read: %w", expression, err)
+	}
+	fields, ok := parsed.(*cron.SpecSchedule)
+	if !ok {
+		return nil, settingsf("the cron expression %q is an interval: write five fields, such as 0 2 * * *", expression)
+	}
+	const star, all = 1 << 63, 1<<63 - 1
+	calendar := func(days, weekdays uint64) client.ScheduleCalendarSpec {
+		return client.ScheduleCalendarSpec{
+			Second: ranges(1, 0, 59), Minute: ranges(fields.Minute, 0, 59), Hour: ranges(fields.Hour, 0, 23),
+			DayOfMonth: ranges(days, 1, 31), Month: ranges(fields.Month, 1, 12), DayOfWeek: ranges(weekdays, 0, 6),
+			Comment: expression,
+		}
+	}
+	if (fields.Dom|fields.Dow)&star != 0 {
+		return []client.ScheduleCalendarSpec{calendar(fields.Dom, fields.Dow)}, nil
+	}
+	return []client.ScheduleCalendarSpec{calendar(fields.Dom, all), calendar(all, fields.Dow)}, nil
+}
+
+// ranges lists the runs of set bits from low to high.
+func ranges(bits uint64, low, high int) []client.ScheduleRange {
+	var runs []client.ScheduleRange
+	for n := low; n <= high; n++ {
+		switch last := len(runs) - 1; {
+		case bits&(1<<n) == 0:
+		case last >= 0 && runs[last].End == n-1:
+			runs[last].End = n
+		default:
+			runs = append(runs, client.ScheduleRange{Start: n, End: n, Step: 1})
+		}
+	}
+	return runs
+}

@@ -1,0 +1,61 @@
+package workflows
+
+import (
+	"cmp"
+	"encoding/json"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/wire"
+)
+
+func backfill(ctx workflow.Context, raw, carried json.RawMessage) (Report, error) {
+	in, err := decode[BackfillInput](raw, `{"pipeline":"parking","from":"2021-05-01","to":"2021-05-31"}`, "pipeline")
+	if err != nil {
+		return Report{}, err
+	}
+	in.Rerun, in.Parallel = cmp.Or(in.Rerun, string(wire.RerunStale)), cmp.Or(in.Parallel, DefaultParallel)
+	care, err := guards(in.Rerun, in.AllowShrink, in.TakeOver)
+	if err := cmp.Or(err, checkParallel(in.Parallel)); err != nil {
+		return Report{}, err
+	}
+	f := fanOut{Report: Report{Pipeline: in.Pipeline, Parallel: in.Parallel}, failFast: in.FailFast}
+	if err := f.resume(ctx, carried); err != nil {
+		return Report{}, err
+	}
+	r := &f.Report
+	r.Backfill = cmp.Or(r.Backfill, wire.BackfillID(workflow.GetInfo(ctx).WorkflowExecution.RunID))
+
+	span := wire.Span{First: r.From, Last: r.To, Count: r.Total}
+	if span.Count == 0 {
+		workflow.SetCurrentDetails(ctx, "Checking the range and settling the schema")
+		request := wire.BackfillRequest{Named: wire.Named{Pipeline: in.Pipeline, Hash: in.Definition}, From: in.From, To: in.To, Now: began(ctx), Guards: *care}
+		if err := call(ctx, wire.ActivityPlanBackfill, "Check the range and settle the schema", request, &span); err != nil {
+			return *r, failure(err, *r)
+		}
+		r.From, r.To, r.Total = span.First, span.Last, span.Count
+	}
+
+	// Dates come from an activity because they depend on the worker's zone rules, which replay must not.
+	var page wire.Page
+	request := wire.PageRequest{Named: wire.Named{Pipeline: in.Pipeline}, Span: span, Reverse: in.Reverse, After: f.After, Limit: pageSize}
+	if err := call(ctx, wire.ActivityListDates, "List the next dates", request, &page); err != nil {
+		return *r, failure(err, *r)
+	}
+	index(ctx, page.Indexed, in.Pipeline, "")
+
+	return f.run(ctx, raw, page, func(ctx workflow.Context, i int) (Result, error) {
+		date := page.Dates[i]
+		var result Result
+		err := dateChild(RunDate, "Run", in.Pipeline, date, page.Indexed).run(ctx, &result, RunDateInput{
+			Pipeline: in.Pipeline, Date: date, Backfill: r.Backfill,
+			Rerun: in.Rerun, AllowShrink: in.AllowShrink, TakeOver: in.TakeOver,
+		})
+		if f.Lookback && kindOf(err) == string(fault.NotArrived) {
+			_, reason := explain(err)
+			return Result{Pipeline: in.Pipeline, Date: date, Outcome: Skipped, Reason: reason, Warnings: []string{reason}}, nil
+		}
+		return result, err
+	})
+}

@@ -1,0 +1,220 @@
+package workflows
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/idemdata/idem/internal/wire"
+)
+
+// Outcome is how a date's run ended.
+type Outcome string
+
+// The outcomes of a run.
+const (
+	// Published means that the date now holds this run's output.
+	Published Outcome = "published"
+	// Unchanged means that it already did.
+	Unchanged Outcome = "unchanged"
+	// Superseded means that a later run took the date over.
+	Superseded Outcome = "superseded"
+	// Skipped means that the date was left alone, for the Reason given.
+	Skipped Outcome = "skipped"
+	// Failed means that the run ended with an error.
+	Failed Outcome = "failed"
+)
+
+// Result is how one date ended. A RunDate that fails carries its Result as the error's details.
+type Result struct {
+	Pipeline string  `json:"pipeline"`
+	Date     string  `json:"date"`
+	Outcome  Outcome `json:"outcome"`
+	// RowsRead includes RowsRejected, which went to quarantine, and RowsOutside, which belong to other dates.
+	RowsRead     int64 `json:"rows_read"`
+	RowsRejected int64 `json:"rows_rejected"`
+	RowsOutside  int64 `json:"rows_outside"`
+	RowsWritten  int64 `json:"rows_written"`
+	Files        int   `json:"files,omitempty"`
+	Partitions   int   `json:"partitions,omitempty"`
+	// Place is where the date is published.
+	Place string `json:"place,omitempty"`
+	// Reason says why the date was skipped, or why it had to run.
+	Reason string `json:"reason,omitempty"`
+	// Guesses holds the settings that were detected rather than declared.
+	Guesses  map[string]string `json:"guesses,omitempty"`
+	Warnings []string          `json:"warnings,omitempty"`
+	// Error says why the date failed.
+	Error string `json:"error,omitempty"`
+	// ErrorKind is Settings, Data, Storage, NotArrived, Moved, OtherDefinition or Passing.
+	ErrorKind string `json:"error_kind,omitempty"`
+}
+
+// Report sums up a backfill or rollback, in a size that does not grow with its
+// range. If the workflow fails or is cancelled, the Report is the error's details.
+type Report struct {
+	Pipeline string `json:"pipeline"`
+	// Backfill is the ID that the ledger records and that a rollback takes.
+	Backfill string `json:"backfill,omitempty"`
+	From     string `json:"from,omitempty"`
+	To       string `json:"to,omitempty"`
+	// Total counts the dates. In a long rollback it grows as they are found.
+	Total int `json:"total"`
+	// Done counts the dates that have ended, which the next five fields split by outcome.
+	Done        int   `json:"done"`
+	Published   int   `json:"published"`
+	Unchanged   int   `json:"unchanged"`
+	Superseded  int   `json:"superseded"`
+	Skipped     int   `json:"skipped"`
+	Failed      int   `json:"failed"`
+	RowsWritten int64 `json:"rows_written"`
+	// Running lists the dates under way, and those that wait for another run of the same date.
+	Running  []string `json:"running,omitempty"`
+	Parallel int      `json:"parallel"`
+	Paused   bool     `json:"paused"`
+	// Failures groups the failed dates by cause, and Warnings the warnings of all dates.
+	Failures []Group `json:"failures,omitempty"`
+	Warnings []Group `json:"warnings,omitempty"`
+}
+
+// Group is a set of dates whose messages differ in their numbers at most.
+// After twenty groups, one more with no Kind takes all the rest.
+type Group struct {
+	// Kind is the failures' Result.ErrorKind.
+	Kind string `json:"kind,omitempty"`
+	// Message is that of the first date.
+	Message string `json:"message"`
+	Count   int    `json:"count"`
+	// Dates lists the first twenty dates.
+	Dates []string `json:"dates"`
+}
+
+// ScheduledResult is the result of Scheduled, or the details of its error.
+type ScheduledResult struct {
+	// Nominal is the time for which the run was scheduled.
+	Nominal time.Time `json:"nominal"`
+	// Result is that of the period that had just ended.
+	Result
+	// CatchUp covers the earlier periods that have had no firing of their own.
+	CatchUp  *Report `json:"catch_up,omitempty"`
+	Lookback *Report `json:"lookback,omitempty"`
+}
+
+const (
+	maxGroups       = 20
+	maxGroupDates   = 20
+	maxGroupMessage = 2000
+)
+
+func resultOf(pipeline, date string, r wire.Report) Result {
+	return Result{
+		Pipeline: pipeline, Date: date, Outcome: Outcome(r.Outcome),
+		RowsRead: r.Counts.Read, RowsRejected: r.Counts.Rejected, RowsOutside: r.Counts.Outside, RowsWritten: r.RowsWritten,
+		Files: r.Files, Partitions: r.Partitions, Place: r.Place,
+		Reason: r.Reason, Guesses: r.Guesses, Warnings: r.Warnings,
+	}
+}
+
+func failedResult(pipeline, date string, err error) Result {
+	kind, message := explain(err)
+	return Result{Pipeline: pipeline, Date: date, Outcome: Failed, Error: message, ErrorKind: kind}
+}
+
+// Add counts a date that has ended.
+func (r *Report) Add(date Result) {
+	r.Done++
+	switch date.Outcome {
+	case Published:
+		r.Published++
+		r.RowsWritten += date.RowsWritten
+	case Unchanged:
+		r.Unchanged++
+	case Superseded:
+		r.Superseded++
+	case Skipped:
+		r.Skipped++
+	case Failed:
+		r.Failed++
+		r.Failures = group(r.Failures, date.ErrorKind, date.Error, date.Date)
+	}
+	for _, warning := range date.Warnings {
+		r.Warnings = group(r.Warnings, "", warning, date.Date)
+	}
+}
+
+var numbers = regexp.MustCompile(`[0-9]+`)
+
+func group(groups []Group, kind, message, date string) []Group {
+	message = wire.Cut(message, maxGroupMessage)
+	shape := shapeOf(message)
+	i := slices.IndexFunc(groups, func(g Group) bool { return g.Kind == kind && shapeOf(g.Message) == shape })
+	if i < 0 {
+		if i = min(len(groups), maxGroups); i == maxGroups {
+			kind, message = "", "other causes"
+		}
+		if i == len(groups) {
+			groups = append(groups, Group{Kind: kind, Message: message})
+		}
+	}
+	g := &groups[i]
+	g.Count++
+	if len(g.Dates) < maxGroupDates {
+		g.Dates = append(g.Dates, date)
+	}
+	return groups
+}
+
+// shapeOf hides dates, line numbers and counts.
+func shapeOf(message string) string {
+	return numbers.ReplaceAllLiteralString(message, "0") //workflowcheck:ignore regexp's pools do not affect what it matches
+}
+
+// markdown is the report as the Web UI shows it.
+func (r *Report) markdown() string {
+	text := fmt.Sprintf("**%d of %d dates done**: %d published, %d unchanged, %d skipped, %d superseded, %d failed. %d rows written.",
+		r.Done, r.Total, r.Published, r.Unchanged, r.Skipped, r.Superseded, r.Failed, r.RowsWritten)
+	if r.Paused {
+		text += "\n\n**Paused.** The signal `resume` carries on."
+	}
+	if len(r.Running) > 0 {
+		text += fmt.Sprintf("\n\nRunning, up to %d at a time: %s", r.Parallel, wire.Cut(strings.Join(r.Running, ", "), 400))
+	}
+	if r.Backfill != "" {
+		text += "\n\nBackfill ID:\n\n" + verbatim(r.Backfill)
+	}
+	for _, g := range r.Failures[:min(len(r.Failures), 5)] {
+		text += "\n\nFailed on " + g.dates() + ":\n\n" + verbatim(wire.Cut(g.Message, 500))
+	}
+	return text
+}
+
+func (g Group) dates() string {
+	shown := g.Dates[:min(len(g.Dates), 3)]
+	if more := g.Count - len(shown); more > 0 {
+		return fmt.Sprintf("%s and %d more", strings.Join(shown, ", "), more)
+	}
+	return strings.Join(shown, ", ")
+}
+
+// markdown is the result as the Web UI shows it.
+func (r Result) markdown() string {
+	switch r.Outcome {
+	case Failed:
+		return "**Failed**\n\n" + verbatim(r.Error)
+	case Skipped:
+		return "**Skipped**\n\n" + verbatim(r.Reason)
+	case Superseded:
+		return "**Superseded** by a later run"
+	case Unchanged:
+		return fmt.Sprintf("**Unchanged**: %d rows", r.RowsWritten)
+	default:
+		return fmt.Sprintf("**Published**: %d rows read, %d rejected, %d written", r.RowsRead, r.RowsRejected, r.RowsWritten)
+	}
+}
+
+// verbatim makes a code block, so that values from the data are never read as Markdown.
+func verbatim(text string) string {
+	return "    " + strings.ReplaceAll(strings.ReplaceAll(text, "\r", "\n"), "\n", "\n    ")
+}
