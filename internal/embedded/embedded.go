@@ -1,0 +1,150 @@
+// Package embedded runs a real Temporal server inside the process, on SQLite,
+// with the Temporal Web UI if asked.
+package embedded
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"slices"
+	"strconv"
+	"sync"
+
+	"go.temporal.io/server/common/primitives"
+
+	"github.com/idemdata/idem/internal/fault"
+)
+
+// Namespace is ready as soon as the server has started.
+const Namespace = "default"
+
+const loopback = "127.0.0.1"
+
+// Options configure a server. The zero value is a complete, silent server in
+// memory, on a free loopback port.
+type Options struct {
+	// File is the SQLite file that keeps the state. It is created if absent.
+	File string
+	// Host is the address that the server and the UI listen on. The default is 127.0.0.1.
+	Host string
+	// Port is the one that clients connect to. Zero takes a free one.
+	Port int
+	// UI serves the Web UI on UIPort, or on a free port if that is zero.
+	UI     bool
+	UIPort int
+	// Minimal is for a server in memory that lasts for one command. It starts
+	// sooner and stays small, because it runs no Schedules, lists no workflows,
+	// and forgets a workflow some minutes after it has closed.
+	Minimal bool
+	// Logger receives the server's logs.
+	Logger *slog.Logger
+}
+
+// Server is a running server. One in memory holds nothing that outlives the
+// process, so a program that is about to exit need not stop it.
+type Server struct {
+	address, uiURL string
+	// undo holds what Stop does, in the order of starting.
+	undo    []func() error
+	stop    sync.Once
+	stopErr error
+}
+
+// Start returns a server that accepts workflows. ctx covers only the start.
+func Start(ctx context.Context, o Options) (*Server, error) {
+	if o.Minimal && (o.UI || o.File != "") {
+		return nil, errors.New("a minimal Temporal server has neither a UI nor a file")
+	}
+	s := &Server{}
+	if err := s.start(ctx, o); err != nil {
+		_ = s.Stop() // the first error is the one that helps
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Server) start(ctx context.Context, o Options) error {
+	db, err := openDatabase(ctx, o)
+	if err != nil {
+		return err
+	}
+	s.undo = append(s.undo, db.close)
+
+	// The ports are bound here and handed over open, so nobody can take one in between.
+	host := cmp.Or(o.Host, loopback)
+	listeners := map[primitives.ServiceName]net.Listener{}
+	if listeners[primitives.FrontendService], err = s.listen(ctx, "the Temporal server", host, o.Port); err != nil {
+		return err
+	}
+	for _, name := range []primitives.ServiceName{primitives.HistoryService, primitives.MatchingService, primitives.WorkerService} {
+		if listeners[name], err = s.listen(ctx, "the Temporal server", loopback, 0); err != nil {
+			return err
+		}
+	}
+	s.address = reachableAt(listeners[primitives.FrontendService])
+	var uiListener net.Listener
+	if o.UI {
+		if uiListener, err = s.listen(ctx, "the Web UI", host, o.UIPort); err != nil {
+			return err
+		}
+	}
+
+	services, err := newServices(o, db.config, listeners)
+	if err == nil {
+		err = services.Start()
+	}
+	if err != nil {
+		return fmt.Errorf("starting the embedded Temporal server: %w", err)
+	}
+	s.undo = append(s.undo, services.Stop)
+
+	if o.UI {
+		stopUI, err := serveUI(uiListener, s.address)
+		if err != nil {
+			return fmt.Errorf("starting the Web UI: %w", err)
+		}
+		s.undo = append(s.undo, stopUI)
+		s.uiURL = "http://" + reachableAt(uiListener)
+	}
+	return ctx.Err()
+}
+
+func (s *Server) listen(ctx context.Context, what, host string, port int) (net.Listener, error) {
+	l, err := new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(host, strconv.Itoa(port)))
+	if err != nil {
+		return nil, fault.Errorf(fault.Settings, "%s cannot start: %w: stop what is listening there, or choose another port or address", what, err)
+	}
+	s.undo = append(s.undo, func() error {
+		_ = l.Close() // its service has usually closed it already
+		return nil
+	})
+	return l, nil
+}
+
+// reachableAt returns the address at which this machine reaches a listener.
+func reachableAt(l net.Listener) string {
+	if at, ok := l.Addr().(*net.TCPAddr); ok && at.IP.IsUnspecified() {
+		return net.JoinHostPort(loopback, strconv.Itoa(at.Port))
+	}
+	return l.Addr().String()
+}
+
+// Address returns the host and port that clients dial.
+func (s *Server) Address() string { return s.address }
+
+// UIURL returns the Web UI's address, or "" if there is none.
+func (s *Server) UIURL() string { return s.uiURL }
+
+// Stop ends the server and frees its ports and its file. It takes about a
+// second while anything still polls. Calling it again does nothing.
+func (s *Server) Stop() error {
+	s.stop.Do(func() {
+		for _, undo := range slices.Backward(s.undo) {
+			s.stopErr = errors.Join(s.stopErr, undo())
+		}
+	})
+	return s.stopErr
+}
