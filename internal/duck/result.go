@@ -1,0 +1,99 @@
+package duck
+
+import (
+	"errors"
+	"io"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	capi "github.com/duckdb/duckdb-go-bindings"
+
+	"github.com/idemdata/idem/internal/fault"
+)
+
+// result streams a query's rows. DuckDB works only while Next runs.
+type result struct {
+	session *Session
+	sql     SQL
+	handle  capi.Result
+	columns []column
+	schema  *arrow.Schema
+	slots   []int
+	err     error
+}
+
+func (r *result) describe(st *Statement) error {
+	fields := make([]arrow.Field, capi.ColumnCount(&r.handle))
+	seen := map[string]bool{}
+	for i := range fields {
+		name := restoreParameters.Replace(capi.ColumnName(&r.handle, capi.IdxT(i)))
+		if seen[foldASCII(name)] {
+			return fault.Errorf(fault.Settings, "%s: the result has two columns named %q: rename one with AS, or leave one out with EXCLUDE", r.sql.Place, name)
+		}
+		seen[foldASCII(name)] = true
+		c, err := describeColumn(name, capi.ColumnLogicalType(&r.handle, capi.IdxT(i)))
+		if err != nil {
+			return fault.Errorf(fault.Settings, "%s: column %q: %w", r.sql.Place, name, err)
+		}
+		if original, ok := st.origin(name); ok && c.holds(original.Type) {
+			c.restore(original)
+		}
+		r.columns, fields[i] = append(r.columns, c), c.field
+	}
+	r.schema = arrow.NewSchema(fields, nil)
+	return nil
+}
+
+func (r *result) Schema() *arrow.Schema { return r.schema }
+
+func (r *result) Next() (b arrow.RecordBatch, err error) {
+	if r.err == nil {
+		b, r.err = r.fetch()
+	}
+	return b, r.err
+}
+
+func (r *result) fetch() (arrow.RecordBatch, error) {
+	s := r.session
+	if s.result != r {
+		return nil, errors.New("the query has been closed")
+	}
+	if err := s.ctx.Err(); err != nil {
+		return nil, err
+	}
+	chunk := capi.FetchChunk(r.handle)
+	defer capi.DestroyDataChunk(&chunk)
+	if chunk.Ptr == nil {
+		if message := capi.ResultError(&r.handle); message != "" || s.cause != nil {
+			return nil, s.explain(parseError(message), r.sql)
+		}
+		// An interruption must not pass for the end.
+		if err := s.ctx.Err(); err != nil {
+			return nil, err
+		}
+		return nil, io.EOF
+	}
+	n := int(capi.DataChunkGetSize(chunk))
+	arrays := make([]arrow.Array, len(r.columns))
+	for i := range r.columns {
+		r.slots = r.slots[:0]
+		for slot := range n {
+			r.slots = append(r.slots, slot)
+		}
+		data, err := r.columns[i].read(capi.DataChunkGetVector(chunk, capi.IdxT(i)), r.slots)
+		if err != nil {
+			return nil, fault.Errorf(fault.Data, "%s: column %q: %w", r.sql.Place, r.columns[i].field.Name, err)
+		}
+		arrays[i] = array.MakeFromData(data)
+		data.Release()
+		defer arrays[i].Release()
+	}
+	return array.NewRecordBatch(r.schema, arrays, int64(n)), nil
+}
+
+func (r *result) Close() error {
+	if r.session.result != r {
+		return nil
+	}
+	return r.session.endQuery()
+}

@@ -1,0 +1,121 @@
+package duck
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/period"
+)
+
+// SQL is a query, all or part of which a user wrote.
+type SQL struct {
+	// Place starts each error message: "transform step 2".
+	Place string
+	// Text is the user's part, in which errors count their lines.
+	Text string
+	// Before and After complete the query.
+	Before, After string
+}
+
+// parameters maps each parameter to the macro that stands for it. A macro is a
+// typed constant wherever it appears, also where DuckDB takes no parameter.
+// The spellings are equally long, so that positions in errors hold for both.
+var parameters = map[string]string{
+	"$run_date":     "rundate()",
+	"$period_start": "periodstart()",
+	"$period_end":   "periodend()",
+}
+
+var restoreParameters = func() *strings.Replacer {
+	var pairs []string
+	for parameter, macro := range parameters {
+		pairs = append(pairs, macro, parameter)
+	}
+	return strings.NewReplacer(pairs...)
+}()
+
+func defineParameters(date period.Period) string {
+	const define = "CREATE OR REPLACE TEMP MACRO %s AS %s;"
+	const instant = "TIMESTAMPTZ '2006-01-02 15:04:05+00'"
+	return fmt.Sprintf(define+define+define,
+		parameters["$run_date"], date.Start.Format("DATE '2006-01-02'"),
+		parameters["$period_start"], date.Start.UTC().Format(instant),
+		parameters["$period_end"], date.End.UTC().Format(instant))
+}
+
+// assemble returns the query that DuckDB gets, in which all of Text keeps its position.
+func (q SQL) assemble() (query string, hasParameters bool, err error) {
+	if at := strings.IndexByte(q.Text, 0); at >= 0 || !utf8.ValidString(q.Text) {
+		return "", false, q.errorAt(fault.Settings, at, "the SQL is not plain text: save it as UTF-8")
+	}
+	text, tokens := []byte(q.Text), tokenize(q.Text)
+	for len(tokens) > 0 && tokens[len(tokens)-1].is(";") {
+		text[tokens[len(tokens)-1].start] = ' '
+		tokens = tokens[:len(tokens)-1]
+	}
+	if len(tokens) == 0 && (q.Text != "" || q.Before == "") {
+		return "", false, q.errorAt(fault.Settings, -1, "the SQL is empty")
+	}
+	for _, t := range tokens {
+		switch macro, known := parameters[strings.ToLower(t.text)]; {
+		case known:
+			copy(text[t.start:], macro)
+			hasParameters = true
+		case t.text[0] == '$' && strings.Count(t.text, "$") == 1, t.text == "?":
+			return "", false, q.errorAt(fault.Settings, t.start,
+				fmt.Sprintf("there is no parameter %s: use $run_date, $period_start or $period_end", t.text))
+		case t.is(";"):
+			return "", false, q.errorAt(fault.Settings, t.start, "only one statement is allowed: use WITH, or another step")
+		case t.depth < 0:
+			return "", false, q.errorAt(fault.Settings, t.start, fmt.Sprintf("syntax error: %q closes nothing", t.text))
+		}
+	}
+	// DuckDB would take out the wider spaces itself, and so move what follows them.
+	for i, t := range slices.Concat(tokens, []token{{start: len(text)}}) {
+		from := 0
+		if i > 0 {
+			from = tokens[i-1].end()
+		}
+		for at := from; at < t.start; at++ {
+			if text[at] >= utf8.RuneSelf {
+				text[at] = ' '
+			}
+		}
+	}
+	return q.Before + string(text) + "\n" + q.After, hasParameters, nil
+}
+
+// errorAt returns an error that shows the place of a byte of Text, unless at is negative.
+func (q SQL) errorAt(kind fault.Kind, at int, message string) error {
+	if at < 0 || q.Text == "" {
+		return fault.Errorf(kind, "%s: %s", q.Place, message)
+	}
+	at = min(at, len(strings.TrimRightFunc(q.Text, unicode.IsSpace)))
+	start := strings.LastIndexByte(q.Text[:at], '\n') + 1
+	rest, _, _ := strings.Cut(q.Text[at:], "\n")
+	const context = 60
+	left, right := []rune(Printable(q.Text[start:at])), []rune(Printable(strings.TrimRight(rest, "\r")))
+	left, right = left[max(0, len(left)-context):], right[:min(len(right), context)]
+	return fault.Errorf(kind, "%s, line %d: %s\n    %s%s\n    %*s^",
+		q.Place, 1+strings.Count(q.Text[:at], "\n"), message, string(left), string(right), len(left), "")
+}
+
+// Printable spells out the characters that could disturb a terminal.
+func Printable(text string) string {
+	var b strings.Builder
+	for _, r := range text {
+		switch {
+		case r == '\t':
+			b.WriteByte(' ')
+		case unicode.IsGraphic(r):
+			b.WriteRune(r)
+		default:
+			b.WriteString(strings.Trim(fmt.Sprintf("%+q", r), "'"))
+		}
+	}
+	return b.String()
+}

@@ -1,0 +1,69 @@
+package transform
+
+import (
+	"context"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/idemdata/idem/internal/batch"
+	"github.com/idemdata/idem/internal/duck"
+)
+
+// feed lends a stream to a step. It skips empty batches, repeats the error that
+// ended the stream, and leaves closing the stream to its owner.
+type feed struct {
+	batch.Reader
+	ctx     context.Context
+	held    arrow.RecordBatch
+	hasRows bool
+	err     error
+}
+
+func (f *feed) Next() (arrow.RecordBatch, error) {
+	if b := f.held; b != nil {
+		f.held = nil
+		return b, nil
+	}
+	for f.err == nil {
+		if f.err = f.ctx.Err(); f.err != nil {
+			break
+		}
+		var b arrow.RecordBatch
+		if b, f.err = f.Reader.Next(); f.err != nil {
+			break
+		}
+		if b.NumRows() > 0 {
+			f.hasRows = true
+			return b, nil
+		}
+		b.Release()
+	}
+	return nil, f.err
+}
+
+func (f *feed) Close() error { return nil }
+
+// empty reports whether the whole stream has no rows.
+func (f *feed) empty() bool {
+	if !f.hasRows {
+		f.held, _ = f.Next()
+	}
+	return !f.hasRows && duck.IsEnd(f.err)
+}
+
+func (f *feed) dropHeld() {
+	if f.held != nil {
+		f.held.Release()
+		f.held = nil
+	}
+}
+
+// drain reads to the end, where a source checks its pin and settles its counts.
+func (f *feed) drain() error {
+	for _, err := range batch.All(f) {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,148 @@
+package transform
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/idemdata/idem/internal/batch"
+	"github.com/idemdata/idem/internal/duck"
+)
+
+// filter asks DuckDB, in one query, for a verdict on each row, and drops rows
+// itself. So only the columns that the condition names cross into DuckDB.
+func (q *query) filter(s step) (batch.Reader, error) {
+	sql := s.sql()
+	statement, err := q.session.Parse(sql)
+	if err != nil {
+		return nil, err
+	}
+	if statement.HasSubquery() {
+		return q.run(inOrder(sql, q.in.Schema()))
+	}
+	// WHERE refuses the aggregates and windows that would part the verdicts from their rows.
+	if err := statement.Bind(); err != nil {
+		return nil, err
+	}
+	f := &filter{in: q.in}
+	q.scanInput = once(tee{q.in, f})
+	sql.Before, sql.After = "SELECT CASE WHEN (", ") THEN 1::UTINYINT ELSE 0::UTINYINT END FROM input"
+	if f.verdicts, err = q.session.Query(sql); err != nil {
+		f.release()
+		return nil, err
+	}
+	return f, nil
+}
+
+// inOrder makes a whole query of a condition with a subquery, which DuckDB turns into a join that may move rows.
+func inOrder(condition duck.SQL, schema *arrow.Schema) duck.SQL {
+	names, number := duck.Names(schema), "idem_row"
+	for slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, number) }) {
+		number += "_"
+	}
+	condition.Before = fmt.Sprintf("SELECT * EXCLUDE (%[1]s) FROM (SELECT *, row_number() OVER () AS %[1]s FROM input) AS input WHERE (", number)
+	condition.After = ") ORDER BY " + number
+	return condition
+}
+
+type filter struct {
+	in       batch.Reader
+	verdicts batch.Reader
+	waiting  []arrow.RecordBatch // DuckDB has read these, or begun to
+	keep     []byte              // 1 or 0 for each of the first rows that are waiting
+	runs     []run
+}
+
+// tee holds on to the batches that DuckDB reads.
+type tee struct {
+	batch.Reader
+	filter *filter
+}
+
+func (t tee) Next() (arrow.RecordBatch, error) {
+	b, err := t.Reader.Next()
+	if err == nil {
+		b.Retain()
+		t.filter.waiting = append(t.filter.waiting, b)
+	}
+	return b, err
+}
+
+func (f *filter) Schema() *arrow.Schema { return f.in.Schema() }
+
+func (f *filter) Next() (arrow.RecordBatch, error) {
+	for {
+		for len(f.waiting) == 0 || len(f.keep) < int(f.waiting[0].NumRows()) {
+			if err := f.judge(); err != nil {
+				return nil, err
+			}
+		}
+		b := f.waiting[0]
+		n := int(b.NumRows())
+		kept := f.findRuns(f.keep[:n])
+		f.waiting, f.keep = slices.Delete(f.waiting, 0, 1), slices.Delete(f.keep, 0, n)
+		switch kept {
+		case n:
+			return b, nil
+		case 0:
+			b.Release()
+		default:
+			defer b.Release()
+			return takeRows(b, f.runs, kept)
+		}
+	}
+}
+
+// judge gets the next verdicts. A condition on COLUMNS(…) gives several a row, which must all hold.
+func (f *filter) judge() error {
+	b, err := f.verdicts.Next()
+	if duck.IsEnd(err) && len(f.waiting)+len(f.keep) > 0 {
+		return errors.New("DuckDB did not give the filter one verdict for each row")
+	}
+	if err != nil {
+		return err
+	}
+	defer b.Release()
+	start := len(f.keep)
+	f.keep = append(f.keep, b.Column(0).(*array.Uint8).Uint8Values()...)
+	for _, column := range b.Columns()[1:] {
+		for i, verdict := range column.(*array.Uint8).Uint8Values() {
+			f.keep[start+i] &= verdict
+		}
+	}
+	return nil
+}
+
+func (f *filter) findRuns(keep []byte) (kept int) {
+	f.runs = f.runs[:0]
+	for at := 0; ; {
+		skipped := bytes.IndexByte(keep[at:], 1)
+		if skipped < 0 {
+			return kept
+		}
+		at += skipped
+		length := bytes.IndexByte(keep[at:], 0)
+		if length < 0 {
+			length = len(keep) - at
+		}
+		f.runs = append(f.runs, run{at, at + length})
+		at, kept = at+length, kept+length
+	}
+}
+
+func (f *filter) release() {
+	for _, b := range f.waiting {
+		b.Release()
+	}
+	f.waiting = nil
+}
+
+func (f *filter) Close() error {
+	f.release()
+	return f.verdicts.Close()
+}
