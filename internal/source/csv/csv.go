@@ -105,7 +105,7 @@ func (s *stream) cut(p *piece) error {
 		}
 	}
 	s.rest = append(s.rest[:0], p.text[end:]...)
-	s.line += p.marks.lines - countLines(s.rest)
+	s.line += p.marks.lines - charset.CountLines(s.rest)
 	p.text = p.text[:end]
 	p.marks.truncate(end)
 	p.bytes = s.text.Progress()
@@ -132,13 +132,4 @@ func withRoom[T any](s []T, n int) []T {
 		return s
 	}
 	return append(make([]T, 0, max(n, 2*cap(s))), s...)
-}
-
-// countLines counts line ends: LF, CR, or the two together.
-func countLines(text []byte) int64 {
-	n := bytes.Count(text, []byte("\n"))
-	if returns := bytes.Count(text, []byte("\r")); returns > 0 {
-		n += returns - bytes.Count(text, []byte("\r\n"))
-	}
-	return int64(n)
 }

@@ -149,7 +149,7 @@ func (p *piece) findRows() (rejects []source.Reject, err error) {
 			rows = append(rows, uint32(first))
 			continue
 		}
-		line, counted = line+countLines(p.text[counted:start]), start
+		line, counted = line+charset.CountLines(p.text[counted:start]), start
 		rejects = append(rejects, source.Reject{File: p.file, Line: line, Text: charset.Printable(p.text[start:end]), Reason: reason})
 		flaw = p.nextFlaw(end)
 	}
@@ -213,14 +213,14 @@ func (p *piece) field(i int) []byte {
 	return p.text[start:end]
 }
 
-func (p *piece) lineAt(offset int) int64 { return p.line + countLines(p.text[:offset]) }
+func (p *piece) lineAt(offset int) int64 { return p.line + charset.CountLines(p.text[:offset]) }
 
 func (p *piece) rowLines() []int64 {
 	lines := make([]int64, len(p.rows))
 	line, counted := p.line, 0
 	for row, first := range p.rows {
 		start := int(p.bounds[first] &^ oddField)
-		line, counted = line+countLines(p.text[counted:start]), start
+		line, counted = line+charset.CountLines(p.text[counted:start]), start
 		lines[row] = line
 	}
 	return lines

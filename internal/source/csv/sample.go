@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/idemdata/idem/internal/source/charset"
 	"github.com/idemdata/idem/internal/source/raw"
 )
 
@@ -122,7 +123,7 @@ func (s *sample) nextField(d dialect) ([]byte, *obstacle) {
 	}
 	s.start += n
 	if len(quoted) > 0 {
-		s.line += countLines(quoted)
+		s.line += charset.CountLines(quoted)
 	}
 	return rest[:n], nil
 }

@@ -1,0 +1,196 @@
+// Package jsonrows reads JSON objects as rows: JSON Lines, objects that follow
+// each other in any layout, or an array of them.
+//
+// The stream finds, in order, where each object lies and which column each of
+// its keys feeds. Pieces then check the objects and decode their values.
+package jsonrows
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"unicode/utf8"
+
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/source/charset"
+	"github.com/idemdata/idem/internal/source/raw"
+	"github.com/idemdata/idem/pipeline"
+)
+
+const (
+	pieceBytes = 512 << 10
+	// pieceRows bounds the nulls of a piece whose rows each bring their own keys.
+	pieceRows = 4096
+	mark      = "\ufeff"
+)
+
+// Open starts to read a JSON file, which name stands for in messages. The
+// stream does not close r.
+func Open(name string, r io.Reader, settings pipeline.Source) (raw.Stream, error) {
+	text, err := charset.Open(name, r, settings.Encoding)
+	if err != nil {
+		return nil, err
+	}
+	return &stream{file: name, text: text, size: pieceBytes, line: 1, keys: newKeys()}, nil
+}
+
+// form is how a file holds its objects.
+type form int
+
+const (
+	undecided form = iota
+	sequence
+	insideArray
+	afterArray
+)
+
+type stream struct {
+	file string
+	text *charset.Reader
+	size int // of a piece
+	keys *keys
+	scanner
+
+	buffer      []byte
+	window      []byte // the part of buffer that is still to be cut
+	whole       bool   // window runs to the file's end
+	codec       charset.Codec
+	line        int64 // on which window starts
+	afterReturn bool
+	form        form
+	started     bool // a piece has been given out
+	err         error
+}
+
+func (s *stream) Next() (raw.Piece, error) {
+	if s.err != nil {
+		return nil, s.err
+	}
+	p := &piece{file: s.file}
+	for len(p.text) < s.size && len(p.records) < pieceRows && s.err == nil {
+		if s.err = s.cut(p); errors.Is(s.err, errShort) {
+			s.err = s.extend()
+		}
+	}
+	ended := s.err == io.EOF //nolint:errorlint // a wrapped EOF is a cut stream
+	if s.err != nil && !ended {
+		return nil, s.err
+	}
+	// An empty array is a table without rows, as a header alone is.
+	p.bytes = s.text.Progress()
+	if len(p.records) == 0 && (s.form == undecided || s.started && p.bytes == 0) {
+		return nil, io.EOF
+	}
+	s.started = true
+	p.codec, p.names = s.codec, s.keys.names
+	return p.decode, nil
+}
+
+// extend reads more, at least doubling the window so that a long row is not scanned often.
+func (s *stream) extend() error {
+	kept := len(s.window)
+	if kept > raw.MaxRowBytes {
+		return s.fail(errLongRow)
+	}
+	size := min(max(s.size, 2*kept), raw.MaxRowBytes+s.size)
+	if size > len(s.buffer) {
+		s.buffer = make([]byte, size)
+	}
+	copy(s.buffer, s.window)
+	n, whole, err := s.text.Fill(s.buffer[kept:size])
+	if err != nil {
+		return err
+	}
+	s.window, s.whole = s.buffer[:kept+n], whole
+	// Only whole characters may settle the encoding.
+	complete := s.window
+	for !whole && len(complete) > 0 && complete[len(complete)-1] >= utf8.RuneSelf {
+		complete = complete[:len(complete)-1]
+	}
+	s.codec = s.text.Settle(complete)
+	return nil
+}
+
+// rowsAfterArray matches JSON Lines whose first line is an array of something else than objects.
+var rowsAfterArray = regexp.MustCompile(`^\[[^{\r\n]*\][ \t]*[\r\n]\s*\S`)
+
+// cut moves the next record into p, or passes a bracket of the outer array.
+func (s *stream) cut(p *piece) error {
+	s.skipSpace()
+	switch {
+	case len(s.window) < len(mark) && !s.whole:
+		return errShort
+	case len(s.window) == 0 && s.form == insideArray:
+		return s.fail(errCutShort)
+	case len(s.window) == 0:
+		return io.EOF
+	}
+
+	first := s.window[0]
+	switch {
+	case s.form == undecided && (first != '[' || rowsAfterArray.Match(s.window[:min(len(s.window), 4096)])):
+		s.form = sequence
+	case first == '[' && (s.form == undecided || s.form == afterArray):
+		s.form, s.window = insideArray, s.window[1:]
+		return nil
+	case first == ']' && s.form == insideArray:
+		s.form, s.window = afterArray, s.window[1:]
+		return nil
+	}
+
+	scan := s.nextOfSequence
+	if s.form == insideArray {
+		scan = s.nextOfArray
+	}
+	n, err := scan(s.window, s.whole)
+	switch {
+	case errors.Is(err, errShort):
+		return err
+	case err != nil:
+		return s.fail(err)
+	case n > raw.MaxRowBytes:
+		return s.fail(errLongRow)
+	}
+	text := s.window[:n]
+	if p.columns, err = s.keys.assign(p.columns, s.found, s.codec); err != nil {
+		return s.fail(err)
+	}
+	if p.text == nil {
+		p.text = make([]byte, 0, min(len(s.window), s.size)+n)
+	}
+	p.text = append(p.text, text...)
+	p.records = append(p.records, record{line: s.line, textEnd: len(p.text), columnsEnd: len(p.columns)})
+	s.window, s.afterReturn = s.window[n:], false
+	s.line += charset.CountLines(text)
+	return nil
+}
+
+// skipSpace passes what may lie between rows: also commas, the record
+// separators of JSON sequences, and the marks of files that were joined.
+func (s *stream) skipSpace() {
+	for len(s.window) > 0 {
+		c, n := s.window[0], 1
+		switch {
+		case c == '\r' || c == '\n' && !s.afterReturn:
+			s.line++
+		case bytes.HasPrefix(s.window, []byte(mark)):
+			n = len(mark)
+		case !isFiller(c) && c != '\n':
+			return
+		}
+		s.window, s.afterReturn = s.window[n:], c == '\r'
+	}
+}
+
+func (s *stream) fail(cause error) error {
+	return &fault.Error{Kind: fault.Data, Err: fmt.Errorf("%s, line %d: %w", s.file, s.line, cause)}
+}
+
+func (s *stream) Guesses() map[string]string { return s.text.Guesses() }
+
+func (s *stream) Close() error {
+	s.err = io.EOF
+	return nil
+}
