@@ -1,0 +1,80 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/term"
+)
+
+// console writes results to stdout, and progress and warnings to stderr. All
+// text that goes through it is made harmless to a terminal.
+type console struct {
+	stdout, stderr io.Writer
+	// live says that stderr is a terminal that can redraw a line.
+	live bool
+	// printed says that there was a result, and outputErr that it was lost.
+	printed   bool
+	outputErr error
+	// idle says that a signal would interrupt no work.
+	idle atomic.Bool
+
+	mu sync.Mutex
+	// aboveBar takes stderr's lines while a progress bar is showing.
+	aboveBar io.Writer
+}
+
+func newConsole(stdout, stderr io.Writer) *console {
+	return &console{stdout: stdout, stderr: stderr, live: isTerminal(stderr)}
+}
+
+func isTerminal(w io.Writer) bool {
+	f, ok := w.(*os.File)
+	return ok && term.IsTerminal(int(f.Fd())) && os.Getenv("TERM") != "dumb"
+}
+
+// printf writes a line of the result.
+func (c *console) printf(format string, args ...any) {
+	c.printed = true
+	if _, err := fmt.Fprintln(c.stdout, harmless(fmt.Sprintf(format, args...))); err != nil {
+		c.outputErr = fmt.Errorf("writing the result: %w", err)
+	}
+}
+
+// printJSON writes the result as one object on one line.
+func (c *console) printJSON(result any) {
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	if c.outputErr = encoder.Encode(result); c.outputErr == nil {
+		c.printf("%s", strings.TrimSuffix(text.String(), "\n"))
+	}
+}
+
+// notef writes a line to stderr. Any goroutine may call it.
+func (c *console) notef(format string, args ...any) {
+	_, _ = c.writeStderr([]byte(harmless(fmt.Sprintf(format, args...)) + "\n")) // there is nowhere left to complain
+}
+
+func (c *console) warnf(format string, args ...any) { c.notef("warning: "+format, args...) }
+
+// showSample writes the rows that made a check fail.
+func (c *console) showSample(sample string) {
+	if sample != "" {
+		c.notef("%s", indent(sample, "    "))
+	}
+}
+
+func (c *console) writeStderr(p []byte) (int, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.aboveBar != nil {
+		return c.aboveBar.Write(p)
+	}
+	return c.stderr.Write(p)
+}

@@ -1,0 +1,97 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/idemdata/idem/pipeline"
+)
+
+type validation struct {
+	File     string `json:"file"`
+	Pipeline string `json:"pipeline,omitempty"`
+	Valid    bool   `json:"valid"`
+	Error    string `json:"error,omitempty"`
+}
+
+func (a *app) validateCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "validate PATH...",
+		Short: "Check pipeline files without reading any data",
+		Long: `Checks pipeline files, or folders of them: keys, values, SQL, and that no two
+share a name. It touches neither source nor sink.`,
+		Example:           "  idem validate parking.yaml\n  idem validate pipelines/",
+		Args:              needsAtLeast("the pipeline file"),
+		ValidArgsFunction: completePipelines,
+		RunE:              func(cmd *cobra.Command, args []string) error { return a.validate(cmd.Context(), args) },
+	}
+}
+
+func (a *app) validate(ctx context.Context, paths []string) error {
+	files, err := pipelineFiles(paths)
+	if err != nil {
+		return err
+	}
+	var results []validation
+	var failures []error
+	owners := map[string]string{}
+	for _, file := range files {
+		result := validation{File: file}
+		result.Pipeline, err = a.validateFile(ctx, file)
+		if owner, taken := owners[result.Pipeline]; err == nil && taken {
+			err = usagef("%s: the name %q is taken by %s: rename one of them", file, result.Pipeline, owner)
+		}
+		if result.Valid = err == nil; result.Valid {
+			owners[result.Pipeline] = file
+		} else {
+			result.Error, failures = err.Error(), append(failures, err)
+			a.notef("%v", err)
+		}
+		if results = append(results, result); result.Valid && !a.json {
+			a.printf("%s: ok", file)
+		}
+	}
+	if a.json {
+		a.printJSON(struct {
+			Files []validation `json:"files"`
+		}{results})
+	}
+	if len(failures) > 0 {
+		return reported{errors.Join(failures...)}
+	}
+	return nil
+}
+
+func (a *app) validateFile(_ context.Context, file string) (name string, err error) {
+	p, err := pipeline.Load(file)
+	if err != nil {
+		return "", err
+	}
+	return p.Name, nil
+}
+
+// pipelineFiles replaces each folder by the pipeline files in it.
+func pipelineFiles(paths []string) (files []string, err error) {
+	for _, path := range paths {
+		entries, err := os.ReadDir(path)
+		if err != nil {
+			files = append(files, path) // loading it tells what is wrong, if anything
+			continue
+		}
+		before := len(files)
+		for _, e := range entries {
+			if ext := filepath.Ext(e.Name()); !e.IsDir() && !strings.HasPrefix(e.Name(), ".") && (ext == ".yaml" || ext == ".yml") {
+				files = append(files, filepath.Join(path, e.Name()))
+			}
+		}
+		if len(files) == before {
+			return nil, usagef("the folder %q has no .yaml or .yml file: name a pipeline file, or a folder of them", path)
+		}
+	}
+	return files, nil
+}
