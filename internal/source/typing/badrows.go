@@ -1,0 +1,87 @@
+package typing
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/idemdata/idem/internal/fault"
+)
+
+// quarantine hands over a piece's bad rows for as long as the limit can still allow them.
+func (r *reader) quarantine(bad []badRow) error {
+	const anyInput = 1 << 50 // rows: a share allows as many as it would of a huge input
+	if len(bad) == 0 {
+		return nil
+	}
+	limit := r.Source.BadRows.Max.Rows(anyInput)
+	for i := range bad {
+		row := &bad[i]
+		if r.firstBad == nil {
+			r.firstBad = row
+		}
+		r.inferredMisfit = r.inferredMisfit || row.column != nil && !row.column.declared
+		if r.report.Rejected++; r.report.Rejected > limit {
+			return r.tooManyBadRows(r.firstBad, false)
+		}
+		if r.req.Reject != nil {
+			if err := r.req.Reject(row.Reject); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// tooManyBadRows returns the run's failure, or a restart if the whole input shows that the rows were misjudged.
+func (r *reader) tooManyBadRows(first *badRow, atEnd bool) error {
+	var advice string
+	if r.inferredMisfit || !r.plan.final.Load() && r.mayBeRespelt() {
+		whole, misfitting, err := r.surveyAgain(r.plan)
+		if err == nil && !r.plan.final.Load() {
+			err = r.confirm(whole)
+		}
+		if err != nil {
+			return err
+		}
+		advice = whole.mending(misfitting)
+	}
+	var message strings.Builder
+	if limit := r.Source.BadRows.Max; limit != "" {
+		count := pick(atEnd, fmt.Sprintf("%d of %d", r.report.Rejected, r.report.Read), fmt.Sprintf("at least %d", r.report.Rejected))
+		fmt.Fprintf(&message, "%s rows are bad, and bad_rows allows %s. The first is ", count, limit)
+	}
+	fmt.Fprintf(&message, "%s, line %d: %s", first.File, first.Line, first.Reason)
+	switch {
+	case advice != "":
+		message.WriteString("." + advice)
+	case r.Source.BadRows.Max != "":
+		message.WriteString(". Mend the input, or raise the limit")
+	case first.column != nil:
+		message.WriteString(". Mend the value, change the type under columns, or set bad_rows: {max: N} to quarantine such rows")
+	case !strings.Contains(first.Reason, "bad_rows"):
+		message.WriteString(". Mend the row, or set bad_rows: {max: N} to quarantine such rows")
+	}
+	return &fault.Error{Kind: fault.Data, Err: errors.New(message.String()), Sample: cutRow(first.Text)}
+}
+
+// mayBeRespelt reports whether some column has values that disagree about its
+// spelling, so that the rest of the input could turn the majority.
+func (r *reader) mayBeRespelt() bool {
+	for _, e := range r.census.entries {
+		given, _ := r.given(e.key)
+		if isNumber(given.Type) && e.numbers[pointMark].marked != nil && e.numbers[commaMark].marked != nil ||
+			isMoment(given.Type) && e.moments.misses[dayFirst] > 0 && e.moments.misses[monthFirst] > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+func cutRow(text string) string {
+	const shown = 1000
+	if len(text) <= shown {
+		return text
+	}
+	return strings.ToValidUTF8(text[:shown], "") + "…"
+}

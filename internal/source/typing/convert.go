@@ -1,0 +1,260 @@
+package typing
+
+import (
+	"encoding/binary"
+	"math"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/bitutil"
+	"github.com/apache/arrow-go/v18/arrow/decimal128"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/idemdata/idem/internal/batch"
+	"github.com/idemdata/idem/internal/source/raw"
+)
+
+// conversion is one column of one chunk on its way to its type.
+type conversion struct {
+	*target
+	misfits []misfit
+	// unusual says that some value, whether it fits or not, may change what inference decides.
+	unusual bool
+}
+
+type misfit struct {
+	row   int
+	value string
+}
+
+func (c *conversion) refuse(row int, value string) {
+	c.misfits, c.unusual = append(c.misfits, misfit{row, strings.Clone(cut(value))}), true
+}
+
+// fromTexts converts to a declarable type. The rows that it refuses hold arbitrary values.
+func (c *conversion) fromTexts(t *texts, to arrow.DataType) arrow.Array {
+	if to.ID() == arrow.STRING {
+		return t.asText()
+	}
+	rows := t.len()
+	values := batch.NewBuffer((rows*to.(arrow.FixedWidthDataType).BitWidth() + 7) / 8)
+	defer values.Release()
+	quoted := t.kind != raw.Untyped && t.kind != raw.Literal && t.nulls < rows
+	switch to := to.(type) {
+	case *arrow.Int64Type:
+		c.ints(t, arrow.GetData[int64](values.Bytes()))
+	case *arrow.Float64Type:
+		c.floats(t, arrow.GetData[float64](values.Bytes()))
+	case *arrow.Decimal128Type:
+		c.decimals(t, to, arrow.GetData[decimal128.Num](values.Bytes()))
+	case *arrow.BooleanType:
+		c.booleans(t, values)
+	default:
+		c.moments(t, to, values.Bytes())
+		quoted = false
+	}
+	c.unusual = c.unusual || quoted && !c.declared
+	return t.with(to, values)
+}
+
+// eightDigits reads the first n bytes of word, 1 to 8, as digits, all at once.
+func eightDigits(word uint64, n int32) (uint64, bool) {
+	const each = 0x0101010101010101
+	word = (word ^ '0'*each) << (uint(64-8*n) & 63)
+	ok := (word+0x76*each|word)&(0x80*each) == 0
+	word = word * (10<<8 + 1) >> 8 & 0x00ff00ff00ff00ff
+	word = word * (100<<16 + 1) >> 16 & 0x0000ffff0000ffff
+	return word * (10000<<32 + 1) >> 32, ok
+}
+
+func (c *conversion) ints(t *texts, out []int64) {
+	data, ends := t.data, t.offsets[1:][:len(out)]
+	start := t.offsets[0]
+	for row, end := range ends {
+		first := start
+		start = end
+		if t.nulls > 0 && t.null(row) {
+			out[row] = 0
+			continue
+		}
+		sign := int64(1)
+		if first < end && data[first] == '-' {
+			sign, first = -1, first+1
+		}
+		if n := end - first; uint32(n-1) < 16 && int(first)+8 <= len(data) {
+			word := binary.LittleEndian.Uint64(data[first:])
+			value, ok := eightDigits(word, (n-1)&7+1)
+			if n > 8 {
+				low, lowOK := eightDigits(binary.LittleEndian.Uint64(data[end-8:]), 8)
+				value, ok = value*1e8+low, ok && lowOK
+			}
+			// One comparison for "longer than a digit and begins with 0", as a second branch would be mispredicted.
+			if ok && uint32(byte(word)^'0')|uint32(n-2)>>31 != 0 {
+				out[row] = sign * int64(value)
+				continue
+			}
+		}
+		out[row] = c.oddInt(row, t)
+	}
+}
+
+func (c *conversion) oddInt(row int, t *texts) int64 {
+	var n number
+	if c.number(&n, t, row) && (c.declared || !n.codeLike || !n.exponent) {
+		c.unusual = c.unusual || n.pointed || n.exponent
+		if value, ok := n.int(); ok {
+			return value
+		}
+	}
+	c.refuse(row, t.at(row))
+	return 0
+}
+
+// number reads a value that is written as the column's numbers are.
+func (c *conversion) number(n *number, t *texts, row int) bool {
+	ok := n.scan(trim(t.at(row)), c.pointIn(t))
+	c.unusual = c.unusual || n.codeLike
+	return ok && (n.group == 0 || n.group == c.group) && (c.declared || !n.loose)
+}
+
+func (c *conversion) pointIn(t *texts) byte { return pick(t.kind == raw.Literal, '.', c.point) }
+
+func (c *conversion) floats(t *texts, out []float64) {
+	point := c.pointIn(t)
+	for row := range out {
+		if t.nulls > 0 && t.null(row) {
+			out[row] = 0
+		} else if value, ok := plainFloat(t.at(row), point); ok {
+			out[row] = value
+		} else {
+			out[row] = c.oddFloat(row, t)
+		}
+	}
+}
+
+// plainFloat reads a number of at most 15 digits, which one division turns into the nearest float.
+func plainFloat(s string, point byte) (float64, bool) {
+	sign := 1.0
+	if s != "" && s[0] == '-' {
+		sign, s = -1, s[1:]
+	}
+	if len(s) == 0 || len(s) > exactDigits || s[0] == point || s[0] == '0' && len(s) > 1 && s[1] != point {
+		return 0, false
+	}
+	mantissa, scale := int64(0), 0
+	for i := range len(s) {
+		if digit := s[i] - '0'; digit <= 9 {
+			mantissa = mantissa*10 + int64(digit)
+		} else if s[i] == point && scale == 0 && i < len(s)-1 {
+			scale = len(s) - 1 - i
+		} else {
+			return 0, false
+		}
+	}
+	return sign * (float64(mantissa) / powersOfTen[scale]), true
+}
+
+func (c *conversion) oddFloat(row int, t *texts) float64 {
+	var n number
+	if c.number(&n, t, row) {
+		// To declare a float is to ask for the nearest one.
+		if value, survives := n.float(); survives || c.declared && t.kind != raw.Typed && value != 0 && !math.IsInf(value, 0) {
+			return value
+		}
+	} else if value, ok := notFinite(trim(t.at(row))); ok {
+		return value
+	}
+	c.refuse(row, t.at(row))
+	return 0
+}
+
+func (c *conversion) decimals(t *texts, to *arrow.Decimal128Type, out []decimal128.Num) {
+	var n number
+	for row := range out {
+		if out[row] = (decimal128.Num{}); t.null(row) {
+			continue
+		}
+		ok := c.number(&n, t, row)
+		if ok {
+			c.unusual = c.unusual || n.scale > int(to.Scale) || to.Scale == 0 && (n.pointed || n.exponent)
+			out[row], ok = n.decimal(int(to.Precision), int(to.Scale))
+		}
+		if !ok {
+			c.refuse(row, t.at(row))
+		}
+	}
+}
+
+func (c *conversion) booleans(t *texts, out *memory.Buffer) {
+	bits := out.Bytes()
+	clear(bits)
+	for row := range t.len() {
+		if t.null(row) {
+			continue
+		}
+		if value, ok := boolean(trim(t.at(row)), c.declared); !ok {
+			c.refuse(row, t.at(row))
+		} else if value {
+			bitutil.SetBit(bits, row)
+		}
+	}
+}
+
+// moments converts to a date or a timestamp, refusing whatever the type would lose.
+func (c *conversion) moments(t *texts, to arrow.DataType, out []byte) {
+	stamp, _ := to.(*arrow.TimestampType)
+	days, micros := arrow.GetData[int32](out), arrow.GetData[int64](out)
+	zoned := stamp != nil && stamp.TimeZone != ""
+	reader, clock := momentReader{target: c.target}, zoneClock{zone: c.zone}
+	previous, value := "", int64(0)
+	for row := range t.len() {
+		if t.nulls > 0 && t.null(row) {
+			previous, value = "", 0
+		} else if s := t.at(row); s != previous || s == "" {
+			m, ok := reader.read(s)
+			switch previous = s; {
+			case !ok || m.finer || m.zoned && !zoned || stamp == nil && m.micros != 0:
+				c.refuse(row, s)
+				previous = ""
+			case zoned:
+				value = clock.instant(m)
+			case stamp != nil:
+				value = m.wall()
+			default:
+				value, c.unusual = int64(m.days), c.unusual || m.timed && !c.declared
+			}
+		}
+		if stamp == nil {
+			days[row] = int32(value)
+		} else {
+			micros[row] = value
+		}
+	}
+	c.unusual = c.unusual || reader.spelt || len(c.Formats) > 0 && len(c.layouts) == 0
+}
+
+// momentReader reads dates as a column spells them. It belongs to one goroutine.
+type momentReader struct {
+	*target
+	date spelt
+	// spelt says that some value was not plain ISO 8601.
+	spelt bool
+}
+
+func (r *momentReader) read(s string) (m moment, ok bool) {
+	if len(r.layouts) > 0 {
+		for _, l := range r.layouts {
+			if m, ok = l.parse(trim(s)); ok {
+				break
+			}
+		}
+		return m, ok
+	}
+	if m.scanISO(s) {
+		return m, true
+	}
+	if r.spelt = true; !r.date.scan(trim(s)) {
+		return m, false
+	}
+	return r.date.in(r.order)
+}

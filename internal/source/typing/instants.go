@@ -1,0 +1,125 @@
+package typing
+
+import (
+	"math"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/idemdata/idem/internal/batch"
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/schema"
+	"github.com/idemdata/idem/internal/source/raw"
+)
+
+// Instants reads a date column as Unix microseconds, rounded down. Dates and
+// timestamps without a zone are in opts.Zone, and a date is the first instant of
+// its day. ok[i] is false for an empty or unreadable value. Where col does not
+// say whether the day or the month comes first, these values must settle it, or
+// the error is fault.Data. It is safe on many goroutines.
+func Instants(values raw.Column, col schema.Column, opts Options) (micros []int64, ok []bool, err error) {
+	rows := values.Values.Len()
+	micros, ok = make([]int64, rows), make([]bool, rows)
+	dataType := values.Values.DataType()
+	switch {
+	case dataType.ID() == arrow.NULL:
+		return micros, ok, nil
+	case isTemporal(dataType):
+		typedInstants(values.Values, &zoneClock{zone: opts.Zone}, micros, ok)
+		return micros, ok, nil
+	case isNumeric(dataType) || isBytes(dataType):
+		values.Values = render(values.Values, func(int, string) {})
+		defer values.Values.Release()
+	case dataType.ID() != arrow.STRING && values.Values.NullN() < rows:
+		return nil, nil, fault.Errorf(fault.Settings, "date_column: the column %q is %s, which holds no dates: name another", cut(values.Name), batch.TypeOf(dataType))
+	case dataType.ID() != arrow.STRING:
+		return micros, ok, nil
+	}
+	if col.Name == "" {
+		col.Name = values.Name
+	}
+	r, err := newRules(opts, nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	t := textsOf(values, opts.Source.NullValues)
+	defer t.release()
+	return micros, ok, textInstants(t, r.target(col), micros, ok)
+}
+
+func textInstants(t *texts, column *target, micros []int64, ok []bool) error {
+	reader, clock := momentReader{target: column}, zoneClock{zone: column.zone}
+	var checked []byte
+	previous := -1
+	for row := range t.len() {
+		if t.null(row) {
+			continue
+		}
+		s := t.at(row)
+		if previous >= 0 && s == t.at(previous) {
+			micros[row], ok[row] = micros[previous], ok[previous]
+			continue
+		}
+		reader.date.open, previous = false, row
+		m, readable := reader.read(s)
+		if reader.date.open && !slices.Equal(checked, reader.date.pattern()) {
+			checked = append(checked[:0], reader.date.pattern()...)
+			if settledFor(column.Formats, string(checked)) == noOrder {
+				return settleAndRetry(t, column, micros, ok)
+			}
+		}
+		if readable {
+			micros[row], ok[row] = clock.instant(m), true
+		}
+	}
+	return nil
+}
+
+// settleAndRetry reads dates whose order the column's formats leave open.
+func settleAndRetry(t *texts, column *target, micros []int64, ok []bool) error {
+	p := profiler{&profile{}, &raw.Chunk{}, true}
+	p.addTexts(t)
+	settled := *column
+	var err error
+	if settled.order, err = p.moments.settleOrder(column.Name, column.Column); err != nil {
+		return err
+	}
+	reader, clock := momentReader{target: &settled}, zoneClock{zone: column.zone}
+	for row := range t.len() {
+		m, readable := reader.read(t.at(row))
+		if micros[row], ok[row] = 0, readable && !t.null(row); ok[row] {
+			micros[row] = clock.instant(m)
+		}
+	}
+	return nil
+}
+
+func typedInstants(values arrow.Array, clock *zoneClock, micros []int64, ok []bool) {
+	var value func(row int) int64
+	var nanosEach int64
+	zoned := false
+	switch a := values.(type) {
+	case *array.Date32:
+		value, nanosEach = func(row int) int64 { return int64(a.Value(row)) }, microsPerDay*1000
+	case *array.Date64:
+		value, nanosEach = func(row int) int64 { return int64(a.Value(row)) }, 1_000_000
+	case *array.Timestamp:
+		t := a.DataType().(*arrow.TimestampType)
+		value, nanosEach, zoned = func(row int) int64 { return int64(a.Value(row)) }, int64(t.Unit.Multiplier()), t.TimeZone != ""
+	}
+	factor := max(nanosEach/1000, 1)
+	limit := math.MaxInt64 / 2 / factor
+	for row := range micros {
+		v := value(row)
+		if nanosEach == 1 {
+			v = floorDiv(v, 1000)
+		}
+		if ok[row] = values.IsValid(row) && v < limit && v > -limit; !ok[row] {
+			continue
+		}
+		if micros[row] = v * factor; !zoned {
+			micros[row] = clock.fromWall(micros[row])
+		}
+	}
+}

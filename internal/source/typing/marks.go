@@ -1,0 +1,122 @@
+package typing
+
+import (
+	"strings"
+
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/schema"
+)
+
+// A mark is an index into decimalMarks.
+const (
+	noMark = iota - 1
+	pointMark
+	commaMark
+)
+
+// givenMark returns the decimal mark that the pipeline file states or implies.
+func (r *rules) givenMark() (mark int, ok bool) {
+	return markOf(r.Source.Decimal, r.Source.Thousands)
+}
+
+func markOf(decimal, thousands string) (mark int, ok bool) {
+	switch {
+	case decimal != "":
+		return pick(decimal == ",", commaMark, pointMark), true
+	case thousands == ".":
+		return commaMark, true
+	}
+	return pointMark, thousands == ","
+}
+
+// groupOf returns a thousands setting as number.group spells it.
+func groupOf(thousands string) byte {
+	mark, _ := groupMark(thousands)
+	return mark
+}
+
+// readsAsNumbers reports whether a column of no given type is numbers when read with a mark.
+func (c *census) readsAsNumbers(e *entry, mark int) bool {
+	q := &e.numbers[mark]
+	if !e.allNumbers(mark) {
+		return false
+	}
+	if c.Source.Thousands != "" && q.groups != "" {
+		return q.groups[0] == groupOf(c.Source.Thousands)
+	}
+	if _, told := c.givenMark(); q.groups == "." && !q.fractional && !e.semicolons && !told && q.fits > e.numbers[pointMark].fits {
+		return false // 10.100.200.254 is an address
+	}
+	return !q.codeLike || q.measured || e.notFinite > 0
+}
+
+// evidentMark returns the decimal mark that the input's columns of numbers agree on.
+func (c *census) evidentMark() int {
+	found := noMark
+	for _, e := range c.entries {
+		mark := pick(e.numbers[commaMark].fits > e.numbers[pointMark].fits, commaMark, pointMark)
+		if e.numbers[0].fits == e.numbers[1].fits || !c.readsAsNumbers(e, mark) {
+			continue
+		}
+		if found != noMark && found != mark {
+			return noMark
+		}
+		found = mark
+	}
+	return found
+}
+
+// settleMark picks a column's decimal mark from the best evidence there is.
+// given is what the pipeline's schema or a declaration says of the column.
+func (c *census) settleMark(e *entry, given schema.Column, neighbours int) (int, error) {
+	if mark, ok := c.givenMark(); ok {
+		return mark, nil
+	}
+	withPoint, withComma := &e.numbers[pointMark], &e.numbers[commaMark]
+	if withPoint.fits != withComma.fits {
+		return pick(withPoint.fits > withComma.fits, pointMark, commaMark), nil
+	}
+	// What is left in doubt are values like 1,234 and 1.234.
+	commas, points := strings.Contains(withPoint.groups, ","), strings.Contains(withComma.groups, ".")
+	earlier, recorded := markOf(given.Decimal, given.Thousands)
+	hadFractions := e.known != nil && given.Type != schema.Int
+	_, declared := c.declared[e.key]
+	switch {
+	case !commas && !points:
+		return earlier, nil
+	case c.Source.Thousands != "" && commas != points:
+		return pick(commas, commaMark, pointMark), nil
+	case !commas && e.commas && !e.semicolons && !recorded:
+		return pointMark, nil
+	case neighbours != noMark:
+		return neighbours, nil
+	case recorded:
+		return earlier, nil
+	case commas && points:
+	case points && (!e.semicolons || hadFractions), commas && !e.semicolons && hadFractions:
+		return pointMark, nil
+	case declared && given.Type == schema.Int && points == e.semicolons:
+		return pick(points, commaMark, pointMark), nil
+	case commas && e.semicolons && !hadFractions:
+		return commaMark, nil // spreadsheets write semicolons because the comma is taken
+	}
+	at := withPoint.marked
+	mark := pick(strings.Contains(at.value, ","), ",", ".")
+	return pointMark, fault.Errorf(fault.Data, "%scolumn %q: %q may have a decimal mark or a thousands separator, and no other value tells which: "+
+		"set decimal: %q or thousands: %q under source, or declare the column as text", at.place(), cut(e.name), cut(at.value), mark, mark)
+}
+
+// withMarks records how a column's numbers are written, where that is not the plain way.
+func (c *census) withMarks(column schema.Column, q *numberProfile, mark int) schema.Column {
+	earlier, _ := markOf(column.Decimal, column.Thousands)
+	if mark != earlier {
+		column.Decimal, column.Thousands = pick(mark == commaMark, ",", ""), ""
+	}
+	switch {
+	case c.Source.Thousands != "":
+		column.Thousands = pick(groupOf(c.Source.Thousands) == 0, "", c.Source.Thousands)
+	case q.groups != "" && strings.IndexByte(q.groups, groupOf(column.Thousands)) < 0:
+		column.Thousands = q.groups[len(q.groups)-1:]
+	}
+	return column
+}

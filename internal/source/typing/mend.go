@@ -1,0 +1,69 @@
+package typing
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/idemdata/idem/internal/batch"
+	"github.com/idemdata/idem/internal/schema"
+)
+
+var (
+	plainKey   = regexp.MustCompile(`^[A-Za-z_]([A-Za-z0-9_ ]*[A-Za-z0-9_])?$`)
+	yamlsWords = regexp.MustCompile(`^(?i:true|false|null|yes|no|on|off|y|n)$`)
+)
+
+// columnLine declares a column as the pipeline file would.
+func columnLine(column schema.Column) string {
+	key := column.Name
+	if !plainKey.MatchString(key) || yamlsWords.MatchString(key) {
+		key = strconv.Quote(key)
+	}
+	if len(column.Formats) == 0 || column.Type == schema.Text {
+		return fmt.Sprintf("%s: %s", key, column.Type)
+	}
+	quoted := make([]string, len(column.Formats))
+	for i, format := range column.Formats {
+		quoted[i] = strconv.Quote(format)
+	}
+	return fmt.Sprintf("%s: {type: %s, formats: [%s]}", key, column.Type, strings.Join(quoted, ", "))
+}
+
+// mending returns the advice for the inferred columns of the pipeline's schema that the input does not fit.
+func (c *census) mending(misfitting map[string]bool) string {
+	var lines strings.Builder
+	neighbours := c.evidentMark()
+	for _, e := range c.entries {
+		if _, declared := c.declared[e.key]; !misfitting[e.key] || declared || e.known == nil {
+			continue
+		}
+		mended := schema.Column{Name: e.name, Type: schema.Text}
+		if found, err := c.infer(e, neighbours); err == nil {
+			mended.Type = holdingBoth(e.known.Type, found.Type)
+		}
+		fmt.Fprintf(&lines, "\n    %s", columnLine(mended))
+	}
+	if lines.Len() == 0 {
+		return ""
+	}
+	return "\nThe types were inferred from an earlier date. To widen them, add these lines under source and backfill the earlier dates:\n  columns:" + lines.String()
+}
+
+// holdingBoth returns a type to declare for a column whose earlier dates had
+// one type, and whose values now have another and do not fit the first.
+func holdingBoth(earlier, now schema.Type) schema.Type {
+	a, b := arrowTypeOf(earlier), arrowTypeOf(now)
+	if a == nil || b == nil {
+		return schema.Text
+	}
+	wider := widen(a, b, false)
+	if _, scale, ok := now.Decimal(); ok && earlier == schema.Int && scale <= schema.MaxPrecision-19 {
+		return schema.Decimal(schema.MaxPrecision, scale)
+	}
+	if wider == nil || batch.ArrowType(batch.TypeOf(wider)) == nil || batch.TypeOf(wider) == earlier {
+		return schema.Text
+	}
+	return batch.TypeOf(wider)
+}

@@ -1,0 +1,192 @@
+package typing
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/idemdata/idem/internal/batch"
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/schema"
+	"github.com/idemdata/idem/internal/source"
+	"github.com/idemdata/idem/internal/source/raw"
+)
+
+// plan is a schema made ready for converting pieces on many goroutines.
+type plan struct {
+	*rules
+	columns schema.Schema
+	index   map[string]int
+	targets []*target
+	arrow   *arrow.Schema
+	// final says that the whole input has been seen, so no value can change the plan.
+	final atomic.Bool
+	// watched marks the columns whose every value still counts as evidence.
+	watched []atomic.Bool
+}
+
+// target is how one column is read.
+type target struct {
+	schema.Column
+	dataType     arrow.DataType
+	declarable   bool
+	declared     bool
+	point, group byte
+	layouts      []layout
+	order        order
+	zone         *time.Location
+}
+
+func (r *rules) target(column schema.Column) *target {
+	d, declared := r.declared[schema.Fold(column.Name)]
+	mark, _ := markOf(column.Decimal, column.Thousands)
+	return &target{
+		Column: column, dataType: arrowTypeOf(column.Type), declarable: batch.ArrowType(column.Type) != nil, declared: declared,
+		point: decimalMarks[mark], group: groupOf(column.Thousands), layouts: d.layouts, order: orderOf(column.Formats), zone: r.Zone,
+	}
+}
+
+// plan takes from the census what a schema does not record: Arrow's own types, and meanings.
+func (c *census) plan(columns schema.Schema, final bool) (*plan, error) {
+	p := &plan{rules: c.rules, columns: columns, index: indexOf(columns), watched: make([]atomic.Bool, len(columns))}
+	p.final.Store(final)
+	fields := make([]arrow.Field, len(columns))
+	for i, column := range columns {
+		t, e := c.target(column), cmp.Or(c.byKey[schema.Fold(column.Name)], &entry{})
+		for _, seen := range slices.Concat(e.types, e.hollow) {
+			if !t.declarable && batch.TypeOf(seen) == column.Type {
+				t.dataType = seen
+				break
+			}
+		}
+		if t.dataType == nil {
+			return nil, fault.Errorf(fault.Data, "the column %q has the type %s, which the start of this input does not show: declare it as text under columns", cut(column.Name), column.Type)
+		}
+		p.targets = append(p.targets, t)
+		fields[i] = arrow.Field{Name: column.Name, Type: t.dataType, Nullable: true}
+		if e.meaning != "" && column.Type == schema.Text && !t.declared {
+			fields[i].Metadata = arrow.NewMetadata([]string{batch.MeaningKey}, []string{e.meaning})
+		}
+	}
+	p.arrow = arrow.NewSchema(fields, nil)
+	return p, nil
+}
+
+// badRow is a row that cannot be read.
+type badRow struct {
+	source.Reject
+	// column is the one whose value does not fit. It is nil for a row that could not be cut into columns.
+	column *target
+}
+
+// convert gives a piece its batch and its bad rows, and profiles the columns that may change the plan.
+func (p *plan) convert(piece *piece) error {
+	chunk := piece.chunk
+	arrays := make([]arrow.Array, len(p.targets))
+	defer func() {
+		for _, a := range arrays {
+			a.Release()
+		}
+	}()
+	refused := map[int]badRow{}
+	for i, column := range chunk.Columns {
+		at, known := p.index[piece.keys[i]]
+		c := conversion{unusual: !known}
+		if known {
+			c.target = p.targets[at]
+			arrays[at] = c.convert(column, p.Source.NullValues)
+			c.unusual = c.unusual || p.watched[at].Load() && (column.Kind == raw.Typed || arrays[at].NullN() < chunk.Rows)
+		}
+		if c.unusual && !p.final.Load() && piece.profiles[i] == nil {
+			piece.profiles[i] = p.profile(piece, i)
+		}
+		if len(c.misfits) > 0 {
+			piece.misfitting = append(piece.misfitting, piece.keys[i])
+		}
+		for _, m := range c.misfits {
+			if _, already := refused[m.row]; !already {
+				refused[m.row] = c.badRow(chunk, m)
+			}
+		}
+	}
+	for i, a := range arrays {
+		if a == nil {
+			arrays[i] = nulls(p.targets[i].dataType, chunk.Rows)
+		}
+	}
+	rows := make([]int, 0, len(refused))
+	for row := range refused {
+		rows = append(rows, row)
+	}
+	slices.Sort(rows)
+	for _, reject := range chunk.Rejects {
+		piece.bad = append(piece.bad, badRow{Reject: reject})
+	}
+	for _, row := range rows {
+		piece.bad = append(piece.bad, refused[row])
+	}
+	slices.SortStableFunc(piece.bad, func(a, b badRow) int { return cmp.Compare(a.Line, b.Line) })
+	for i := 0; i < len(arrays) && len(rows) > 0; i++ {
+		kept, err := without(arrays[i], rows)
+		if err != nil {
+			return err
+		}
+		arrays[i].Release()
+		arrays[i] = kept
+	}
+	piece.batch = array.NewRecordBatch(p.arrow, arrays, int64(chunk.Rows-len(rows)))
+	return nil
+}
+
+func (t *target) badRow(chunk *raw.Chunk, m misfit) badRow {
+	reason := fmt.Sprintf("column %q: %q does not fit the type %s", cut(t.Name), m.value, t.Type)
+	if len(t.Formats) > 0 {
+		reason += fmt.Sprintf(" with the formats %q", t.Formats)
+	}
+	bad := badRow{source.Reject{File: chunk.File, Line: lineOf(chunk, m.row), Reason: reason}, t}
+	if chunk.Text != nil {
+		bad.Text = strings.Clone(chunk.Text(m.row))
+	} else {
+		bad.Text = rowText(chunk, m.row)
+	}
+	return bad
+}
+
+// without returns an array less the given rows, which are in order.
+func without(values arrow.Array, rows []int) (arrow.Array, error) {
+	var parts []arrow.Array
+	from := 0
+	for _, row := range append(slices.Clip(rows), values.Len()) {
+		if row > from {
+			parts = append(parts, array.NewSlice(values, int64(from), int64(row)))
+			defer parts[len(parts)-1].Release()
+		}
+		from = row + 1
+	}
+	if len(parts) == 0 {
+		return nulls(values.DataType(), 0), nil
+	}
+	return array.Concatenate(parts, memory.DefaultAllocator)
+}
+
+// rowText spells a row of a format that has no text of its own, as a JSON object.
+func rowText(chunk *raw.Chunk, row int) string {
+	members := make([]string, len(chunk.Columns))
+	for i, column := range chunk.Columns {
+		name, _ := json.Marshal(column.Name)
+		value := []byte("null")
+		if column.Values.DataType().ID() != arrow.NULL && column.Values.IsValid(row) {
+			value, _ = json.Marshal(spell(column.Values, row))
+		}
+		members[i] = string(name) + ":" + string(value)
+	}
+	return "{" + strings.Join(members, ",") + "}"
+}

@@ -1,0 +1,261 @@
+package typing
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/idemdata/idem/internal/source/raw"
+)
+
+// profile sums up what a column's values could be. Merging the profiles of its
+// pieces gives the same decision however the column was cut.
+type profile struct {
+	values    int64 // those given as text that are not null
+	booleans  int64
+	notFinite int64
+	numbers   [2]numberProfile // read with each of decimalMarks
+	moments   momentProfile
+	quoted    bool // some were JSON strings, which are never inferred as numbers or booleans
+	// commas and semicolons say which delimiters the values stood between.
+	commas, semicolons bool
+
+	// types are those of the Typed arrays with values, and hollow those of the ones without.
+	types, hollow []arrow.DataType
+	hugeIntegers  bool // too large to share a column with floats
+	meaning       string
+}
+
+const decimalMarks = ".,"
+
+// example is a value to show in a message.
+type example struct {
+	file  string
+	line  int64
+	value string
+}
+
+type numberProfile struct {
+	fits               int64
+	groups             string // the thousands marks seen, sorted
+	wholeDigits, scale int
+	marked             *example // the first value with a point or a comma
+	fractional         bool     // written with a decimal mark or an exponent
+	beyondInt          bool
+	beyondFloat        bool
+	loose              bool
+	codeLike           bool
+	measured           bool // some value is plainly a quantity, which speaks for the codeLike ones
+}
+
+type momentProfile struct {
+	fits                         int64
+	misses                       [noOrder]int64 // values that are dates only in another order
+	patterns                     []string       // sorted
+	doubtful                     *example       // the first value that depends on the order
+	open                         *example       // the first value whose spelling does not tell the order
+	timed, zoned, finer, compact bool
+}
+
+// maxPatterns bounds the formats recorded for one column.
+const maxPatterns = 32
+
+// profiler adds one chunk's values to a profile.
+type profiler struct {
+	*profile
+	chunk *raw.Chunk
+	// thorough goes on after the column has turned out to be text, for columns whose type is given.
+	thorough bool
+}
+
+func (p *profiler) example(row int, value string) *example {
+	return &example{p.chunk.File, lineOf(p.chunk, row), strings.Clone(value)}
+}
+
+func (p *profiler) addTexts(t *texts) {
+	if t.nulls == t.len() {
+		return
+	}
+	p.quoted = t.kind != raw.Untyped && t.kind != raw.Literal
+	var n number
+	var date spelt
+	for row := range t.len() {
+		if t.null(row) {
+			continue
+		}
+		p.values++
+		s := trim(t.at(row))
+		numeric := n.scan(s, '.')
+		if numeric {
+			p.addNumber(0, &n, row, s, t.kind)
+		}
+		// JSON has no decimal commas, and a value without marks reads alike with both.
+		if unmarked := numeric && !n.pointed && n.group == 0; unmarked || t.kind != raw.Literal && n.scan(s, ',') {
+			numeric = true
+			p.addNumber(1, &n, row, s, t.kind)
+		}
+		if (!numeric || p.thorough) && date.scan(s) {
+			p.addMoment(&date, row, s)
+		} else if !numeric {
+			if _, ok := boolean(s, false); ok {
+				p.booleans++
+			} else if _, ok := notFinite(s); ok {
+				p.notFinite++
+			}
+		}
+		if !p.thorough && p.isText() {
+			return
+		}
+	}
+}
+
+func (p *profiler) addNumber(mark int, n *number, row int, s string, kind raw.Kind) {
+	q := &p.numbers[mark]
+	q.fits++
+	q.wholeDigits, q.scale = max(q.wholeDigits, n.wholeDigits()), max(q.scale, n.scale)
+	fractional := n.pointed || n.exponent
+	q.fractional = q.fractional || fractional
+	q.loose = q.loose || n.loose
+	codeLike := n.codeLike && kind != raw.Literal
+	q.codeLike = q.codeLike || codeLike
+	q.measured = q.measured || !codeLike && (fractional || n.group != 0)
+	if n.group != 0 {
+		q.addGroup(n.group)
+	}
+	if q.marked == nil && (n.pointed || n.group == '.' || n.group == ',') {
+		q.marked = p.example(row, s)
+	}
+	if n.digits > exactDigits || n.exponent || n.scale > exactDigits {
+		_, isInt := n.int()
+		_, survives := n.float()
+		q.beyondInt, q.beyondFloat = q.beyondInt || !isInt, q.beyondFloat || !survives
+	}
+}
+
+func (q *numberProfile) addGroup(mark byte) {
+	if strings.IndexByte(q.groups, mark) < 0 {
+		marks := append([]byte(q.groups), mark)
+		slices.Sort(marks)
+		q.groups = string(marks)
+	}
+}
+
+func (p *profiler) addMoment(date *spelt, row int, s string) {
+	q := &p.moments
+	q.fits++
+	q.timed, q.zoned = q.timed || date.timed, q.zoned || date.zoned
+	q.finer, q.compact = q.finer || date.finer, q.compact || date.compact
+	if !slices.ContainsFunc(q.patterns, func(known string) bool { return known == string(date.pattern()) }) {
+		q.addPatterns(string(date.pattern()))
+	}
+	if !date.open {
+		return
+	}
+	for o, valid := range date.valid {
+		if !valid {
+			q.misses[o]++
+		}
+	}
+	if q.open == nil {
+		q.open = p.example(row, s)
+	}
+	if _, agree := date.in(noOrder); !agree && q.doubtful == nil {
+		q.doubtful = p.example(row, s)
+	}
+}
+
+func (q *momentProfile) addPatterns(patterns ...string) {
+	q.patterns = append(q.patterns, patterns...)
+	slices.Sort(q.patterns)
+	q.patterns = slices.Compact(q.patterns)
+	q.patterns = q.patterns[:min(len(q.patterns), maxPatterns)]
+}
+
+func (p *profile) addTyped(values arrow.Array) {
+	switch {
+	case values.DataType().ID() == arrow.NULL:
+	case values.NullN() == values.Len():
+		p.hollow = addTypes(p.hollow, values.DataType())
+	default:
+		p.types = addTypes(p.types, values.DataType())
+	}
+	const exact = 1 << 53
+	switch a := values.(type) {
+	case *array.Int64:
+		for i, v := range a.Int64Values() {
+			p.hugeIntegers = p.hugeIntegers || (v > exact || v < -exact) && a.IsValid(i)
+		}
+	case *array.Uint64:
+		for i, v := range a.Uint64Values() {
+			p.hugeIntegers = p.hugeIntegers || v > exact && a.IsValid(i)
+		}
+	}
+}
+
+func addTypes(known []arrow.DataType, types ...arrow.DataType) []arrow.DataType {
+	for _, t := range types {
+		if !slices.ContainsFunc(known, func(k arrow.DataType) bool { return arrow.TypeEqual(k, t) }) {
+			known = append(known, t)
+		}
+	}
+	return known
+}
+
+// allNumbers reports whether every value is a number when read with the given mark.
+func (p *profile) allNumbers(mark int) bool {
+	q := &p.numbers[mark]
+	return !p.quoted && !q.loose && len(q.groups) <= 1 && q.fits+p.notFinite == p.values
+}
+
+func (p *profile) allBooleans() bool { return !p.quoted && p.booleans == p.values }
+
+func (p *profile) allMoments() bool {
+	q := &p.moments
+	return q.fits == p.values && !q.finer && !q.compact && slices.Min(q.misses[:]) == 0
+}
+
+// isText reports whether the values so far rule out every other type, whatever follows.
+func (p *profile) isText() bool {
+	return p.values > 0 && !p.allNumbers(0) && !p.allNumbers(1) && !p.allBooleans() && !p.allMoments()
+}
+
+// merge adds the profile of later values.
+func (p *profile) merge(later *profile) {
+	p.values += later.values
+	p.booleans += later.booleans
+	p.notFinite += later.notFinite
+	p.quoted = p.quoted || later.quoted
+	p.commas, p.semicolons = p.commas || later.commas, p.semicolons || later.semicolons
+	p.types, p.hollow = addTypes(p.types, later.types...), addTypes(p.hollow, later.hollow...)
+	p.hugeIntegers = p.hugeIntegers || later.hugeIntegers
+	p.meaning = pick(p.meaning != "", p.meaning, later.meaning)
+	for mark := range p.numbers {
+		p.numbers[mark].merge(&later.numbers[mark])
+	}
+	p.moments.merge(&later.moments)
+}
+
+func (q *numberProfile) merge(later *numberProfile) {
+	q.fits += later.fits
+	for i := range len(later.groups) {
+		q.addGroup(later.groups[i])
+	}
+	q.wholeDigits, q.scale = max(q.wholeDigits, later.wholeDigits), max(q.scale, later.scale)
+	q.marked = pick(q.marked != nil, q.marked, later.marked)
+	q.fractional, q.loose = q.fractional || later.fractional, q.loose || later.loose
+	q.beyondInt, q.beyondFloat = q.beyondInt || later.beyondInt, q.beyondFloat || later.beyondFloat
+	q.codeLike, q.measured = q.codeLike || later.codeLike, q.measured || later.measured
+}
+
+func (q *momentProfile) merge(later *momentProfile) {
+	q.fits += later.fits
+	for o, misses := range later.misses {
+		q.misses[o] += misses
+	}
+	q.addPatterns(later.patterns...)
+	q.doubtful, q.open = pick(q.doubtful != nil, q.doubtful, later.doubtful), pick(q.open != nil, q.open, later.open)
+	q.timed, q.zoned = q.timed || later.timed, q.zoned || later.zoned
+	q.finer, q.compact = q.finer || later.finer, q.compact || later.compact
+}

@@ -1,0 +1,290 @@
+package typing
+
+import (
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/idemdata/idem/internal/schema"
+	"github.com/idemdata/idem/internal/source"
+	"github.com/idemdata/idem/internal/source/raw"
+)
+
+// The first types come from the start of the input, up to whichever of these is reached first.
+const (
+	sampleRows   = 20_000
+	sampleBytes  = 4 << 20
+	samplePieces = 32
+)
+
+var errClosed = errors.New("the input has been closed")
+
+// Read converts the pieces of a stream on all cores, and gives their batches in
+// order. It calls open again when it has to see the whole input, which it then
+// reads beside the first stream.
+//
+// Types that are not given, and spellings, come from the first pieces. If the
+// rest shows them wrong the reader ends with a *source.Restart, and what it gave
+// until then is void, its rejects too.
+func Read(ctx context.Context, open func() (raw.Stream, error), req source.Request, opts Options) (source.Reader, error) {
+	rules, err := newRules(opts, req.Bound)
+	if err != nil {
+		return nil, err
+	}
+	stream, err := open()
+	if err != nil {
+		return nil, err
+	}
+	r := &reader{ctx: ctx, open: open, req: req, rules: rules, stream: stream}
+	r.pump = startPump(ctx, stream, rules, func(p *piece) error {
+		if plan := r.published.Load(); plan != nil {
+			return plan.convert(p)
+		}
+		return nil
+	})
+	if err := r.begin(); err != nil {
+		_ = r.Close()
+		return nil, err
+	}
+	return r, nil
+}
+
+type reader struct {
+	*rules
+	ctx    context.Context
+	open   func() (raw.Stream, error)
+	req    source.Request
+	stream raw.Stream
+	pump   *pump
+
+	plan      *plan
+	published atomic.Pointer[plan] // the plan, for the pump's goroutines
+	census    *census
+	sample    []*piece
+	drained   bool
+
+	report   source.Report
+	firstBad *badRow
+	// inferredMisfit says that some bad row is bad only for a type that was inferred.
+	inferredMisfit bool
+	err            error
+}
+
+// begin makes the plan.
+func (r *reader) begin() error {
+	surveyed := r.req.Surveyed != nil && extends(r.req.Surveyed, r.bound)
+	r.census = newCensus(r.rules, r.bound)
+	for rows, bytes := 0, int64(0); rows < sampleRows && bytes < sampleBytes && len(r.sample) < samplePieces; {
+		p, err := r.pump.next()
+		if err != nil {
+			return err
+		}
+		if r.drained = p == nil; r.drained {
+			break
+		}
+		r.sample = append(r.sample, p)
+		r.profileAll(p)
+		r.census.add(p)
+		clear(p.profiles)
+		rows, bytes = rows+p.chunk.Rows, bytes+p.chunk.Bytes
+	}
+	columns, final := r.req.Surveyed, surveyed || r.drained
+	var err error
+	if !surveyed {
+		if columns, err = r.census.settle(); err != nil && !final {
+			final = true
+			if r.census, _, err = r.surveyAgain(nil); err == nil {
+				columns, err = r.census.settle()
+			}
+		}
+	}
+	if err == nil {
+		r.plan, err = r.census.plan(columns, final)
+	}
+	if err != nil {
+		return err
+	}
+	if final {
+		r.finalize()
+	} else {
+		r.watch()
+	}
+	r.published.Store(r.plan)
+	return nil
+}
+
+// extends reports whether a schema begins with the columns of another.
+func extends(longer, shorter schema.Schema) bool {
+	return len(longer) >= len(shorter) && slices.EqualFunc(longer[:len(shorter)], shorter, func(a, b schema.Column) bool {
+		return a.Name == b.Name && a.Type == b.Type
+	})
+}
+
+func (r *reader) surveyAgain(tried *plan) (*census, map[string]bool, error) {
+	stream, err := r.open()
+	if err != nil {
+		return nil, nil, err
+	}
+	defer stream.Close()
+	return r.survey(r.ctx, stream, tried)
+}
+
+// finalize stops gathering evidence. From here on the census only checks that the plan's columns are the input's.
+func (r *reader) finalize() {
+	r.plan.final.Store(true)
+	r.census = newCensus(r.rules, r.plan.columns)
+}
+
+func (r *reader) watch() {
+	for i, column := range r.plan.columns {
+		r.plan.watched[i].Store(r.census.tentative(r.census.entries[i], column))
+	}
+}
+
+// reconsider checks the plan against a piece, and against the whole input if the piece casts doubt on it.
+func (r *reader) reconsider(p *piece) error {
+	if !r.census.add(p) {
+		return nil
+	}
+	if r.plan.final.Load() {
+		for _, e := range r.census.entries {
+			if _, err := e.optional(true, false); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	if columns, err := r.census.settle(); err == nil && columns.Equal(r.plan.columns) {
+		r.watch()
+		return nil
+	}
+	whole, _, err := r.surveyAgain(nil)
+	if err != nil {
+		return err
+	}
+	return r.confirm(whole)
+}
+
+// confirm ends the pass unless the census of the whole input agrees with the plan.
+func (r *reader) confirm(whole *census) error {
+	columns, err := whole.settle()
+	if err != nil {
+		return err
+	}
+	if !columns.Equal(r.plan.columns) {
+		return &source.Restart{Surveyed: columns}
+	}
+	r.finalize()
+	return nil
+}
+
+func (r *reader) Next() (arrow.RecordBatch, error) {
+	for r.err == nil {
+		var rows arrow.RecordBatch
+		if rows, r.err = r.advance(); rows != nil {
+			return rows, nil
+		}
+	}
+	return nil, r.err
+}
+
+// advance takes one piece. It returns no batch for a piece without good rows.
+func (r *reader) advance() (arrow.RecordBatch, error) {
+	p, err := r.nextPiece()
+	if err != nil {
+		return nil, err
+	}
+	if p == nil {
+		return nil, r.finish()
+	}
+	defer p.release()
+	if p.batch == nil {
+		if err := r.plan.convert(p); err != nil {
+			return nil, err
+		}
+	}
+	if err := r.reconsider(p); err != nil {
+		return nil, err
+	}
+	read := int64(p.chunk.Rows + len(p.chunk.Rejects))
+	r.report.Read += read
+	if r.req.Progress != nil {
+		r.req.Progress(p.chunk.Bytes, read)
+	}
+	if err := r.quarantine(p.bad); err != nil || p.batch.NumRows() == 0 {
+		return nil, err
+	}
+	p.batch.Retain()
+	return p.batch, nil
+}
+
+func (r *reader) nextPiece() (*piece, error) {
+	if err := r.ctx.Err(); err != nil {
+		return nil, err
+	}
+	if len(r.sample) > 0 {
+		p := r.sample[0]
+		r.sample = r.sample[1:]
+		return p, nil
+	}
+	if r.drained {
+		return nil, nil
+	}
+	return r.pump.next()
+}
+
+func (r *reader) finish() error {
+	if r.report.Rejected > r.Source.BadRows.Max.Rows(r.report.Read) {
+		return r.tooManyBadRows(r.firstBad, true)
+	}
+	guesses := map[string]string{}
+	for _, t := range r.plan.targets {
+		if t.Decimal != "" && r.Source.Decimal == "" {
+			guesses["decimal"] = t.Decimal
+		}
+		if t.Thousands != "" && r.Source.Thousands == "" {
+			guesses["thousands"] = t.Thousands
+		}
+		if len(t.Formats) > 0 && len(t.layouts) == 0 {
+			guesses["columns."+t.Name+".formats"] = strings.Join(t.Formats, " | ")
+		}
+	}
+	maps.Copy(guesses, r.stream.Guesses())
+	r.report.Guesses = guesses
+	return io.EOF
+}
+
+func (r *reader) Schema() *arrow.Schema { return r.plan.arrow }
+func (r *reader) Report() source.Report { return r.report }
+
+// Columns leaves out how this input spells the pipeline's columns, which binds no other date.
+func (r *reader) Columns() schema.Schema {
+	columns := slices.Clone(r.plan.columns)
+	for i, column := range r.bound {
+		if column.Type == columns[i].Type {
+			columns[i] = column
+		}
+	}
+	return columns
+}
+
+func (r *reader) Close() error {
+	if r.stream == nil {
+		return nil
+	}
+	r.pump.stop()
+	for _, p := range r.sample {
+		p.release()
+	}
+	stream := r.stream
+	if r.stream, r.sample = nil, nil; r.err == nil {
+		r.err = errClosed
+	}
+	return stream.Close()
+}

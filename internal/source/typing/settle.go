@@ -1,0 +1,173 @@
+package typing
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/idemdata/idem/internal/batch"
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/schema"
+)
+
+// settle returns the schema that reads everything the census has seen.
+func (c *census) settle() (schema.Schema, error) {
+	if err := c.checkDeclared(); err != nil {
+		return nil, err
+	}
+	columns := make(schema.Schema, len(c.entries))
+	neighbours := c.evidentMark()
+	for i, e := range c.entries {
+		optional, err := e.optional(len(c.bound) > 0, c.Source.AllowNewColumns)
+		if err != nil {
+			return nil, err
+		}
+		if given, ok := c.given(e.key); ok {
+			columns[i], err = c.spell(e, given, neighbours)
+		} else {
+			columns[i], err = c.infer(e, neighbours)
+		}
+		if err != nil {
+			return nil, err
+		}
+		columns[i].Name, columns[i].Optional = e.name, optional
+	}
+	return columns, nil
+}
+
+func (c *census) checkDeclared() error {
+	for _, key := range slices.Sorted(maps.Keys(c.declared)) {
+		if c.byKey[key] != nil || len(c.entries) == 0 {
+			continue
+		}
+		names := make([]string, len(c.entries))
+		for i, e := range c.entries {
+			names[i] = e.name
+		}
+		_, err := schema.Find(names, c.declared[key].name)
+		return fault.Errorf(fault.Settings, "columns: %w", err)
+	}
+	return nil
+}
+
+// spell finds how this input writes a column whose type is given.
+func (c *census) spell(e *entry, column schema.Column, neighbours int) (schema.Column, error) {
+	switch {
+	case len(c.declared[e.key].layouts) > 0:
+	case isNumber(column.Type):
+		mark, err := c.settleMark(e, column, neighbours)
+		return c.withMarks(column, &e.numbers[mark], mark), err
+	case isMoment(column.Type) || c.isDateColumn(e.key) && column.Type == schema.Text:
+		o, err := e.moments.settleOrder(e.name, column)
+		if e.known == nil || o != noOrder && o != orderOf(column.Formats) {
+			column.Formats = e.moments.formats(o)
+		}
+		return column, err
+	}
+	return column, nil
+}
+
+// infer finds the narrowest type that holds every value of a column as it is.
+func (c *census) infer(e *entry, neighbours int) (schema.Column, error) {
+	column, err := c.inferText(e, neighbours)
+	types := pick(e.values > 0 || len(e.types) > 0, e.types, e.hollow[:min(len(e.hollow), 1)])
+	if err != nil || len(types) == 0 {
+		return column, err
+	}
+	common := pick(e.values > 0, batch.ArrowType(column.Type), types[0])
+	huge := e.hugeIntegers || e.numbers[0].beyondFloat
+	for _, t := range types {
+		wider := widen(common, t, huge)
+		if wider == nil {
+			return column, fault.Errorf(fault.Data, "the column %q is %s in one part of the input and %s in another: give it one type, or declare it as text under columns",
+				cut(e.name), batch.TypeOf(common), batch.TypeOf(t))
+		}
+		common = wider
+	}
+	if column.Type = batch.TypeOf(common); column.Type == schema.Text {
+		column = schema.Column{Type: schema.Text}
+	}
+	return column, nil
+}
+
+func (c *census) inferText(e *entry, neighbours int) (schema.Column, error) {
+	text := schema.Column{Type: schema.Text}
+	switch {
+	case e.values == 0:
+		return text, nil
+	case e.allMoments() || c.isDateColumn(e.key) && e.moments.fits > 0:
+		column := schema.Column{Type: e.moments.narrowest()}
+		o, err := e.moments.settleOrder(e.name, column)
+		column.Formats = e.moments.formats(o)
+		return column, err
+	case e.allBooleans():
+		return schema.Column{Type: schema.Bool}, nil
+	case !e.allNumbers(0) && !e.allNumbers(1):
+		return text, nil
+	}
+	mark, err := c.settleMark(e, schema.Column{}, neighbours)
+	if err != nil || !c.readsAsNumbers(e, mark) {
+		return text, err
+	}
+	column := schema.Column{Type: e.numberType(mark)}
+	if column.Type == schema.Text {
+		return text, nil
+	}
+	return c.withMarks(column, &e.numbers[mark], mark), nil
+}
+
+func (p *profile) numberType(mark int) schema.Type {
+	q := &p.numbers[mark]
+	switch {
+	case q.fits == 0:
+		return schema.Text // Nan may be a name
+	case !q.fractional && p.notFinite == 0 && !q.beyondInt:
+		return schema.Int
+	case (q.fractional || p.notFinite > 0) && !q.beyondFloat:
+		return schema.Float
+	case p.notFinite == 0 && q.wholeDigits+q.scale <= schema.MaxPrecision:
+		return schema.Decimal(schema.MaxPrecision, q.scale)
+	}
+	return schema.Text
+}
+
+// narrowest is the type that holds the moments. Digits beyond microseconds survive only as text.
+func (q *momentProfile) narrowest() schema.Type {
+	switch {
+	case q.finer:
+		return schema.Text
+	case q.zoned:
+		return schema.TimestampTZ
+	case q.timed:
+		return schema.Timestamp
+	}
+	return schema.Date
+}
+
+// tentative reports whether values that fit a column could still change how it is read.
+func (c *census) tentative(e *entry, column schema.Column) bool {
+	_, fixed := c.given(e.key)
+	switch {
+	case c.isDateColumn(e.key) && e.known == nil && len(e.types) == 0 && !isMoment(column.Type):
+		return true
+	case !fixed && e.values == 0:
+		return len(e.types) == 0
+	case column.Type == schema.Text:
+		return !fixed && !e.isText()
+	case isNumber(column.Type) && column.Type != schema.Int && len(e.types) == 0:
+		_, told := c.givenMark()
+		return !told && e.numbers[0].fits == e.numbers[1].fits && (!e.commas || e.numbers[0].marked == nil)
+	}
+	return false
+}
+
+func isNumber(t schema.Type) bool {
+	dataType := arrowTypeOf(t)
+	return dataType != nil && isNumeric(dataType)
+}
+
+func isMoment(t schema.Type) bool {
+	dataType := arrowTypeOf(t)
+	return dataType != nil && (dataType.ID() == arrow.DATE32 || dataType.ID() == arrow.TIMESTAMP)
+}

@@ -1,0 +1,55 @@
+// Package typing gives the columns of a raw stream their types, without
+// changing a value: it infers what is not declared, and converts on all cores.
+package typing
+
+import (
+	"context"
+	"time"
+
+	"github.com/idemdata/idem/internal/schema"
+	"github.com/idemdata/idem/internal/source/raw"
+	"github.com/idemdata/idem/pipeline"
+)
+
+// Options says how to read values.
+type Options struct {
+	Source pipeline.Source
+	// Zone is that of dates and timestamps without one. Nil means UTC.
+	Zone *time.Location
+}
+
+// Survey infers the schema of a whole stream. It does not close the stream.
+func Survey(ctx context.Context, stream raw.Stream, opts Options) (schema.Schema, error) {
+	r, err := newRules(opts, nil)
+	if err != nil {
+		return nil, err
+	}
+	c, _, err := r.survey(ctx, stream, nil)
+	if err != nil {
+		return nil, err
+	}
+	return c.settle()
+}
+
+// survey takes the census of a whole stream. Given a plan, it also finds the columns that do not fit it.
+func (r *rules) survey(ctx context.Context, stream raw.Stream, tried *plan) (c *census, misfitting map[string]bool, err error) {
+	pump := startPump(ctx, stream, r, func(p *piece) error {
+		if r.profileAll(p); tried != nil {
+			return tried.convert(p)
+		}
+		return nil
+	})
+	defer pump.stop()
+	c, misfitting = newCensus(r, r.bound), map[string]bool{}
+	for {
+		p, err := pump.next()
+		if p == nil {
+			return c, misfitting, err
+		}
+		c.add(p)
+		for _, key := range p.misfitting {
+			misfitting[key] = true
+		}
+		p.release()
+	}
+}
