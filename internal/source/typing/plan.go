@@ -105,7 +105,7 @@ func (p *plan) convert(piece *piece) error {
 			arrays[at] = c.convert(column, p.Source.NullValues)
 			c.unusual = c.unusual || p.watched[at].Load() && (column.Kind == raw.Typed || arrays[at].NullN() < chunk.Rows)
 		}
-		if c.unusual && !p.final.Load() && piece.profiles[i] == nil {
+		if c.unusual && !p.final.Load() && !piece.sampled && piece.profiles[i] == nil {
 			piece.profiles[i] = p.profile(piece, i)
 		}
 		if len(c.misfits) > 0 {

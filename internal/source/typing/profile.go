@@ -19,6 +19,7 @@ type profile struct {
 	numbers   [2]numberProfile // read with each of decimalMarks
 	moments   momentProfile
 	quoted    bool // some were JSON strings, which are never inferred as numbers or booleans
+	literal   bool // some were JSON numbers or booleans
 	// commas and semicolons say which delimiters the values stood between.
 	commas, semicolons bool
 
@@ -79,6 +80,7 @@ func (p *profiler) addTexts(t *texts) {
 		return
 	}
 	p.quoted = t.kind != raw.Untyped && t.kind != raw.Literal
+	p.literal = t.kind == raw.Literal
 	var n number
 	var date spelt
 	for row := range t.len() {
@@ -89,12 +91,12 @@ func (p *profiler) addTexts(t *texts) {
 		s := trim(t.at(row))
 		numeric := n.scan(s, '.')
 		if numeric {
-			p.addNumber(0, &n, row, s, t.kind)
+			p.addNumber(pointMark, &n, row, s)
 		}
-		// JSON has no decimal commas, and a value without marks reads alike with both.
-		if unmarked := numeric && !n.pointed && n.group == 0; unmarked || t.kind != raw.Literal && n.scan(s, ',') {
+		// A JSON number, or one without marks, reads alike whichever the decimal mark is.
+		if alike := numeric && (p.literal || !n.pointed && n.group == 0); alike || n.scan(s, ',') {
 			numeric = true
-			p.addNumber(1, &n, row, s, t.kind)
+			p.addNumber(commaMark, &n, row, s)
 		}
 		if (!numeric || p.thorough) && date.scan(s) {
 			p.addMoment(&date, row, s)
@@ -111,14 +113,14 @@ func (p *profiler) addTexts(t *texts) {
 	}
 }
 
-func (p *profiler) addNumber(mark int, n *number, row int, s string, kind raw.Kind) {
+func (p *profiler) addNumber(mark int, n *number, row int, s string) {
 	q := &p.numbers[mark]
 	q.fits++
 	q.wholeDigits, q.scale = max(q.wholeDigits, n.wholeDigits()), max(q.scale, n.scale)
 	fractional := n.pointed || n.exponent
 	q.fractional = q.fractional || fractional
 	q.loose = q.loose || n.loose
-	codeLike := n.codeLike && kind != raw.Literal
+	codeLike := n.codeLike && !p.literal
 	q.codeLike = q.codeLike || codeLike
 	q.measured = q.measured || !codeLike && (fractional || n.group != 0)
 	if n.group != 0 {
@@ -226,7 +228,7 @@ func (p *profile) merge(later *profile) {
 	p.values += later.values
 	p.booleans += later.booleans
 	p.notFinite += later.notFinite
-	p.quoted = p.quoted || later.quoted
+	p.quoted, p.literal = p.quoted || later.quoted, p.literal || later.literal
 	p.commas, p.semicolons = p.commas || later.commas, p.semicolons || later.semicolons
 	p.types, p.hollow = addTypes(p.types, later.types...), addTypes(p.hollow, later.hollow...)
 	p.hugeIntegers = p.hugeIntegers || later.hugeIntegers

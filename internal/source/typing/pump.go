@@ -24,6 +24,7 @@ type piece struct {
 	chunk    *raw.Chunk
 	keys     []string   // the columns' folded names
 	profiles []*profile // nil for the columns that told nothing new
+	sampled  bool       // the census has counted its values already
 
 	batch      arrow.RecordBatch
 	bad        []badRow

@@ -92,6 +92,7 @@ func (r *reader) begin() error {
 		r.profileAll(p)
 		r.census.add(p)
 		clear(p.profiles)
+		p.sampled = true
 		rows, bytes = rows+p.chunk.Rows, bytes+p.chunk.Bytes
 	}
 	columns, final := r.req.Surveyed, surveyed || r.drained

@@ -155,7 +155,7 @@ func (c *census) tentative(e *entry, column schema.Column) bool {
 		return len(e.types) == 0
 	case column.Type == schema.Text:
 		return !fixed && !e.isText()
-	case isNumber(column.Type) && column.Type != schema.Int && len(e.types) == 0:
+	case isNumber(column.Type) && column.Type != schema.Int && len(e.types) == 0 && !e.literal:
 		_, told := c.givenMark()
 		return !told && e.numbers[0].fits == e.numbers[1].fits && (!e.commas || e.numbers[0].marked == nil)
 	}
