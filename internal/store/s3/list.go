@@ -1,0 +1,70 @@
+package s3
+
+import (
+	"context"
+	"iter"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	sdk "github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+
+	"github.com/idemdata/idem/internal/store"
+)
+
+// List implements store.Store.
+func (s *Store) List(ctx context.Context, folder string, skip func(string, bool) bool) ([]store.Object, error) {
+	prefix := strings.TrimSuffix(folder, "/") + "/"
+	var objects []store.Object
+	for o, err := range s.Walk(ctx, prefix) {
+		if err != nil {
+			return nil, err
+		}
+		if skip == nil || !skipped(o.Path[len(prefix):], skip) {
+			objects = append(objects, o)
+		}
+	}
+	slices.SortFunc(objects, func(a, b store.Object) int { return strings.Compare(a.Path, b.Path) })
+	return objects, nil
+}
+
+func skipped(relative string, skip func(string, bool) bool) bool {
+	for i := range len(relative) {
+		if relative[i] == '/' && skip(relative[:i], true) {
+			return true
+		}
+	}
+	return skip(relative, false)
+}
+
+// Walk yields the objects whose paths start with prefix, in any order, and then
+// its error if it has one. The empty objects that consoles make to show a folder are left out.
+func (s *Store) Walk(ctx context.Context, prefix string) iter.Seq2[store.Object, error] {
+	return func(yield func(store.Object, error) bool) {
+		t, err := s.at(ctx, prefix)
+		if err != nil {
+			yield(store.Object{}, err)
+			return
+		}
+		// Without URL encoding, a key with a control character would break the reply's XML.
+		pages := sdk.NewListObjectsV2Paginator(t, &sdk.ListObjectsV2Input{Bucket: t.bucket, Prefix: t.key, EncodingType: types.EncodingTypeUrl})
+		for pages.HasMorePages() {
+			page, err := pages.NextPage(ctx)
+			if err != nil {
+				yield(store.Object{}, t.explain("list", err))
+				return
+			}
+			for _, item := range page.Contents {
+				key := aws.ToString(item.Key)
+				if plain, err := url.QueryUnescape(key); err == nil && page.EncodingType == types.EncodingTypeUrl {
+					key = plain
+				}
+				if strings.HasPrefix(key, *t.key) && !strings.HasSuffix(key, "/") && !yield(object(Scheme+*t.bucket+"/"+key, item.Size, item.ETag), nil) {
+					return
+				}
+			}
+		}
+	}
+}

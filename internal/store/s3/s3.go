@@ -1,0 +1,185 @@
+// Package s3 is the store of objects on S3 and on what imitates it. Paths are
+// addresses such as s3://bucket/key, with the key as it is, not URL-encoded.
+package s3
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"github.com/aws/aws-sdk-go-v2/config"
+	sdk "github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/smithy-go/logging"
+
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/store"
+)
+
+// Scheme starts every path of this store.
+const Scheme = "s3://"
+
+// attempts is how often one request is tried before its error is returned.
+const attempts = 6
+
+// Store reaches S3 with the standard AWS settings, which it reads at first use.
+type Store struct {
+	mu     sync.Mutex
+	client *sdk.Client
+	// buckets holds the names of those that are known to exist.
+	buckets sync.Map
+}
+
+var _ store.Store = (*Store)(nil)
+
+// New returns a Store. It touches nothing.
+func New() *Store { return &Store{} }
+
+// Client returns the SDK's client, set up as the Store itself uses it.
+func (s *Store) Client(ctx context.Context) (*sdk.Client, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.client != nil {
+		return s.client, nil
+	}
+	settings, err := config.LoadDefaultConfig(ctx,
+		config.WithDefaultRegion("us-east-1"),
+		config.WithLogger(logging.Nop{}),
+		config.WithRetryer(newRetryer),
+	)
+	if err != nil {
+		return nil, fault.Errorf(fault.Storage, "the AWS settings cannot be used: %w", err)
+	}
+	if _, err := settings.Credentials.Retrieve(ctx); err != nil {
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		return nil, fault.Errorf(fault.Storage, "there are no AWS credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE (%w)", err)
+	}
+	s.client = sdk.NewFromConfig(settings, func(o *sdk.Options) {
+		o.UsePathStyle = o.BaseEndpoint != nil
+		// Many imitations refuse the SDK's own checksums. Uploads carry Content-MD5 instead.
+		o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
+		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
+		if client, ok := o.HTTPClient.(*awshttp.BuildableClient); ok {
+			o.HTTPClient = client.WithTransportOptions(func(t *http.Transport) {
+				t.MaxIdleConnsPerHost = 64
+				t.ResponseHeaderTimeout = 2 * time.Minute
+			})
+		}
+	})
+	return s.client, nil
+}
+
+func newRetryer() aws.Retryer {
+	return retry.NewStandard(func(o *retry.StandardOptions) {
+		o.MaxAttempts = attempts
+		o.RateLimiter = ratelimit.None // one throttled date must not use up the retries of the others
+		o.Backoff = retry.BackoffDelayerFunc(func(attempt int, _ error) (time.Duration, error) { return backoff(attempt), nil })
+		o.Retryables = append(o.Retryables, retry.RetryableHTTPStatusCode{Codes: map[int]struct{}{http.StatusTooManyRequests: {}}})
+	})
+}
+
+func backoff(attempt int) time.Duration {
+	half := 20 * time.Millisecond << min(attempt, 8)
+	return half + rand.N(half)
+}
+
+// Pause waits before a further attempt, for longer the more there have been.
+func Pause(ctx context.Context, attempt int) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(backoff(attempt)):
+		return nil
+	}
+}
+
+// Split returns the bucket and the key of a path.
+func Split(path string) (bucket, key string, err error) {
+	rest, ok := strings.CutPrefix(path, Scheme)
+	if bucket, key, _ = strings.Cut(rest, "/"); !ok || bucket == "" {
+		return "", "", fault.Errorf(fault.Settings, "%q names no bucket: write it as s3://bucket/folder", path)
+	}
+	return bucket, key, nil
+}
+
+// target is an object or a prefix, ready for a request.
+type target struct {
+	*sdk.Client
+	path        string
+	bucket, key *string
+}
+
+func (s *Store) at(ctx context.Context, path string) (target, error) {
+	bucket, key, err := Split(path)
+	if err != nil {
+		return target{}, err
+	}
+	client, err := s.Client(ctx)
+	return target{client, path, &bucket, &key}, err
+}
+
+// Stat implements store.Store.
+func (s *Store) Stat(ctx context.Context, path string) (store.Object, error) {
+	t, err := s.at(ctx, path)
+	if err != nil {
+		return store.Object{}, err
+	}
+	if *t.key == "" || strings.HasSuffix(path, "/") {
+		return store.Object{}, fmt.Errorf("%q is a folder: %w", path, fs.ErrNotExist)
+	}
+	head, err := t.HeadObject(ctx, &sdk.HeadObjectInput{Bucket: t.bucket, Key: t.key})
+	if err = t.explain("read", err); errors.Is(err, fs.ErrNotExist) {
+		if missing := s.checkBucket(ctx, t); missing != nil {
+			err = missing
+		}
+	}
+	if err != nil {
+		return store.Object{}, err
+	}
+	o := object(path, head.ContentLength, head.ETag)
+	if version := aws.ToString(head.VersionId); version != "null" {
+		o.Version = version
+	}
+	return o, nil
+}
+
+// checkBucket is needed because the reply to a HEAD does not say what it is that is missing.
+func (s *Store) checkBucket(ctx context.Context, t target) error {
+	if _, known := s.buckets.Load(*t.bucket); known {
+		return nil
+	}
+	if _, err := t.HeadBucket(ctx, &sdk.HeadBucketInput{Bucket: t.bucket}); status(err) == http.StatusNotFound {
+		return t.noBucket()
+	}
+	s.buckets.Store(*t.bucket, true)
+	return nil
+}
+
+func object(path string, size *int64, etag *string) store.Object {
+	o := store.Object{Path: path, Size: aws.ToInt64(size), ETag: bare(etag)}
+	if o.ETag != "" {
+		o.Stamp = fmt.Sprint(o.Size, " ", o.ETag)
+	}
+	return o
+}
+
+// bare drops an ETag's quotes, which stores put in some replies and not in others.
+func bare(etag *string) string { return strings.Trim(aws.ToString(etag), `"`) }
+
+func quoted(etag string) *string {
+	if etag == "" {
+		return nil
+	}
+	return new(`"` + etag + `"`)
+}

@@ -1,0 +1,159 @@
+package s3
+
+import (
+	"bytes"
+	"context"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	sdk "github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+)
+
+const partBytes = 8 << 20
+
+// Upload writes one object of any size. It holds two parts at most: one that
+// fills and one that is being sent. It must be closed.
+type Upload struct {
+	ctx   context.Context
+	store *Store
+	path  string
+
+	filling, spare []byte
+	parts          *multipart
+	// sent brings the result of the part that is in flight, if one is.
+	sent chan error
+	err  error
+	etag string
+}
+
+// Create starts an object, which appears when Close succeeds.
+func (s *Store) Create(ctx context.Context, path string) *Upload {
+	return &Upload{ctx: ctx, store: s, path: path}
+}
+
+func (u *Upload) Write(p []byte) (int, error) {
+	written := 0
+	for written < len(p) && u.err == nil {
+		if len(u.filling) == partBytes {
+			u.send()
+		}
+		n := min(len(p)-written, partBytes-len(u.filling))
+		u.filling = append(u.filling, p[written:written+n]...)
+		written += n
+	}
+	return written, u.err
+}
+
+func (u *Upload) send() {
+	if u.parts == nil {
+		var t target
+		if t, u.err = u.store.at(u.ctx, u.path); u.err == nil {
+			u.parts, u.err = t.begin(u.ctx)
+		}
+	}
+	if u.wait(); u.err != nil {
+		return
+	}
+	part, sent := u.filling, make(chan error, 1)
+	u.filling, u.spare, u.sent = u.spare[:0], part, sent
+	go func() { sent <- u.parts.upload(u.ctx, part) }()
+}
+
+func (u *Upload) wait() {
+	if u.sent != nil {
+		u.err, u.sent = <-u.sent, nil
+	}
+}
+
+// Close completes the object. After a failure, or when the context has ended, it aborts the upload.
+func (u *Upload) Close() error {
+	switch {
+	case u.parts != nil:
+		if u.err == nil {
+			u.send()
+			u.wait()
+		}
+		u.etag, u.err = u.parts.end(u.ctx, u.err)
+	case u.err == nil && u.etag == "":
+		u.etag, u.err = u.store.Put(u.ctx, u.path, u.filling)
+	}
+	u.parts, u.filling, u.spare = nil, nil, nil
+	return u.err
+}
+
+// ETag returns that of the object, once Close has succeeded.
+func (u *Upload) ETag() string { return u.etag }
+
+type multipart struct {
+	target
+	id    *string
+	parts []types.CompletedPart
+}
+
+func (t target) begin(ctx context.Context) (*multipart, error) {
+	out, err := t.CreateMultipartUpload(ctx, &sdk.CreateMultipartUploadInput{Bucket: t.bucket, Key: t.key})
+	if err != nil {
+		return nil, t.explain("write", err)
+	}
+	return &multipart{target: t, id: out.UploadId}, nil
+}
+
+func (m *multipart) nextPart() *int32 { return new(int32(len(m.parts) + 1)) }
+
+func (m *multipart) add(etag *string) {
+	m.parts = append(m.parts, types.CompletedPart{PartNumber: m.nextPart(), ETag: etag})
+}
+
+func (m *multipart) upload(ctx context.Context, data []byte) error {
+	out, err := m.UploadPart(ctx, &sdk.UploadPartInput{
+		Bucket: m.bucket, Key: m.key, UploadId: m.id, PartNumber: m.nextPart(),
+		Body: bytes.NewReader(data), ContentMD5: contentMD5(data),
+	})
+	if err == nil {
+		m.add(out.ETag)
+	}
+	return m.explain("write", err)
+}
+
+// end completes the upload, or aborts it if there was a failure: its parts are billed until then.
+func (m *multipart) end(ctx context.Context, failure error) (etag string, err error) {
+	if failure == nil {
+		out, err := m.CompleteMultipartUpload(ctx, &sdk.CompleteMultipartUploadInput{
+			Bucket: m.bucket, Key: m.key, UploadId: m.id, MultipartUpload: &types.CompletedMultipartUpload{Parts: m.parts},
+		})
+		if err == nil {
+			return bare(out.ETag), nil
+		}
+		failure = m.explain("write", err)
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
+	defer cancel()
+	_, _ = m.AbortMultipartUpload(ctx, &sdk.AbortMultipartUploadInput{Bucket: m.bucket, Key: m.key, UploadId: m.id}) // AbortUploads gets another chance
+	return "", failure
+}
+
+// AbortUploads aborts the unfinished uploads whose paths start with prefix, such as a killed process leaves.
+func (s *Store) AbortUploads(ctx context.Context, prefix string) error {
+	t, err := s.at(ctx, prefix)
+	if err != nil {
+		return err
+	}
+	pages := sdk.NewListMultipartUploadsPaginator(t, &sdk.ListMultipartUploadsInput{Bucket: t.bucket, Prefix: t.key})
+	for pages.HasMorePages() {
+		page, err := pages.NextPage(ctx)
+		if err != nil {
+			return t.explain("list the uploads of", err)
+		}
+		for _, upload := range page.Uploads {
+			if !strings.HasPrefix(aws.ToString(upload.Key), *t.key) {
+				continue
+			}
+			if _, err := t.AbortMultipartUpload(ctx, &sdk.AbortMultipartUploadInput{Bucket: t.bucket, Key: upload.Key, UploadId: upload.UploadId}); err != nil {
+				return t.explain("abort an upload in", err)
+			}
+		}
+	}
+	return nil
+}

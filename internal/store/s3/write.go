@@ -1,0 +1,169 @@
+package s3
+
+import (
+	"bytes"
+	"context"
+	"crypto/md5"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	sdk "github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
+
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/store"
+)
+
+// Put stores a small object, and returns its ETag.
+func (s *Store) Put(ctx context.Context, path string, data []byte) (etag string, err error) {
+	return s.put(ctx, path, data, &sdk.PutObjectInput{})
+}
+
+// Swap stores a small object if its ETag is still was, or if there is none and
+// was is empty. Otherwise the error is ErrConflict.
+func (s *Store) Swap(ctx context.Context, path string, data []byte, was string) (etag string, err error) {
+	in := &sdk.PutObjectInput{IfMatch: quoted(was)}
+	if was == "" {
+		in.IfNoneMatch = new("*")
+	}
+	etag, err = s.put(ctx, path, data, in)
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", fmt.Errorf("%q: %w", path, ErrConflict)
+	}
+	if errors.Is(err, ErrConflict) {
+		// If a reply was lost, the retry has run into our own write.
+		if now, etag, getErr := s.Get(ctx, path); getErr == nil && bytes.Equal(now, data) {
+			return etag, nil
+		}
+	}
+	return etag, err
+}
+
+func (s *Store) put(ctx context.Context, path string, data []byte, in *sdk.PutObjectInput) (string, error) {
+	t, err := s.at(ctx, path)
+	if err != nil {
+		return "", err
+	}
+	in.Bucket, in.Key, in.Body, in.ContentMD5 = t.bucket, t.key, bytes.NewReader(data), contentMD5(data)
+	out, err := t.PutObject(ctx, in)
+	if err != nil {
+		return "", t.explain("write", err)
+	}
+	return bare(out.ETag), nil
+}
+
+func contentMD5(data []byte) *string {
+	sum := md5.Sum(data)
+	return new(base64.StdEncoding.EncodeToString(sum[:]))
+}
+
+// largestCopy is the most that one request copies. Tests lower it.
+var largestCopy int64 = 4 << 30
+
+// Copy copies an object within the store, and returns the copy's ETag. If the
+// object is no longer as it was when listed, it fails with fault.Moved.
+func (s *Store) Copy(ctx context.Context, from store.Object, to string) (etag string, err error) {
+	t, err := s.at(ctx, to)
+	if err != nil {
+		return "", err
+	}
+	source := strings.NewReplacer("+", "%20", "%2F", "/").Replace(url.QueryEscape(strings.TrimPrefix(from.Path, Scheme)))
+	if from.Size > largestCopy {
+		etag, err = t.copyParts(ctx, from, source)
+		return etag, pinned(from.Path, err)
+	}
+	out, err := t.CopyObject(ctx, &sdk.CopyObjectInput{Bucket: t.bucket, Key: t.key, CopySource: &source, CopySourceIfMatch: quoted(from.ETag)})
+	if err != nil {
+		return "", pinned(from.Path, t.explain("write", err))
+	}
+	if out.CopyObjectResult != nil {
+		etag = bare(out.CopyObjectResult.ETag)
+	}
+	return etag, nil
+}
+
+func (t target) copyParts(ctx context.Context, from store.Object, source string) (string, error) {
+	m, err := t.begin(ctx)
+	if err != nil {
+		return "", err
+	}
+	for offset := int64(0); offset < from.Size && err == nil; offset += largestCopy {
+		var out *sdk.UploadPartCopyOutput
+		out, err = t.UploadPartCopy(ctx, &sdk.UploadPartCopyInput{
+			Bucket: t.bucket, Key: t.key, UploadId: m.id, PartNumber: m.nextPart(),
+			CopySource: &source, CopySourceIfMatch: quoted(from.ETag),
+			CopySourceRange: new(fmt.Sprintf("bytes=%d-%d", offset, min(offset+largestCopy, from.Size)-1)),
+		})
+		if err = t.explain("write", err); err == nil && out.CopyPartResult != nil {
+			m.add(out.CopyPartResult.ETag)
+		}
+	}
+	return m.end(ctx, err)
+}
+
+// Delete removes objects of one bucket. One that is not there counts as removed.
+func (s *Store) Delete(ctx context.Context, paths ...string) error {
+	for some := range slices.Chunk(paths, 1000) {
+		t, err := s.at(ctx, some[0])
+		if err != nil {
+			return err
+		}
+		var keys []types.ObjectIdentifier
+		for _, path := range some {
+			key := strings.TrimPrefix(path, Scheme+*t.bucket+"/")
+			// XML cannot carry most control characters.
+			if len(some) > 1 && !strings.ContainsFunc(key, func(r rune) bool { return r < ' ' }) {
+				keys = append(keys, types.ObjectIdentifier{Key: &key})
+			} else if err := (target{t.Client, path, t.bucket, &key}).deleteOne(ctx); err != nil {
+				return err
+			}
+		}
+		if err := t.deleteAll(ctx, keys); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t target) deleteOne(ctx context.Context) error {
+	_, err := t.DeleteObject(ctx, &sdk.DeleteObjectInput{Bucket: t.bucket, Key: t.key})
+	if err = t.explain("delete", err); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+// deleteAll asks again for the keys that a successful reply lists as failed.
+func (t target) deleteAll(ctx context.Context, keys []types.ObjectIdentifier) error {
+	for attempt := 0; len(keys) > 0; attempt++ {
+		out, err := t.DeleteObjects(ctx,
+			&sdk.DeleteObjectsInput{Bucket: t.bucket, Delete: &types.Delete{Objects: keys, Quiet: new(true)}},
+			sdk.WithAPIOptions(smithyhttp.AddContentChecksumMiddleware))
+		if err != nil {
+			return t.explain("delete", err)
+		}
+		failed := slices.DeleteFunc(out.Errors, func(e types.Error) bool { return aws.ToString(e.Code) == "NoSuchKey" })
+		if len(failed) == 0 {
+			break
+		}
+		if first := failed[0]; attempt == attempts-1 {
+			return fault.Errorf(fault.Storage, "the store will not delete %q (%s: %.200q): check the bucket's policy and the object's locks",
+				Scheme+*t.bucket+"/"+aws.ToString(first.Key), aws.ToString(first.Code), aws.ToString(first.Message))
+		}
+		keys = nil
+		for _, e := range failed {
+			keys = append(keys, types.ObjectIdentifier{Key: e.Key})
+		}
+		if err := Pause(ctx, attempt); err != nil {
+			return err
+		}
+	}
+	return nil
+}
