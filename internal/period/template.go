@@ -79,3 +79,16 @@ func (u Unit) CheckDistinct(template string) error {
 	}
 	return fmt.Errorf("%q does not give each %s its own folder, so one run would replace another's data: put %s in it", template, u, needs)
 }
+
+// Pattern returns a regular expression for all that a template can expand to.
+func Pattern(template string) string {
+	literals := placeholder.Split(template, -1)
+	pattern := regexp.QuoteMeta(literals[0])
+	for i, name := range placeholder.FindAllString(template, -1) {
+		pattern += map[string]string{
+			"{run_id}": `\d{6,10}([+-]\d{4})?`, "{date}": `\d{4}-\d\d(-\d\d)?`,
+			"{yyyy}": `\d{4}`, "{mm}": `\d\d`, "{dd}": `\d\d`, "{hh}": `\d\d([+-]\d{4})?`,
+		}[name] + regexp.QuoteMeta(literals[i+1])
+	}
+	return pattern
+}

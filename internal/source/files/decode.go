@@ -1,0 +1,223 @@
+package files
+
+import (
+	"bufio"
+	"bytes"
+	"compress/bzip2"
+	"context"
+	"fmt"
+	"io"
+	"path"
+	"regexp"
+	"strings"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/idemdata/idem/internal/digest"
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/parquet"
+	"github.com/idemdata/idem/internal/source/csv"
+	"github.com/idemdata/idem/internal/source/jsonrows"
+	"github.com/idemdata/idem/internal/source/raw"
+	"github.com/idemdata/idem/internal/store"
+)
+
+// decoding is one file being decoded.
+type decoding struct {
+	raw.Stream
+	guesses map[string]string
+	closers []io.Closer
+	// verify checks the bytes that were decoded against the pin.
+	verify func() error
+}
+
+func (d *decoding) close() {
+	if d.Stream != nil {
+		_ = d.Close()
+	}
+	for i := len(d.closers) - 1; i >= 0; i-- {
+		_ = d.closers[i].Close() // only read from
+	}
+}
+
+// decode opens a file by what its content shows it to be.
+func (s *Source) decode(ctx context.Context, f file, progress func(bytes int64)) (*decoding, error) {
+	content, err := s.stores(f.Path).Open(ctx, f.Object)
+	if err != nil {
+		return nil, err
+	}
+	d := &decoding{guesses: map[string]string{}, closers: []io.Closer{content}}
+	if s.isParquet(f, content) {
+		d.guesses["format"] = "parquet"
+		d.Stream, err = parquet.Open(f.name, content, f.Size)
+		d.verify = func() error { // Parquet is read out of order, so it is hashed apart
+			progress(f.Size)
+			if f.ETag != "" {
+				return nil
+			}
+			now, err := s.stores(f.Path).Stat(ctx, f.Path)
+			if err != nil {
+				return changed(f)
+			}
+			sum, err := digestOf(ctx, s.stores(f.Path), now)
+			if err == nil && sum != f.digest {
+				return changed(f)
+			}
+			return err
+		}
+	} else {
+		err = s.decodeText(ctx, d, f, content, progress)
+	}
+	if err != nil {
+		d.close()
+		return nil, err
+	}
+	if s.settings.Format != "" {
+		delete(d.guesses, "format")
+	}
+	return d, nil
+}
+
+func changed(f file) error {
+	return fault.Errorf(fault.Moved, "%q changed while it was being read", f.name)
+}
+
+func (s *Source) isParquet(f file, content store.File) bool {
+	if s.settings.Format != "" {
+		return s.settings.Format == "parquet"
+	}
+	switch extension(f.name) {
+	case ".parquet":
+		return true
+	case ".csv", ".tsv", ".json", ".jsonl", ".ndjson":
+		if f.ETag != "" {
+			return false // not worth a request
+		}
+	}
+	var first, last [4]byte
+	_, _ = content.ReadAt(first[:], 0) // an error shows again when the file is read
+	if string(first[:]) != "PAR1" || f.Size < 12 {
+		return false
+	}
+	_, _ = content.ReadAt(last[:], f.Size-4)
+	return first == last
+}
+
+func (s *Source) decodeText(ctx context.Context, d *decoding, f file, content io.Reader, progress func(int64)) error {
+	h := digest.New()
+	stored := &watched{ctx: ctx, from: content, see: func(p []byte) {
+		_, _ = h.Write(p)
+		progress(int64(len(p)))
+	}}
+	d.verify = func() error {
+		if _, err := io.Copy(io.Discard, stored); err != nil {
+			return err
+		}
+		if f.ETag == "" && h.String() != f.digest {
+			return changed(f)
+		}
+		return nil
+	}
+	text, err := d.decompress(f.name, stored)
+	if err != nil {
+		return err
+	}
+	head, _ := text.Peek(256) // an error shows again when the text is read
+	format := s.settings.Format
+	if format == "" {
+		format = guessFormat(f.name, head)
+		d.guesses["format"] = format
+	}
+	if format == "json" || format == "jsonl" {
+		d.Stream, err = jsonrows.Open(f.name, text, s.settings)
+	} else {
+		d.Stream, err = csv.Open(f.name, text, s.settings)
+	}
+	return err
+}
+
+var bzip2Magic = regexp.MustCompile(`^BZh[1-9]1AY&SY`)
+
+// decompress goes by magic numbers, because a file's name often lies about them.
+func (d *decoding) decompress(name string, stored *watched) (*bufio.Reader, error) {
+	const largestWindow = 128 << 20 // that of zstd --long
+	buffered := bufio.NewReader(stored)
+	magic, _ := buffered.Peek(10)
+	plain := &decompressed{name: name, stored: stored}
+	var err error
+	switch {
+	case stored.failed != nil:
+		return nil, stored.failed
+	case bytes.HasPrefix(magic, []byte{0x1f, 0x8b}):
+		plain.method = "gzip"
+		plain.from, err = gzip.NewReader(bufio.NewReaderSize(buffered, 256<<10))
+	case bytes.HasPrefix(magic, []byte{0x28, 0xb5, 0x2f, 0xfd}), bytes.HasPrefix(magic, []byte{0x50, 0x2a, 0x4d, 0x18}):
+		plain.method = "zstd"
+		var decoder *zstd.Decoder
+		if decoder, err = zstd.NewReader(buffered, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(largestWindow)); err == nil {
+			plain.from, d.closers = decoder, append(d.closers, decoder.IOReadCloser())
+		}
+	case bzip2Magic.Match(magic):
+		plain.method, plain.from = "bzip2", bzip2.NewReader(buffered)
+	default:
+		return buffered, nil
+	}
+	if err != nil {
+		return nil, plain.blame(err)
+	}
+	return bufio.NewReader(plain), nil
+}
+
+// decompressed tells a corrupt archive from a store that fails.
+type decompressed struct {
+	name, method string
+	from         io.Reader
+	stored       *watched
+	failed       error
+}
+
+func (d *decompressed) Read(p []byte) (n int, err error) {
+	if d.failed == nil {
+		if n, err = d.from.Read(p); err == nil || err == io.EOF {
+			return n, err
+		}
+		d.failed = d.blame(err)
+	}
+	return n, d.failed
+}
+
+func (d *decompressed) blame(err error) error {
+	if d.stored.failed != nil {
+		return fmt.Errorf("reading %q: %w", d.name, d.stored.failed)
+	}
+	// Not wrapped: no caller may take a cut archive for the end of the file.
+	return fault.Errorf(fault.Data, "%q is cut short or corrupt (%s: %s): fetch it again", d.name, d.method, err.Error())
+}
+
+var jsonStart = regexp.MustCompile(`^\s*(\[\s*)?\{\s*("[^"]*"\s*:|\})|^\s*\[\s*\]\s*$`)
+
+func guessFormat(name string, head []byte) string {
+	// Dropping byte-order marks and the zero bytes of UTF-16 leaves JSON's first characters.
+	head = bytes.TrimLeft(bytes.ReplaceAll(head, []byte{0}, nil), "\uFEFF\uFFFD")
+	switch ext := extension(name); {
+	case ext == ".jsonl", ext == ".ndjson":
+		return "jsonl"
+	case ext == ".json", jsonStart.Match(head):
+		return "json"
+	case ext == ".tsv":
+		return "tsv"
+	}
+	return "csv"
+}
+
+// extension returns a name's extension, looking past that of a compression.
+func extension(name string) string {
+	name = strings.ToLower(name)
+	switch ext := path.Ext(name); ext {
+	case ".gz", ".gzip", ".zst", ".zstd", ".bz2":
+		return path.Ext(strings.TrimSuffix(name, ext))
+	default:
+		return ext
+	}
+}

@@ -1,0 +1,154 @@
+// Package files is the source that reads a file, a folder or a glob, from a disk or from S3.
+package files
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/ledger"
+	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/schema"
+	"github.com/idemdata/idem/internal/source"
+	"github.com/idemdata/idem/internal/source/raw"
+	"github.com/idemdata/idem/internal/source/typing"
+	"github.com/idemdata/idem/internal/store"
+	"github.com/idemdata/idem/pipeline"
+)
+
+// Source reads the files that a source's path names for each date.
+type Source struct {
+	pipeline *pipeline.Pipeline
+	settings pipeline.Source
+	calendar period.Calendar
+	stores   func(path string) store.Store
+	output   Output
+	splits   splits
+}
+
+var _ source.Source = (*Source)(nil)
+
+// New returns the source with the given settings. stores gives the store that holds a path.
+func New(p *pipeline.Pipeline, settings pipeline.Source, calendar period.Calendar, stores func(path string) store.Store, output Output) *Source {
+	return &Source{pipeline: p, settings: settings, calendar: calendar, stores: stores, output: output, splits: newSplits()}
+}
+
+// Close implements source.Source.
+func (s *Source) Close() error { return nil }
+
+// Stamp implements source.Source.
+func (s *Source) Stamp(ctx context.Context, date period.Period) (string, error) {
+	in, err := s.list(ctx, date)
+	return in.stamp(), err
+}
+
+// Prefetch hashes a date's files ahead of Pin, which meets any error again.
+func (s *Source) Prefetch(ctx context.Context, date period.Period) { _, _ = s.hashed(ctx, date) }
+
+// Pin implements source.Source.
+func (s *Source) Pin(ctx context.Context, date period.Period, bound schema.Schema) (source.Pin, error) {
+	in, err := s.hashed(ctx, date)
+	if err != nil {
+		return source.Pin{}, err
+	}
+	pin := source.Pin{Token: in.token, Whole: in.whole}
+	pin.Input = ledger.Input{Digest: in.token, Stamp: in.stamp(), Rows: -1}
+	for _, f := range in.files {
+		pin.Bytes += f.Size
+	}
+	feeding := in.files
+	if pin.Bytes == 0 {
+		pin.Rows = 0
+	}
+	if s.settings.DateColumn != "" {
+		if feeding, err = s.pinShare(ctx, date, in, bound, &pin); err != nil {
+			return source.Pin{}, s.explain(ctx, date, in.token, err)
+		}
+	}
+	pin.Files = len(feeding)
+	for _, f := range feeding[:min(len(feeding), ledger.MaxParts)] {
+		pin.Parts = append(pin.Parts, ledger.Part{Name: cmp.Or(f.relative, path.Base(f.Path)), Digest: f.digest[:16]})
+	}
+	return pin, nil
+}
+
+// Open implements source.Source.
+func (s *Source) Open(ctx context.Context, date period.Period, req source.Request) (source.Reader, error) {
+	in, err := s.hashed(ctx, date)
+	if fault.KindOf(err) == fault.NotArrived || err == nil && in.token != req.Token {
+		return nil, s.moved(date)
+	} else if err != nil {
+		return nil, err
+	}
+	var rows source.Reader
+	if s.settings.DateColumn != "" {
+		rows, err = s.openShare(ctx, date, in, req)
+	} else {
+		rows, err = s.openWhole(ctx, in, req)
+	}
+	if err != nil {
+		return nil, s.explain(ctx, date, req.Token, err)
+	}
+	return &explained{rows, func(err error) error { return s.explain(ctx, date, req.Token, err) }}, nil
+}
+
+func (s *Source) openWhole(ctx context.Context, in listing, req source.Request) (source.Reader, error) {
+	// Progress counts bytes as they are stored, which is how the pin measured the total.
+	progress := func(int64, int64) {}
+	if req.Progress != nil {
+		progress = req.Progress
+	}
+	req.Progress = func(_, rows int64) { progress(0, rows) }
+	open := func() (raw.Stream, error) {
+		return s.stream(ctx, in.files, func(bytes int64) { progress(bytes, 0) }), nil
+	}
+	return typing.Read(ctx, open, req, s.typing())
+}
+
+func (s *Source) typing() typing.Options {
+	return typing.Options{Source: s.settings, Zone: s.calendar.Zone}
+}
+
+func (s *Source) moved(date period.Period) error {
+	return fault.Errorf(fault.Moved, "%q changed while it was being read: if it is still being written, set source.ready to a marker file", date.Expand(s.settings.Path))
+}
+
+// explain blames bad data on a change under the pin, if there was one: a file
+// that is being rewritten can look like anything.
+func (s *Source) explain(ctx context.Context, date period.Period, token string, err error) error {
+	if kind := fault.KindOf(err); kind != fault.Data && kind != fault.Settings {
+		return err
+	}
+	if now, nowErr := s.hashed(ctx, date); errors.Is(nowErr, source.ErrAbsent) || nowErr == nil && now.token != token {
+		return s.moved(date)
+	}
+	return err
+}
+
+type explained struct {
+	source.Reader
+	explain func(error) error
+}
+
+func (r *explained) Next() (arrow.RecordBatch, error) {
+	b, err := r.Reader.Next()
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, r.explain(err)
+	}
+	return b, err
+}
+
+func absent(format string, args ...any) error {
+	return &fault.Error{Kind: fault.NotArrived, Err: absentError(fmt.Sprintf(format, args...))}
+}
+
+type absentError string
+
+func (e absentError) Error() string { return string(e) }
+func (absentError) Unwrap() error   { return source.ErrAbsent }

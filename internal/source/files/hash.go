@@ -1,0 +1,102 @@
+package files
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"runtime"
+	"strconv"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/idemdata/idem/internal/digest"
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/store"
+)
+
+// hashed lists a date's files with their digests.
+func (s *Source) hashed(ctx context.Context, date period.Period) (listing, error) {
+	in, err := s.list(ctx, date)
+	if err != nil {
+		return listing{}, err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for i := range in.files {
+		f := &in.files[i]
+		group.Go(func() (err error) {
+			f.digest, err = digestOf(ctx, s.stores(f.Path), f.Object)
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return listing{}, err
+	}
+	token := digest.New()
+	for _, f := range in.files {
+		token.Add(f.digest)
+		for _, key := range hiveKeys(f.relative) {
+			token.Add(key.column, key.value, strconv.FormatBool(key.null))
+		}
+	}
+	in.token = token.String()
+	return in, nil
+}
+
+// digests lets the dates of a backfill, and the steps of a run, hash a file once.
+var digests = memo[string]{limit: 100_000}
+
+func digestOf(ctx context.Context, files store.Store, object store.Object) (string, error) {
+	switch {
+	case object.ETag != "":
+		return digest.Of(object.ETag, strconv.FormatInt(object.Size, 10)), nil
+	case object.Stamp == "":
+		return hashFile(ctx, files, object)
+	}
+	return digests.get(ctx, object.Path+"\x00"+object.Stamp, func() (string, error) { return hashFile(ctx, files, object) })
+}
+
+var hashBuffers = sync.Pool{New: func() any { return new([256 << 10]byte) }}
+
+func hashFile(ctx context.Context, files store.Store, object store.Object) (string, error) {
+	f, err := files.Open(ctx, object)
+	if err != nil {
+		return "", err
+	}
+	defer f.Close()
+	buffer := hashBuffers.Get().(*[256 << 10]byte)
+	defer hashBuffers.Put(buffer)
+	h := digest.New()
+	size, err := io.CopyBuffer(h, &watched{ctx: ctx, from: f}, buffer[:])
+	if err != nil {
+		return "", fmt.Errorf("reading %q: %w", object.Path, err)
+	}
+	if size != object.Size {
+		return "", fault.Errorf(fault.Moved, "%q changed while it was being read", object.Path)
+	}
+	return h.String(), nil
+}
+
+// watched is a reader that stops with its context, and shows each read to see.
+type watched struct {
+	ctx  context.Context
+	from io.Reader
+	see  func([]byte)
+	// failed is the store's own error, as against one about the content.
+	failed error
+}
+
+func (w *watched) Read(p []byte) (n int, err error) {
+	if err = w.ctx.Err(); err == nil {
+		n, err = w.from.Read(p)
+	}
+	if w.see != nil {
+		w.see(p[:n])
+	}
+	if err != nil && err != io.EOF {
+		w.failed = err
+	}
+	return n, err
+}

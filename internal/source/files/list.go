@@ -1,0 +1,185 @@
+package files
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/idemdata/idem/internal/digest"
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/store"
+)
+
+const successMarker = "_SUCCESS"
+
+// listing is the files of a date, in the order in which they are read.
+type listing struct {
+	files []file
+	// whole says that a marker declares the files complete.
+	whole bool
+	// token is set once the files are hashed.
+	token string
+}
+
+type file struct {
+	store.Object
+	// name is the path as the user would write it.
+	name string
+	// relative is the path below the folder or the fixed part of the glob, if there is one.
+	relative string
+	digest   string
+}
+
+// stamp is empty if any file's is.
+func (l listing) stamp() string {
+	h := digest.New()
+	for _, f := range l.files {
+		if f.Stamp == "" {
+			return ""
+		}
+		h.Add(f.Path, f.Stamp)
+	}
+	return h.String()[:16]
+}
+
+// list finds the files in the date's own path, and in those where late rows may be.
+func (s *Source) list(ctx context.Context, date period.Period) (listing, error) {
+	all, err := s.find(ctx, date)
+	if err != nil {
+		return listing{}, err
+	}
+	seen := map[string]bool{}
+	if s.settings.Ready != "" {
+		name := date.Expand(s.settings.Ready)
+		marker := s.pipeline.Locate(name)
+		if _, err := s.stores(marker).Stat(ctx, marker); errors.Is(err, fs.ErrNotExist) {
+			return listing{}, fault.Errorf(fault.NotArrived, "the input is not complete yet: its marker %q does not exist; run again when it does", name)
+		} else if err != nil {
+			return listing{}, err
+		}
+		seen[marker] = true
+	}
+	for later, n := date.Next(), 0; n < s.settings.Late; later, n = later.Next(), n+1 {
+		more, err := s.find(ctx, later)
+		if err != nil && fault.KindOf(err) != fault.NotArrived {
+			return listing{}, err
+		}
+		all.files, all.whole = append(all.files, more.files...), all.whole && more.whole
+	}
+	all.files = slices.DeleteFunc(all.files, func(f file) bool {
+		repeated := seen[f.Path]
+		seen[f.Path] = true
+		return repeated
+	})
+	return all, s.output.refuseInside(all.files)
+}
+
+// find lists one period's path.
+func (s *Source) find(ctx context.Context, date period.Period) (listing, error) {
+	name := date.Expand(s.settings.Path)
+	located := s.pipeline.Locate(name)
+	files := s.stores(located)
+	// A name such as "report[1].csv" is a file before it is a glob.
+	if object, err := files.Stat(ctx, located); err == nil {
+		return listing{files: []file{{Object: object, name: name}}}, nil
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return listing{}, err
+	}
+	folder, pattern := splitGlob(name)
+	if pattern != "" {
+		if found, err := s.walk(ctx, date, name, ""); err != nil || len(found.files) > 0 {
+			return found, err
+		}
+		if !doublestar.ValidatePattern(pattern) {
+			return listing{}, fault.Errorf(fault.Settings, "%q is neither a file nor a valid glob: close its [ or {", name)
+		}
+	}
+	found, err := s.walk(ctx, date, folder, pattern)
+	switch {
+	case err != nil || len(found.files) > 0 || found.whole && pattern == "":
+		return found, err
+	case pattern != "" && found.whole && strings.HasSuffix(pattern, ".parquet"):
+		return found, nil // another pipeline's empty date
+	case pattern != "":
+		return found, absent("no file matches %q: check the path, or run again when the input has arrived", name)
+	}
+	return found, absent("there is no input at %q: check the path, or run again when it has arrived", name)
+}
+
+// walk lists the files below a folder that match pattern, or that lie in a folder that does.
+func (s *Source) walk(ctx context.Context, date period.Period, folder, pattern string) (listing, error) {
+	located := strings.TrimSuffix(s.pipeline.Locate(cmp.Or(folder, ".")), "/")
+	if err := s.output.refuseCovering(date, located, pattern, date.Expand(s.settings.Path)); err != nil {
+		return listing{}, err
+	}
+	var found listing
+	objects, err := s.stores(located).List(ctx, located, func(relative string, isFolder bool) bool {
+		found.whole = found.whole || relative == successMarker
+		return !wanted(pattern, relative, isFolder)
+	})
+	for _, object := range objects {
+		relative := strings.TrimPrefix(object.Path, located+"/")
+		name := relative
+		if folder != "" {
+			name = strings.TrimSuffix(folder, "/") + "/" + relative
+		}
+		found.files = append(found.files, file{Object: object, name: name, relative: relative})
+	}
+	return found, err
+}
+
+// splitGlob cuts a path before its first element with a wildcard.
+func splitGlob(name string) (folder, pattern string) {
+	wild := strings.IndexAny(name, "*?[{")
+	if wild < 0 {
+		return name, ""
+	}
+	cut := strings.LastIndexByte(name[:wild], '/') + 1
+	return name[:cut], strings.TrimSuffix(name[cut:], "/")
+}
+
+// wanted reports whether a file is input, or a folder may hold some.
+func wanted(pattern, relative string, isFolder bool) bool {
+	if hidden(path.Base(relative), isFolder) && !namedBy(pattern, path.Base(relative)) {
+		return false
+	}
+	if pattern == "" {
+		return true
+	}
+	if !isFolder {
+		return doublestar.MatchUnvalidated(pattern, relative) || doublestar.MatchUnvalidated(pattern+"/**", relative)
+	}
+	elements := strings.Split(pattern, "/")
+	for i, element := range strings.Split(relative, "/") {
+		if i == len(elements) || elements[i] == "**" || !doublestar.ValidatePattern(elements[i]) {
+			break
+		}
+		if !doublestar.MatchUnvalidated(elements[i], element) {
+			return false
+		}
+	}
+	return true
+}
+
+// hidden follows Spark, and also leaves out idem's ledgers and Office's lock files.
+func hidden(name string, isFolder bool) bool {
+	if isFolder && strings.Contains(name, "=") {
+		return false
+	}
+	return strings.HasPrefix(name, ".") || strings.HasPrefix(name, "_") || strings.HasPrefix(name, "~$") ||
+		isFolder && strings.HasSuffix(name, ".idem")
+}
+
+// namedBy reports whether the pattern asks for a hidden name in so many words, as "_export*.csv" does.
+func namedBy(pattern, name string) bool {
+	return slices.ContainsFunc(strings.Split(pattern, "/"), func(element string) bool {
+		return hidden(element, false) && doublestar.MatchUnvalidated(element, name)
+	})
+}

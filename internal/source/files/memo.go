@@ -1,0 +1,68 @@
+package files
+
+import (
+	"context"
+	"sync"
+
+	"github.com/idemdata/idem/internal/fault"
+)
+
+// memo computes each key's value once, however many goroutines ask for it.
+// Bad data is remembered too, since a key names content. Other errors are not.
+type memo[V any] struct {
+	// limit is how many keys are kept before all are forgotten.
+	limit int
+
+	mu    sync.Mutex
+	calls map[string]*call[V]
+}
+
+type call[V any] struct {
+	done  chan struct{}
+	value V
+	err   error
+}
+
+func (c *call[V]) lasting() bool { return c.err == nil || fault.KindOf(c.err) == fault.Data }
+
+func (m *memo[V]) get(ctx context.Context, key string, compute func() (V, error)) (V, error) {
+	for {
+		c, first := m.join(key)
+		if first {
+			if c.value, c.err = compute(); !c.lasting() {
+				m.forget(key)
+			}
+			close(c.done)
+			return c.value, c.err
+		}
+		select {
+		case <-c.done:
+			if c.lasting() {
+				return c.value, c.err
+			}
+		case <-ctx.Done():
+			var none V
+			return none, ctx.Err()
+		}
+	}
+}
+
+func (m *memo[V]) join(key string) (c *call[V], first bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if c, ok := m.calls[key]; ok {
+		return c, false
+	}
+	if m.calls == nil || len(m.calls) >= m.limit {
+		m.calls = map[string]*call[V]{}
+	}
+	c = &call[V]{done: make(chan struct{})}
+	m.calls[key] = c
+	return c, true
+}
+
+func (m *memo[V]) forget(key string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.calls, key)
+}

@@ -1,0 +1,223 @@
+package split
+
+import (
+	"bufio"
+	"context"
+	"encoding/binary"
+	"encoding/hex"
+	"encoding/json"
+	"io"
+	"maps"
+	"runtime"
+	"slices"
+
+	"github.com/zeebo/xxh3"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/source"
+	"github.com/idemdata/idem/internal/source/raw"
+)
+
+const (
+	// segmentBytes is the size at which a date's rows are written out, as one piece for its reader.
+	segmentBytes = 512 << 10
+	// heldBytes bounds the rows of all dates that wait in memory.
+	heldBytes = 48 << 20
+)
+
+// Options says how to tell a row's date.
+type Options struct {
+	Calendar   period.Calendar
+	DateColumn string
+	// Instants reads the date column as Unix microseconds.
+	Instants func(raw.Column) (micros []int64, ok []bool, err error)
+	// Files lists the names that chunks give as their File.
+	Files []string
+	// KeepText stores each row's text too, for the quarantine.
+	KeepText bool
+}
+
+// build encodes the pieces on all cores, and files their rows in the input's order.
+func build(ctx context.Context, stream raw.Stream, out io.Writer, opts Options) (*Index, error) {
+	type result struct {
+		rows *encodedChunk
+		err  error
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	results := make(chan chan result, runtime.GOMAXPROCS(0))
+	group.Go(func() error {
+		defer close(results)
+		for {
+			done := make(chan result, 1)
+			select {
+			case results <- done:
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+			piece, err := stream.Next()
+			if err != nil {
+				done <- result{err: err} // in its turn, so that the first fault is the one reported
+				return nil
+			}
+			group.Go(func() error {
+				rows, err := encodePiece(piece, opts)
+				done <- result{rows, err}
+				return nil
+			})
+		}
+	})
+	w := newWriter(out, opts.Files)
+	group.Go(func() error {
+		for done := range results {
+			r := <-done
+			if r.err == io.EOF { //nolint:errorlint // a wrapped EOF is a cut file
+				return nil
+			} else if r.err != nil {
+				return r.err
+			}
+			if err := w.add(r.rows); err != nil {
+				return cacheError(err)
+			}
+		}
+		return nil
+	})
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	w.index.Guesses = stream.Guesses()
+	if err := w.finish(); err != nil {
+		return nil, cacheError(err)
+	}
+	return &w.index, nil
+}
+
+// writer gathers each date's rows into segments. Its output keeps the first error.
+type writer struct {
+	out     *bufio.Writer
+	offset  int64
+	index   Index
+	files   map[string]int
+	layouts map[string]int
+
+	dates              map[int64]*pending
+	malformed, undated pending
+	held               int
+}
+
+// pending is rows that are not written yet.
+type pending struct {
+	rows     []byte
+	segments *[]Segment
+	share    *Share
+	// chain is the digest so far, followed by room for the next row's hash.
+	chain [32]byte
+}
+
+func newWriter(out io.Writer, files []string) *writer {
+	w := &writer{
+		out: bufio.NewWriterSize(out, 256<<10), index: Index{Shares: map[int64]*Share{}},
+		files: map[string]int{}, layouts: map[string]int{}, dates: map[int64]*pending{},
+	}
+	for i, name := range files {
+		w.files[name] = i
+	}
+	w.malformed.segments, w.undated.segments = &w.index.Malformed.Segments, &w.index.Undated.Segments
+	return w
+}
+
+func (w *writer) add(chunk *encodedChunk) error {
+	defer chunk.recycle()
+	key, _ := json.Marshal(chunk.layout) // plain data
+	layout, known := w.layouts[string(key)]
+	if !known {
+		layout = len(w.index.Layouts)
+		w.layouts[string(key)], w.index.Layouts = layout, append(w.index.Layouts, chunk.layout)
+	}
+	file := w.files[chunk.layout.File]
+	start := 0
+	for _, row := range chunk.rows {
+		p := w.date(row.date)
+		w.held -= cap(p.rows)
+		p.rows = appendBytes(binary.AppendUvarint(p.rows, uint64(layout)), chunk.bytes[start:row.end])
+		w.held += cap(p.rows)
+		start = row.end
+
+		*(*[16]byte)(p.chain[16:]) = row.hash.Bytes()
+		*(*[16]byte)(p.chain[:16]) = xxh3.Hash128(p.chain[:]).Bytes()
+		if p.share.Rows++; len(p.share.Files) == 0 || p.share.Files[len(p.share.Files)-1] != file {
+			p.share.Files = append(p.share.Files, file)
+		}
+		if len(p.rows) >= segmentBytes {
+			w.flush(p)
+		}
+	}
+	w.index.Rows += int64(len(chunk.rows))
+	w.addStrays(&w.index.Malformed, &w.malformed, chunk.malformed)
+	w.addStrays(&w.index.Undated, &w.undated, chunk.undated)
+	if w.held > heldBytes {
+		w.flushDates()
+	}
+	_, err := w.out.Write(nil)
+	return err
+}
+
+func (w *writer) date(start int64) *pending {
+	p, ok := w.dates[start]
+	if !ok {
+		p = &pending{share: &Share{}}
+		p.segments, w.dates[start], w.index.Shares[start] = &p.share.Segments, p, p.share
+	}
+	return p
+}
+
+func (w *writer) addStrays(strays *Strays, p *pending, rows []source.Reject) {
+	for _, row := range rows {
+		if strays.Count == 0 {
+			strays.First = source.Reject{File: row.File, Line: row.Line, Reason: row.Reason}
+		}
+		strays.Count++
+		w.index.Rows++
+		encoded, _ := json.Marshal(row) // plain data
+		if p.rows = append(p.rows, encoded...); len(p.rows) >= segmentBytes {
+			w.flush(p)
+		}
+	}
+}
+
+func (w *writer) flush(p *pending) {
+	if len(p.rows) == 0 {
+		return
+	}
+	length := int64(len(p.rows))
+	*p.segments = append(*p.segments, Segment{Offset: w.offset, Length: length, Hash: xxh3.Hash(p.rows)})
+	_, _ = w.out.Write(p.rows)
+	w.offset, p.rows = w.offset+length, p.rows[:0]
+	if p.share != nil {
+		p.share.Bytes += length
+	}
+}
+
+// flushDates goes in order of date, so that every process writes the same file.
+func (w *writer) flushDates() {
+	for _, start := range slices.Sorted(maps.Keys(w.dates)) {
+		w.flush(w.dates[start])
+		w.dates[start].rows = nil
+	}
+	w.held = 0
+}
+
+func (w *writer) finish() error {
+	w.flushDates()
+	w.flush(&w.malformed)
+	w.flush(&w.undated)
+	for _, p := range w.dates {
+		p.share.Digest = hex.EncodeToString(p.chain[:16])
+	}
+	index, err := w.index.encode(w.offset)
+	if err != nil {
+		return err
+	}
+	_, _ = w.out.Write(index)
+	return w.out.Flush()
+}

@@ -1,0 +1,64 @@
+package split
+
+import (
+	"bytes"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/ipc"
+
+	"github.com/idemdata/idem/internal/source/raw"
+)
+
+// Layout is what the rows of a chunk have in common.
+type Layout struct {
+	File    string
+	Sparse  bool
+	HasText bool
+	Columns []LayoutColumn
+	// Types is the columns' Arrow schema, if any of them is not text.
+	Types []byte
+}
+
+// LayoutColumn is a raw.Column without its values.
+type LayoutColumn struct {
+	Name    string
+	Kind    raw.Kind `json:",omitempty"`
+	Meaning string   `json:",omitempty"`
+}
+
+func layoutOf(chunk *raw.Chunk, keepText bool) (Layout, error) {
+	l := Layout{File: chunk.File, Sparse: chunk.Sparse, HasText: keepText && chunk.Text != nil}
+	var fields []arrow.Field
+	allText := true
+	for _, c := range chunk.Columns {
+		l.Columns = append(l.Columns, LayoutColumn{c.Name, c.Kind, c.Meaning})
+		fields = append(fields, arrow.Field{Name: c.Name, Type: c.Values.DataType(), Nullable: true})
+		allText = allText && c.Values.DataType().ID() == arrow.STRING
+	}
+	if allText {
+		return l, nil
+	}
+	var encoded bytes.Buffer
+	err := ipc.NewWriter(&encoded, ipc.WithSchema(arrow.NewSchema(fields, nil))).Close()
+	l.Types = encoded.Bytes()
+	return l, err
+}
+
+func (l Layout) types() ([]arrow.DataType, error) {
+	types := make([]arrow.DataType, len(l.Columns))
+	for i := range types {
+		types[i] = arrow.BinaryTypes.String
+	}
+	if l.Types == nil {
+		return types, nil
+	}
+	r, err := ipc.NewReader(bytes.NewReader(l.Types))
+	if err != nil {
+		return nil, err
+	}
+	defer r.Release()
+	for i := range types {
+		types[i] = r.Schema().Field(i).Type
+	}
+	return types, nil
+}
