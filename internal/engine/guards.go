@@ -1,0 +1,153 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/idemdata/idem/internal/batch"
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/ledger"
+	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/schema"
+	"github.com/idemdata/idem/internal/source"
+	"github.com/idemdata/idem/internal/wire"
+)
+
+// Verdict is what a run does with a date in a given state.
+type Verdict struct {
+	// Outcome is empty if the date runs.
+	Outcome wire.Outcome
+	Reason  string
+	// Guarded says that a guard, and not the user's choice of dates, skipped it.
+	Guarded bool
+}
+
+// Decide applies --force, --rerun and the guards. Without guards, only a hold stops a run.
+func Decide(s Status, force bool, g *wire.Guards) Verdict {
+	kept := func(reason string) Verdict { return Verdict{wire.Skipped, reason, true} }
+	if g != nil {
+		switch {
+		case g.Rerun == wire.RerunMissing && s.Entry.Current != nil:
+			return Verdict{Outcome: wire.Skipped, Reason: "it is not missing"}
+		case g.Rerun == wire.RerunFailed && s.State != Failed:
+			return Verdict{Outcome: wire.Skipped, Reason: "it has not failed"}
+		case s.State == Unmanaged && !g.TakeOver:
+			return kept("unmanaged: " + s.Reason + "; backfill with --take-over to replace it")
+		case s.gone != "" && !g.AllowShrink && !s.Entry.Held:
+			return kept("input-gone: " + s.gone + "; backfill with --allow-shrink to replace it all the same")
+		}
+	}
+	switch {
+	case s.Entry.Held && (g != nil || !force):
+		return kept("held: it was rolled back; run it with --force to replace it")
+	case s.State != OK:
+		return Verdict{Reason: string(s.State) + ": " + s.Reason}
+	case force || g != nil && g.Rerun == wire.RerunAll:
+		return Verdict{Reason: "forced"}
+	}
+	return Verdict{Outcome: wire.Unchanged}
+}
+
+// PrepareBackfill does what a backfill must do once, before its dates run side
+// by side: it stops at unmanaged dates, and settles the schema.
+func (j *Job) PrepareBackfill(ctx context.Context, first, last period.Period, guards wire.Guards) error {
+	if err := j.Validate(ctx); err != nil {
+		return err
+	}
+	head, err := j.sink.Head(ctx)
+	if err != nil {
+		return err
+	}
+	if !guards.TakeOver {
+		if err := j.refuseUnmanaged(ctx, first, last); err != nil {
+			return err
+		}
+	}
+	return j.settleSchema(ctx, head, first, last)
+}
+
+func (j *Job) refuseUnmanaged(ctx context.Context, first, last period.Period) error {
+	statuses, err := j.eachDate(ctx, first, last, func(ctx context.Context, date period.Period, entry ledger.Entry) (Status, error) {
+		if entry.Current != nil || entry.Intent != nil {
+			return Status{}, nil
+		}
+		return j.assessSettled(ctx, evidence{date: date, entry: entry})
+	})
+	if err != nil {
+		return err
+	}
+	var dates []string
+	for _, s := range statuses {
+		if s.State == Unmanaged {
+			dates = append(dates, s.Date.String())
+		}
+	}
+	if len(dates) == 0 {
+		return nil
+	}
+	const shown = 30
+	if more := len(dates) - shown; more > 0 {
+		dates = append(dates[:shown], fmt.Sprintf("and %d more", more))
+	}
+	return fault.Errorf(fault.Data, "nothing was run, because these dates are unmanaged (they hold data that the ledger does not know): %s. Add --take-over to replace them; what they hold becomes their retired version",
+		strings.Join(dates, ", "))
+}
+
+// settleSchema sets the schema from the earliest date that has rows, so that it
+// does not depend on which of several parallel dates finishes first.
+func (j *Job) settleSchema(ctx context.Context, head ledger.Head, first, last period.Period) error {
+	const patience = 25 // dates with unreadable input; each of them reports its own failure
+	failures := 0
+	for date := range period.Range(first, last) {
+		if head.Bound(j.schemaKey, date.String()) != nil || failures == patience {
+			return nil
+		}
+		columns, err := j.inferSchema(ctx, date)
+		switch kind := fault.KindOf(err); {
+		case kind == fault.Data, kind == fault.Moved:
+			failures++
+		case err != nil && kind != fault.NotArrived:
+			return err
+		case columns != nil:
+			return j.sink.UpdateHead(ctx, func(h *ledger.Head) error {
+				h.Settle(j.schemaKey, date.String(), nil, columns) // false means that another run has settled it
+				return nil
+			})
+		}
+	}
+	return nil
+}
+
+// inferSchema returns the schema of a date's input, or nil if it has no rows.
+func (j *Job) inferSchema(ctx context.Context, date period.Period) (schema.Schema, error) {
+	in := j.sources[mainInput]
+	pin, err := in.Pin(ctx, date, nil)
+	if err != nil || pin.Rows == 0 {
+		return nil, err
+	}
+	rows, err := in.Open(ctx, date, source.Request{Token: pin.Token})
+	var count int64
+	if err == nil {
+		defer rows.Close()
+		count, err = countRows(rows)
+	}
+	if restart, ok := errors.AsType[*source.Restart](err); ok {
+		return restart.Surveyed, nil
+	}
+	if err != nil || count == 0 {
+		return nil, err
+	}
+	return rows.Columns(), nil
+}
+
+func countRows(rows batch.Reader) (count int64, err error) {
+	for b, err := range batch.All(rows) {
+		if err != nil {
+			return 0, err
+		}
+		count += b.NumRows()
+	}
+	return count, nil
+}

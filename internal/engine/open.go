@@ -1,0 +1,65 @@
+package engine
+
+import (
+	"strings"
+
+	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/sink"
+	"github.com/idemdata/idem/internal/sink/folder"
+	"github.com/idemdata/idem/internal/source"
+	"github.com/idemdata/idem/internal/source/files"
+	"github.com/idemdata/idem/internal/store"
+	"github.com/idemdata/idem/internal/store/disk"
+	"github.com/idemdata/idem/internal/store/s3"
+	"github.com/idemdata/idem/pipeline"
+)
+
+// reserver is a sink whose folders no input may lie in.
+type reserver interface{ Reserved() []string }
+
+// open picks the sink and the sources that the pipeline's settings call for.
+func (j *Job) open() error {
+	out, err := j.openSink()
+	if err != nil {
+		return err
+	}
+	j.sink = out
+	inputs := map[string]pipeline.Source{mainInput: j.pipeline.Source}
+	for name, lookup := range j.pipeline.Lookups {
+		inputs[lookupPrefix+name] = lookup
+	}
+	j.sources = map[string]source.Source{}
+	for name, settings := range inputs {
+		in, err := j.openSource(settings)
+		if err != nil {
+			return err
+		}
+		j.sources[name] = in
+	}
+	return nil
+}
+
+func (j *Job) openSink() (sink.Sink, error) {
+	return folder.New(j.pipeline, j.calendar)
+}
+
+func (j *Job) openSource(settings pipeline.Source) (source.Source, error) {
+	var out files.Output
+	if folders, ok := j.sink.(reserver); ok {
+		_, layout := period.SplitTemplate(j.pipeline.Sink.Path)
+		reserved := folders.Reserved()
+		out = files.Output{Root: reserved[0], Layout: layout, Ledger: reserved[1], PartitionBy: j.pipeline.Sink.PartitionBy}
+	}
+	return files.New(j.pipeline, settings, j.calendar, stores(), out), nil
+}
+
+// stores returns a function that gives the store that holds a path.
+func stores() func(path string) store.Store {
+	bucket := s3.New()
+	return func(path string) store.Store {
+		if strings.HasPrefix(path, "s3://") {
+			return bucket
+		}
+		return disk.Store{}
+	}
+}

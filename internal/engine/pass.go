@@ -1,0 +1,138 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/idemdata/idem/internal/batch"
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/schema"
+	"github.com/idemdata/idem/internal/sink"
+	"github.com/idemdata/idem/internal/source"
+	"github.com/idemdata/idem/internal/transform"
+)
+
+// absent is the digest of a source that was gone when its date was allowed to shrink.
+const absent = "absent"
+
+// pass takes a date's pinned input through the transform.
+type pass struct {
+	job      *Job
+	date     period.Period
+	tokens   map[string]string
+	bound    schema.Schema
+	progress func(bytes, rows int64)
+
+	mu sync.Mutex
+	// surveyed holds the schema of each input whose first rows misled the inference.
+	surveyed map[string]schema.Schema
+
+	// The results of the last run.
+	columns schema.Schema
+	report  source.Report
+}
+
+// run hands the transformed rows to consume. It starts over, at most once for
+// each input, when a late row needs wider types.
+func (p *pass) run(ctx context.Context, consume func(sink.Content) error) error {
+	p.surveyed = map[string]schema.Schema{}
+	for restarts := 0; ; restarts++ {
+		err := p.once(ctx, consume)
+		if _, again := errors.AsType[*source.Restart](err); !again || restarts == len(p.job.sources) {
+			return err
+		}
+	}
+}
+
+func (p *pass) once(ctx context.Context, consume func(sink.Content) error) error {
+	nothing := batch.Of(arrow.NewSchema(nil, nil))
+	if p.tokens[mainInput] == "" {
+		return consume(sink.Content{Rows: nothing})
+	}
+	var rejects quarantine
+	defer rejects.close()
+	in, err := p.open(ctx, mainInput, source.Request{Bound: p.bound, Reject: rejects.add, Progress: p.progress})
+	if err != nil {
+		return err
+	}
+	defer in.Close()
+	lookups := map[string]transform.Opener{}
+	for name := range p.job.pipeline.Lookups {
+		lookups[name] = func() (batch.Reader, error) { return p.open(ctx, lookupPrefix+name, source.Request{}) }
+	}
+
+	out, err := p.job.plan.Apply(ctx, p.date, in, lookups)
+	if err != nil && p.bound == nil && fault.KindOf(err) == fault.Settings {
+		// The types that the SQL was refused for were guessed from the first rows, or from none.
+		switch _, restErr := countRows(in); {
+		case restErr != nil:
+			return restErr
+		case in.rows == 0 && guessedFromNothing(in.Columns(), err):
+			out, err = nothing, nil
+		}
+	}
+	if err != nil {
+		return err
+	}
+	defer out.Close()
+	if err := consume(sink.Content{Rows: out, Rejects: rejects.file}); err != nil {
+		return err
+	}
+	p.columns, p.report = in.Columns(), in.Report()
+	if r := p.report; r.Read != r.Rejected+r.Outside+in.rows {
+		return fault.Errorf(fault.Data, "%d rows were read, but %d rejected, %d outside the period and %d passed on do not add up to that: this is a fault in idem, and nothing was published",
+			r.Read, r.Rejected, r.Outside, in.rows)
+	}
+	return nil
+}
+
+// guessedFromNothing reports whether SQL failed on columns that are text only because no row told their type.
+func guessedFromNothing(columns schema.Schema, err error) bool {
+	return len(columns) == 0 || strings.Contains(err.Error(), "VARCHAR")
+}
+
+func (p *pass) open(ctx context.Context, name string, req source.Request) (*input, error) {
+	p.mu.Lock()
+	req.Token, req.Surveyed = p.tokens[name], p.surveyed[name]
+	p.mu.Unlock()
+	in := &input{pass: p, name: name}
+	var err error
+	if in.Reader, err = p.job.sources[name].Open(ctx, p.date, req); err != nil {
+		return nil, in.noted(err)
+	}
+	return in, nil
+}
+
+// input counts an input's rows, and tells the pass which input asked for a restart.
+type input struct {
+	source.Reader
+	pass *pass
+	name string
+	rows int64
+}
+
+func (in *input) Next() (arrow.RecordBatch, error) {
+	b, err := in.Reader.Next()
+	if err != nil {
+		return nil, in.noted(err)
+	}
+	in.rows += b.NumRows()
+	return b, nil
+}
+
+func (in *input) noted(err error) error {
+	if restart, ok := errors.AsType[*source.Restart](err); ok {
+		in.pass.mu.Lock()
+		defer in.pass.mu.Unlock()
+		in.pass.surveyed[in.name] = restart.Surveyed
+	} else if in.name != mainInput && fault.KindOf(err) != fault.Passing {
+		return fmt.Errorf("%s: %w", in.name, err)
+	}
+	return err
+}

@@ -1,0 +1,74 @@
+package engine
+
+import (
+	"context"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/idemdata/idem/internal/batch"
+	"github.com/idemdata/idem/internal/diff"
+	"github.com/idemdata/idem/internal/ledger"
+	"github.com/idemdata/idem/internal/sink"
+)
+
+// Preview is how a date's output would differ from what is published.
+type Preview struct {
+	diff.Report
+	// Identical says that the sink would hold the very same content: for files, the same names and bytes.
+	Identical bool
+}
+
+// Preview builds a date's output aside and compares it with what is published.
+// It takes no fence, and leaves nothing behind.
+func (j *Job) Preview(ctx context.Context, s Status) (Preview, error) {
+	head, err := j.sink.Head(ctx)
+	if err != nil {
+		return Preview{}, err
+	}
+	p := &pass{job: j, date: s.Date, bound: head.Bound(j.schemaKey, s.Date.String())}
+	pinned, err := j.pin(ctx, s.Date, p.bound)
+	if err != nil {
+		return Preview{}, err
+	}
+	p.tokens = pinned.tokens()
+	var preview Preview
+	err = p.run(ctx, func(content sink.Content) (err error) {
+		if s.Entry.Current == nil {
+			preview.Report, err = j.compare(ctx, s, content.Rows)
+			return err
+		}
+		// Going through the sink gives the rows its types. The handle is that of a
+		// past run, so if this process is killed, any sweep removes the staging.
+		staging := s.Entry.Current.Fence
+		staging.Ledger = s.Entry.ID
+		handle := staging.NewStaging()
+		output, err := j.sink.Stage(ctx, s.Date, handle, content)
+		if err != nil {
+			return err
+		}
+		defer j.discard(ctx, s.Date, handle)
+		if preview.Identical = output.Digest == s.Entry.Current.Output.Digest && s.State != Damaged; preview.Identical {
+			return nil
+		}
+		after, err := j.sink.Scan(ctx, s.Date, handle, nil)
+		if err != nil {
+			return err
+		}
+		defer after.Close()
+		preview.Report, err = j.compare(ctx, s, after)
+		return err
+	})
+	return preview, err
+}
+
+func (j *Job) compare(ctx context.Context, s Status, after batch.Reader) (diff.Report, error) {
+	before := batch.Of(arrow.NewSchema(nil, nil))
+	if s.Entry.Current != nil || s.State == Unmanaged {
+		var err error
+		if before, err = j.sink.Scan(ctx, s.Date, ledger.Published, nil); err != nil {
+			return diff.Report{}, err
+		}
+	}
+	defer before.Close()
+	return diff.Compare(ctx, before, after, j.pipeline.Sink.PartitionBy)
+}

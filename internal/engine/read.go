@@ -1,0 +1,158 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"time"
+
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/ledger"
+	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/sink"
+	"github.com/idemdata/idem/internal/wire"
+)
+
+// Read takes the run's fence, pins the input, and decides whether the date has
+// to run. If not, the result's Report has an Outcome.
+func (j *Job) Read(ctx context.Context, req wire.Request) (wire.Pinned, error) {
+	date, err := j.Date(req.Date, req.Now)
+	if err != nil {
+		return wire.Pinned{}, err
+	}
+	out := wire.Pinned{
+		Ref: wire.Ref{Pipeline: j.pipeline.Name, Date: date.String(), Definition: j.definition},
+		Run: req.Run,
+	}
+	if err := j.checkInputExists(ctx, date, req); err != nil {
+		return out, err
+	}
+	e := evidence{date: date, depth: sink.Trust}
+	if err := j.sink.UpdateHead(ctx, func(h *ledger.Head) error {
+		e.bound = h.Bound(j.schemaKey, out.Date)
+		return nil
+	}); err != nil {
+		return out, err
+	}
+	// The fence comes before the pin, so that a higher number never has older input.
+	var lost string
+	if e.entry, err = j.sink.Update(ctx, date, func(entry *ledger.Entry) error {
+		lost, out.Fence = entry.Lost, entry.Issue(req.Run.ID)
+		entry.Touch(out.Fence, time.Now())
+		return nil
+	}); err != nil {
+		return out, err
+	}
+	out.Report = wire.Report{Place: j.sink.Place(date), Warnings: j.sink.Guarantee().Warnings}
+	if e.entry.Lost = lost; lost != "" {
+		out.Report.Warnings = append(out.Report.Warnings, lost+"; it starts anew, and no data is lost")
+	}
+	if e.entry.Done(out.Fence) {
+		out.Report = unchanged(out.Report, e.entry.Current)
+		return out, nil
+	}
+	if err := e.entry.Admit(out.Fence); err != nil {
+		return out, err
+	}
+	if err := j.pinAndDecide(ctx, req, e, &out); err != nil {
+		return out, j.failed(ctx, date, out.Fence, req.Run, err)
+	}
+	return out, nil
+}
+
+// checkInputExists keeps a mistyped path from leaving a ledger behind.
+func (j *Job) checkInputExists(ctx context.Context, date period.Period, req wire.Request) error {
+	_, err := j.sources[mainInput].Stamp(ctx, date)
+	switch kind := fault.KindOf(err); {
+	case kind == fault.Settings:
+		return err
+	case kind != fault.NotArrived || req.Guards != nil && req.Guards.Rerun == wire.RerunFailed:
+		return nil
+	}
+	entry, entryErr := j.sink.Entry(ctx, date)
+	if entryErr == nil && entry.Current == nil && entry.Intent == nil {
+		return err
+	}
+	return entryErr
+}
+
+func (j *Job) pinAndDecide(ctx context.Context, req wire.Request, e evidence, out *wire.Pinned) error {
+	e.pins, e.pinErr = j.pin(ctx, e.date, e.bound)
+	if kind := fault.KindOf(e.pinErr); e.pinErr != nil && (kind == fault.Passing || kind == fault.Moved) {
+		return e.pinErr
+	}
+	if req.Guards != nil {
+		e.acceptAbsence(len(j.sources))
+	}
+	status, err := j.assess(ctx, e)
+	if err != nil {
+		return err
+	}
+	out.Report.Warnings = append(out.Report.Warnings, e.pins.warnings()...)
+	verdict := Decide(status, req.Force, req.Guards)
+	out.Report.Reason = verdict.Reason
+	switch verdict.Outcome {
+	case wire.Skipped:
+		out.Report.Outcome = wire.Skipped
+		if verdict.Guarded {
+			out.Report.Warnings = append(out.Report.Warnings, fmt.Sprintf("%s is kept as it is: %s", e.date, verdict.Reason))
+		}
+		return nil
+	case wire.Unchanged:
+		confirmed, err := j.confirm(ctx, e, out.Fence)
+		if err != nil {
+			return err
+		}
+		if confirmed {
+			out.Report = unchanged(out.Report, e.entry.Current)
+			return nil
+		}
+		out.Report.Reason = "another run replaced it meanwhile"
+	}
+	if req.Guards != nil && status.gone != "" { // only --allow-shrink gets this far
+		e.pinAbsence(len(j.sources))
+	}
+	if e.pinErr != nil {
+		return e.pinErr
+	}
+	out.Tokens, out.Inputs = e.pins.tokens(), e.pins.inputs()
+	return nil
+}
+
+// confirm ends the run as unchanged and shuts out older runs, unless one has
+// published since the comparison.
+func (j *Job) confirm(ctx context.Context, e evidence, fence ledger.Fence) (confirmed bool, err error) {
+	if _, err = j.sink.Update(ctx, e.date, func(entry *ledger.Entry) error {
+		if confirmed = entry.Done(fence); confirmed {
+			return nil
+		}
+		if err := entry.Admit(fence); err != nil {
+			return err
+		}
+		if confirmed = reflect.DeepEqual(entry.Current, e.entry.Current); confirmed {
+			entry.Current.Inputs = e.pins.inputs() // fresh stamps keep status quick
+			entry.Finish(fence)
+		}
+		return nil
+	}); err != nil || !confirmed {
+		return false, err
+	}
+	if fence.N > e.entry.Floor { // an earlier run never finished, and may have left staging
+		err = j.sink.Sweep(ctx, e.date)
+	}
+	return true, err
+}
+
+func unchanged(report wire.Report, v *ledger.Version) wire.Report {
+	report.Outcome, report.Reason = wire.Unchanged, ""
+	if v == nil {
+		return report
+	}
+	return describe(report, v)
+}
+
+func describe(report wire.Report, v *ledger.Version) wire.Report {
+	report.Counts, report.RowsWritten = v.Counts, max(v.Output.Rows, 0)
+	report.Files, report.Partitions = v.Output.Files, v.Output.Partitions
+	return report
+}

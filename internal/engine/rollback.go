@@ -1,0 +1,137 @@
+package engine
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/ledger"
+	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/wire"
+)
+
+const (
+	alreadyRolledBack = "it is already rolled back"
+	movedOn           = "a later run has replaced it since"
+)
+
+// RollbackTarget fixes which version a rollback of the date restores. With a
+// backfill's ID, only a version that this backfill published is undone.
+func (j *Job) RollbackTarget(ctx context.Context, date period.Period, backfill string) (wire.Target, error) {
+	if _, err := j.sink.Head(ctx); err != nil {
+		return wire.Target{}, err
+	}
+	entry, err := j.committedEntry(ctx, date)
+	if err != nil {
+		return wire.Target{}, err
+	}
+	target := targetOf(date, entry, backfill)
+	if backfill == "" && target.Skip != "" && target.Skip != alreadyRolledBack {
+		return target, fault.Errorf(fault.Data, "cannot roll back %s: %s; idem history lists its versions", date, target.Skip)
+	}
+	return target, nil
+}
+
+// ChangedBy returns up to limit of the dates that a backfill published, in
+// order, starting after the date named after.
+func (j *Job) ChangedBy(ctx context.Context, backfill, after string, limit int) ([]wire.Target, error) {
+	dates, err := j.knownDates(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var targets []wire.Target
+	made := func(v ledger.Version) bool { return v.Run.Backfill == backfill }
+	for _, date := range dates[slices.IndexFunc(dates, func(d period.Period) bool { return d.String() == after })+1:] {
+		entry, err := j.committedEntry(ctx, date)
+		if err != nil {
+			return nil, err
+		}
+		if entry.Current != nil && made(*entry.Current) || slices.ContainsFunc(entry.Retired, made) {
+			if targets = append(targets, targetOf(date, entry, backfill)); len(targets) == limit {
+				break
+			}
+		}
+	}
+	if len(targets) == 0 && after == "" {
+		return nil, fault.Errorf(fault.Data, "no date holds a version from the backfill %q: idem history shows which backfill published a date", backfill)
+	}
+	return targets, nil
+}
+
+// committedEntry returns a date's entry with any open intent resolved.
+func (j *Job) committedEntry(ctx context.Context, date period.Period) (ledger.Entry, error) {
+	entry, err := j.sink.Entry(ctx, date)
+	if err != nil || entry.Intent == nil {
+		return entry, err
+	}
+	return j.sink.Update(ctx, date, func(*ledger.Entry) error { return nil })
+}
+
+func targetOf(date period.Period, e ledger.Entry, backfill string) wire.Target {
+	target := wire.Target{Date: date.String()}
+	previous := slices.IndexFunc(e.Retired, func(v ledger.Version) bool { return !v.Damaged })
+	switch {
+	case e.Current == nil:
+		target.Skip = "the ledger knows no published version"
+	case e.Held:
+		target.Skip = alreadyRolledBack
+	case backfill != "" && e.Current.Run.Backfill != backfill:
+		target.Skip = movedOn
+	case previous < 0:
+		target.Skip = "no earlier version is kept"
+	default:
+		target.From, target.To = e.Current.Fence, e.Retired[previous].Home
+	}
+	return target
+}
+
+// Restage is a rollback's Read and Transform: it takes a fence and stages the
+// target's version again. If there is nothing to do, the Report has an Outcome.
+func (j *Job) Restage(ctx context.Context, target wire.Target, run ledger.Run) (wire.Staged, error) {
+	out := wire.Staged{Ref: wire.Ref{Pipeline: j.pipeline.Name, Date: target.Date, Definition: j.definition}}
+	date, err := j.Date(target.Date, time.Time{})
+	if err != nil {
+		return out, err
+	}
+	out.Report.Place = j.sink.Place(date)
+	skip := target.Skip
+	var next ledger.Version
+	if skip == "" {
+		if _, err = j.sink.Update(ctx, date, func(e *ledger.Entry) error {
+			out.Fence = e.Issue(run.ID)
+			e.Touch(out.Fence, time.Now())
+			i := slices.IndexFunc(e.Retired, func(v ledger.Version) bool { return v.Home == target.To })
+			switch {
+			case e.Held:
+				skip = alreadyRolledBack
+			case i < 0 || e.Current == nil || e.Current.Fence != target.From:
+				skip = movedOn
+			default:
+				if err := e.Admit(out.Fence); err != nil {
+					return err
+				}
+				// From here on, an older run must not move the date away from the target.
+				skip, next, e.Floor = "", e.Retired[i], out.Fence.N
+			}
+			return nil
+		}); err != nil {
+			return out, err
+		}
+	}
+	if skip != "" {
+		if out.Report.Outcome, out.Report.Reason = wire.Skipped, skip; skip == alreadyRolledBack {
+			out.Report.Outcome = wire.Unchanged
+		}
+		return out, nil
+	}
+	staging := out.Fence.NewStaging()
+	defer markAttempt(staging)()
+	if next.Output, err = j.sink.Restage(ctx, date, staging, next); err != nil {
+		return out, j.failed(ctx, date, out.Fence, run, err)
+	}
+	next.Home = staging
+	out.Report = describe(out.Report, &next)
+	out.Plan = ledger.Plan{Fence: out.Fence, Next: next, Keep: j.keep(), Restores: target.To}
+	return out, nil
+}

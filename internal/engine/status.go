@@ -1,0 +1,131 @@
+package engine
+
+import (
+	"context"
+	"io"
+	"reflect"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/ledger"
+	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/sink"
+)
+
+// Status returns the state of each date in a range, looking at the published
+// data as hard as depth says. It changes nothing, and waits for no run.
+func (j *Job) Status(ctx context.Context, first, last period.Period, depth sink.Depth) ([]Status, error) {
+	head, err := j.sink.Head(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return j.eachDate(ctx, first, last, func(ctx context.Context, date period.Period, entry ledger.Entry) (Status, error) {
+		e := evidence{date: date, entry: entry, bound: head.Bound(j.schemaKey, date.String()), depth: depth}
+		if entry.Current == nil {
+			if _, err := j.sources[mainInput].Stamp(ctx, date); fault.KindOf(err) == fault.NotArrived {
+				e.pinErr = err
+			}
+			return j.assessSettled(ctx, e)
+		}
+		var known bool
+		if e.pins, known = j.stamped(ctx, date, entry.Current); !known {
+			e.pins, e.pinErr = j.pin(ctx, date, e.bound)
+			e.acceptAbsence(len(j.sources))
+		}
+		if kind := fault.KindOf(e.pinErr); e.pinErr != nil && (kind == fault.Passing || kind == fault.Storage) {
+			return Status{}, e.pinErr // the input cannot be looked at, which says nothing about the date
+		}
+		return j.assessSettled(ctx, e)
+	})
+}
+
+// assessSettled is assess for a caller that holds no fence. A run that commits
+// between reading the entry and looking at the data must not pass for damage.
+func (j *Job) assessSettled(ctx context.Context, e evidence) (Status, error) {
+	for {
+		if e.entry.Intent != nil {
+			return Status{
+				Date: e.date, Entry: e.entry, State: Failed,
+				Reason: "a commit is under way or was interrupted; the next run completes it",
+			}, nil
+		}
+		s, err := j.assess(ctx, e)
+		if err == nil && s.State != Damaged && s.State != Unmanaged {
+			return s, nil
+		}
+		again, againErr := j.sink.Entry(ctx, e.date)
+		if againErr != nil || again.Intent == nil && reflect.DeepEqual(again.Current, e.entry.Current) {
+			return s, err
+		}
+		if e.entry = again; again.Current != nil {
+			e.pins, e.pinErr = j.pin(ctx, e.date, e.bound)
+		}
+	}
+}
+
+// eachDate visits the dates of a range, several at a time, and returns the results in order.
+func (j *Job) eachDate(ctx context.Context, first, last period.Period, visit func(context.Context, period.Period, ledger.Entry) (Status, error)) ([]Status, error) {
+	const atOnce = 8
+	dates := slices.Collect(period.Range(first, last))
+	statuses := make([]Status, len(dates))
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.SetLimit(atOnce)
+	for i, date := range dates {
+		if groupCtx.Err() != nil {
+			break
+		}
+		group.Go(func() error {
+			entry, err := j.sink.Entry(groupCtx, date)
+			if err == nil {
+				statuses[i], err = visit(groupCtx, date, entry)
+			}
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	return statuses, ctx.Err()
+}
+
+// KnownRange is Range for commands that only look. Empty ends stretch to the
+// dates in the ledger, and without a start the ledger alone gives the range.
+// It reports false if there is no date to show.
+func (j *Job) KnownRange(ctx context.Context, from, to string, now time.Time) (first, last period.Period, ok bool, err error) {
+	var known []period.Period
+	if from == "" || to == "" {
+		if known, err = j.knownDates(ctx); err != nil {
+			return first, last, false, err
+		}
+	}
+	if len(known) == 0 && from == "" && j.pipeline.Start == "" {
+		return first, last, false, nil
+	}
+	if len(known) > 0 {
+		oldest, newest := known[0], known[len(known)-1]
+		if to == "" && (from == "" && j.pipeline.Start == "" || newest.End.After(now)) {
+			to = newest.String()
+		}
+		if from == "" && j.pipeline.Start == "" {
+			from = oldest.String()
+		}
+	}
+	first, last, err = j.Range(from, to, now)
+	return first, last, err == nil, err
+}
+
+// Entry returns what the ledger holds about a date.
+func (j *Job) Entry(ctx context.Context, date period.Period) (ledger.Entry, error) {
+	if _, err := j.sink.Head(ctx); err != nil {
+		return ledger.Entry{}, err
+	}
+	return j.sink.Entry(ctx, date)
+}
+
+// Rejects opens the quarantine of a date's published version. With none, the error is fs.ErrNotExist.
+func (j *Job) Rejects(ctx context.Context, date period.Period) (io.ReadCloser, error) {
+	return j.sink.Rejects(ctx, date)
+}

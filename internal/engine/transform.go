@@ -1,0 +1,105 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/idemdata/idem/internal/batch"
+	"github.com/idemdata/idem/internal/check"
+	"github.com/idemdata/idem/internal/ledger"
+	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/sink"
+	"github.com/idemdata/idem/internal/wire"
+)
+
+// errSchemaTaken means that another date settled a different schema during this attempt.
+var errSchemaTaken = errors.New("another date changed the pipeline's schema during the run")
+
+// Transform stages the date's output under a name of this attempt's own, and
+// checks it. progress may be nil.
+func (j *Job) Transform(ctx context.Context, in wire.Pinned, progress func(wire.Progress)) (wire.Staged, error) {
+	date, err := j.Date(in.Date, time.Time{})
+	if err != nil {
+		return wire.Staged{}, err
+	}
+	defer j.showAlive(ctx, date, in.Fence)()
+	m := &meter{report: progress, total: in.Inputs[mainInput].Bytes}
+	const schemaRaces = 5
+	for range schemaRaces {
+		var staged wire.Staged
+		if staged, err = j.stage(ctx, date, in, m); err == nil {
+			return staged, nil
+		} else if !errors.Is(err, errSchemaTaken) {
+			break
+		}
+	}
+	return wire.Staged{}, j.failed(ctx, date, in.Fence, in.Run, err)
+}
+
+func (j *Job) stage(ctx context.Context, date period.Period, in wire.Pinned, m *meter) (wire.Staged, error) {
+	entry, err := j.sink.Entry(ctx, date)
+	if err == nil {
+		err = entry.Admit(in.Fence)
+	}
+	if err != nil {
+		return wire.Staged{}, err
+	}
+	head, err := j.sink.Head(ctx)
+	if err != nil {
+		return wire.Staged{}, err
+	}
+	p := &pass{job: j, date: date, tokens: in.Tokens, bound: head.Bound(j.schemaKey, in.Date), progress: m.add}
+	next := ledger.Version{Fence: in.Fence, Run: in.Run, Inputs: in.Inputs, Definition: j.parts}
+	m.begin("reading")
+	err = p.run(ctx, func(content sink.Content) (err error) {
+		next.Home = in.Fence.NewStaging()
+		defer markAttempt(next.Home)()
+		if next.Output, err = j.sink.Stage(ctx, date, next.Home, content); err != nil {
+			next.Home = ""
+			m.begin("reading")
+		}
+		return err
+	})
+	var warnings []string
+	if err == nil {
+		m.stage("checking")
+		warnings, err = j.check(ctx, date, next, entry.Current)
+	}
+	next.At = time.Now().UTC().Truncate(time.Second)
+	next.Counts = ledger.Counts{Read: p.report.Read, Rejected: p.report.Rejected, Outside: p.report.Outside}
+	if err == nil && next.Counts.Passed() > 0 { // no rows tell no types
+		next.Schema = schemaDigest(p.columns)
+		err = j.sink.UpdateHead(ctx, func(h *ledger.Head) error {
+			if !h.Settle(j.schemaKey, in.Date, p.bound, p.columns) {
+				return errSchemaTaken
+			}
+			return nil
+		})
+	}
+	if err != nil {
+		j.discard(ctx, date, next.Home)
+		return wire.Staged{}, err
+	}
+
+	report := describe(in.Report, &next)
+	report.Guesses = p.report.Guesses
+	report.Warnings = slices.Concat(report.Warnings, p.report.Warnings, warnings)
+	if n := next.Counts.Rejected; n > 0 {
+		report.Warnings = append(report.Warnings, fmt.Sprintf("%d of %d rows went to quarantine; idem rejects shows them", n, next.Counts.Read))
+	}
+	return wire.Staged{Ref: in.Ref, Report: report, Plan: ledger.Plan{Fence: in.Fence, Next: next, Keep: j.keep()}}, nil
+}
+
+func (j *Job) check(ctx context.Context, date period.Period, next ledger.Version, current *ledger.Version) ([]string, error) {
+	subject := check.Subject{
+		Date: date, Rows: next.Output.Rows, Published: -1,
+		Scan: func(columns []string) (batch.Reader, error) { return j.sink.Scan(ctx, date, next.Home, columns) },
+	}
+	if current != nil {
+		subject.Published = current.Output.Rows
+	}
+	return check.Run(ctx, j.pipeline.Checks, subject)
+}
