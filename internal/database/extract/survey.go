@@ -1,0 +1,217 @@
+package extract
+
+import (
+	"bytes"
+	"cmp"
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/decimal128"
+
+	"github.com/idemdata/idem/internal/batch"
+	"github.com/idemdata/idem/internal/database"
+	"github.com/idemdata/idem/internal/schema"
+)
+
+// The types of an extract that a pipeline cannot declare.
+const (
+	binaryType  schema.Type = "binary"
+	float32Type schema.Type = "float32"
+	// anyDecimal stands for a numeric without a scale, until its values have shown one.
+	anyDecimal schema.Type = "decimal"
+)
+
+// Column is an extract's column, with a type that holds each of its values exactly.
+type Column struct {
+	Name    string      `json:"name"`
+	Type    schema.Type `json:"type"`
+	Meaning string      `json:"meaning,omitempty"`
+	// Misfit is a value that the declared type cannot hold, if the column is text for that reason.
+	Misfit string `json:"misfit,omitempty"`
+	// Mixed says that the values are of several kinds, which Type does not tell apart.
+	Mixed bool `json:"mixed,omitempty"`
+}
+
+// Field returns how the column is held in a batch.
+func (c Column) Field() arrow.Field {
+	field := arrow.Field{Name: c.Name, Type: batch.ArrowType(c.Type), Nullable: true}
+	switch c.Type {
+	case binaryType:
+		field.Type = arrow.BinaryTypes.Binary
+	case float32Type:
+		field.Type = arrow.PrimitiveTypes.Float32
+	}
+	if c.Meaning != "" {
+		field.Metadata = arrow.MetadataFrom(map[string]string{batch.MeaningKey: c.Meaning})
+	}
+	return field
+}
+
+var (
+	decimalSyntax = regexp.MustCompile(`^(?:NUMERIC|DECIMAL|DECIMAL_TEXT) *\( *(\d+) *(?:, *(\d+) *)?\)$`)
+
+	namedTypes = map[string]schema.Type{
+		"BOOL": schema.Bool, "BOOLEAN": schema.Bool, "BYTEA": binaryType, "BLOB": binaryType,
+		"DATE": schema.Date, "TIMESTAMP": schema.Timestamp, "DATETIME": schema.Timestamp, "TIMESTAMPTZ": schema.TimestampTZ,
+	}
+	meanings = map[string]string{
+		"UUID": batch.MeaningUUID, "UUID_TEXT": batch.MeaningUUID,
+		"JSON": batch.MeaningJSON, "JSONB": batch.MeaningJSON, "JSON_TEXT": batch.MeaningJSON,
+	}
+	timeTypes = map[database.Family]schema.Type{
+		database.Date: schema.Date, database.Timestamp: schema.Timestamp, database.TimestampTZ: schema.TimestampTZ,
+	}
+)
+
+// declaredType returns the type that a column promises, or "" if it promises none.
+func declaredType(d database.Dialect, c database.Column) schema.Type {
+	name := strings.ToUpper(c.Type)
+	if t, ok := namedTypes[name]; ok {
+		return t
+	}
+	if m := decimalSyntax.FindStringSubmatch(name); m != nil {
+		if t, err := schema.ParseType("decimal(" + m[1] + "," + cmp.Or(m[2], "0") + ")"); err == nil {
+			return t
+		}
+	}
+	switch family := d.Family(c); {
+	case d == database.Postgres && name == "FLOAT4":
+		return float32Type
+	case d == database.Postgres && family == database.Numeric:
+		return anyDecimal
+	case family == database.Integer:
+		return schema.Int
+	case family == database.Float || name == "NUMERIC" || name == "DECIMAL":
+		return schema.Float
+	case family == database.Text || d == database.Postgres:
+		return schema.Text
+	}
+	return ""
+}
+
+// survey finds a column's type. The declared one is only a promise: SQLite stores
+// anything anywhere, and PostgreSQL has infinite dates and numerics of any length.
+type survey struct {
+	Column
+	// precision and scale are the declared ones, or with anyDecimal the most seen so far.
+	precision, scale int
+	wholeDigits      int
+	classes          [database.Bytes + 1]bool
+	broken, inexact  bool
+	misfit           []byte
+}
+
+func newSurvey(d database.Dialect, c database.Column) *survey {
+	s := &survey{Column: Column{Name: c.Name, Type: declaredType(d, c), Meaning: meanings[strings.ToUpper(c.Type)]}}
+	s.precision, s.scale, _ = s.Type.Decimal()
+	return s
+}
+
+func (s *survey) see(cell database.Cell) {
+	if cell.Class == database.String && !utf8.Valid(cell.Data) {
+		cell.Class = database.Bytes
+	}
+	if cell.Class == database.Null {
+		return
+	}
+	s.classes[cell.Class] = true
+	const exactInFloat = 1 << 53
+	s.inexact = s.inexact || cell.Int > exactInFloat || cell.Int < -exactInFloat
+	if s.Type != "" && !s.holds(cell) {
+		// The least of them, so that the order of rows makes no difference.
+		if text := spell(cell); !s.broken || bytes.Compare(text, s.misfit) < 0 {
+			s.misfit = bytes.Clone(text)
+		}
+		s.broken = true
+	}
+}
+
+func (s *survey) holds(cell database.Cell) bool {
+	switch s.Type {
+	case schema.Text:
+		return cell.Class == database.String
+	case binaryType:
+		return cell.Class == database.Bytes
+	case schema.Int:
+		return cell.Class == database.Int
+	case schema.Bool:
+		return cell.Class == database.Int && cell.Int>>1 == 0
+	case schema.Float, float32Type:
+		return cell.Class == database.Real || cell.Class == database.Int && int64(float64(cell.Int)) == cell.Int
+	case schema.Date, schema.Timestamp, schema.TimestampTZ:
+		t, family := database.ParseISO(cell.Data)
+		return t.Nanosecond()%1000 == 0 && (timeTypes[family] == s.Type || family == database.Date && s.Type == schema.Timestamp)
+	}
+	whole, fraction, ok := splitDecimal(spell(cell))
+	if s.Type != anyDecimal {
+		return ok && len(fraction) <= s.scale && len(whole) <= s.precision-s.scale
+	}
+	s.wholeDigits, s.scale = max(s.wholeDigits, len(whole)), max(s.scale, len(fraction))
+	return ok
+}
+
+func (s *survey) result() Column {
+	c := s.Column
+	if c.Type == anyDecimal && !s.broken {
+		if c.Type = schema.Decimal(schema.MaxPrecision, s.scale); s.wholeDigits+s.scale > schema.MaxPrecision {
+			c.Type, c.Misfit = schema.Text, "a number of "+strconv.Itoa(s.wholeDigits+s.scale)+" digits"
+		}
+	}
+	if c.Type != "" && !s.broken {
+		return c
+	}
+	numbers := s.classes[database.Int] || s.classes[database.Real]
+	switch {
+	case s.classes[database.Bytes]:
+		c.Type, c.Meaning, c.Mixed = binaryType, "", numbers || s.classes[database.String]
+	case s.classes[database.String] || !numbers:
+		c.Type, c.Mixed = schema.Text, numbers
+		if s.broken {
+			c.Misfit = strconv.Quote(database.Cut(string(s.misfit), 60))
+		}
+	case !s.classes[database.Real]:
+		c.Type, c.Meaning = schema.Int, ""
+	case s.inexact:
+		c.Type, c.Mixed = schema.Text, true
+	default:
+		c.Type, c.Meaning = schema.Float, ""
+	}
+	return c
+}
+
+// spell returns a value as text.
+func spell(cell database.Cell) []byte {
+	switch cell.Class {
+	case database.Int:
+		return strconv.AppendInt(nil, cell.Int, 10)
+	case database.Real:
+		return strconv.AppendFloat(nil, cell.Real, 'f', -1, 64)
+	}
+	return cell.Data
+}
+
+// splitDecimal returns the digits before the point, without leading zeros, and those after it.
+func splitDecimal(text []byte) (whole, fraction []byte, ok bool) {
+	whole, fraction, _ = bytes.Cut(bytes.TrimPrefix(text, []byte("-")), []byte("."))
+	const digits = "0123456789"
+	ok = len(whole) > 0 && len(bytes.TrimLeft(whole, digits))+len(bytes.TrimLeft(fraction, digits)) == 0
+	return bytes.TrimLeft(whole, "0"), fraction, ok
+}
+
+// parseDecimal reads a number that splitDecimal accepts, and that fits the scale.
+func parseDecimal(text []byte, scale int) decimal128.Num {
+	whole, fraction, _ := splitDecimal(text)
+	var n decimal128.Num
+	for _, digits := range [][]byte{whole, fraction} {
+		for _, digit := range digits {
+			n = n.Mul(decimal128.FromU64(10)).Add(decimal128.FromU64(uint64(digit - '0')))
+		}
+	}
+	if n = n.IncreaseScaleBy(int32(scale - len(fraction))); text[0] == '-' {
+		return n.Negate()
+	}
+	return n
+}

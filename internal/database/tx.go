@@ -1,0 +1,206 @@
+package database
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5/stdlib"
+	"github.com/zeebo/xxh3"
+)
+
+const rollbackTimeout = 5 * time.Second
+
+// Tx is an open transaction. The errors of its methods name the database and have a fault.Kind.
+type Tx struct {
+	Dialect Dialect
+	db      *DB
+	ctx     context.Context
+	conn    *sql.Conn
+}
+
+func (db *DB) transact(ctx context.Context, pool *sql.DB, work func(*Tx) error, begin ...string) error {
+	conn, err := pool.Conn(ctx)
+	if err != nil {
+		return db.explain(ctx, err)
+	}
+	tx := &Tx{Dialect: db.Dialect, db: db, ctx: ctx, conn: conn}
+	committed := false
+	defer func() {
+		if !committed {
+			tx.rollback()
+		}
+		_ = conn.Close()
+	}()
+	for _, statement := range begin {
+		if err := tx.insist(statement); err != nil {
+			return err
+		}
+	}
+	if err := work(tx); err != nil {
+		return err
+	}
+	err = tx.insist("COMMIT")
+	committed = err == nil
+	return err
+}
+
+// insist runs a statement that takes a lock on a SQLite file, until it has the lock.
+func (tx *Tx) insist(statement string) error {
+	for {
+		_, err := tx.conn.ExecContext(tx.ctx, statement)
+		if !isBusy(err) {
+			return tx.explain(err)
+		}
+		time.Sleep(time.Millisecond)
+	}
+}
+
+// rollback ends the transaction, or else the session.
+func (tx *Tx) rollback() {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(tx.ctx), rollbackTimeout)
+	defer cancel()
+	if _, err := tx.conn.ExecContext(ctx, "ROLLBACK"); err != nil {
+		_ = tx.conn.Raw(func(any) error { return driver.ErrBadConn })
+	}
+}
+
+func (tx *Tx) explain(err error) error { return tx.db.explain(tx.ctx, err) }
+
+// Exec runs statements in order.
+func (tx *Tx) Exec(statements ...SQL) error {
+	for _, statement := range statements {
+		if _, err := tx.Change(statement); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Change runs a statement and returns how many rows it wrote or deleted.
+func (tx *Tx) Change(statement SQL) (int64, error) {
+	text, args := statement.Render()
+	result, err := tx.conn.ExecContext(tx.ctx, text, args...)
+	if err != nil {
+		return 0, tx.explain(err)
+	}
+	return result.RowsAffected()
+}
+
+// Each runs a query, scans each row into the destinations, and calls visit.
+func (tx *Tx) Each(query SQL, into []any, visit func() error) error {
+	return tx.query(query, func(rows *sql.Rows) error {
+		for rows.Next() {
+			if err := rows.Scan(into...); err != nil {
+				return tx.explain(err)
+			}
+			if err := visit(); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// One scans the result of a query that gives at most one row, and reports whether it gave one.
+func (tx *Tx) One(query SQL, into ...any) (found bool, err error) {
+	err = tx.Each(query, into, func() error { found = true; return nil })
+	return found, err
+}
+
+// Count returns the number of rows in a table or a named subquery.
+func (tx *Tx) Count(from SQL) (n int64, err error) {
+	_, err = tx.One(Build("SELECT count(*) FROM %s", from), &n)
+	return n, err
+}
+
+func (tx *Tx) query(query SQL, read func(*sql.Rows) error) error {
+	text, args := query.Render()
+	rows, err := tx.conn.QueryContext(tx.ctx, text, args...)
+	if err != nil {
+		return tx.explain(err)
+	}
+	defer rows.Close()
+	if err := read(rows); err != nil {
+		return err
+	}
+	return tx.explain(errors.Join(rows.Err(), rows.Close()))
+}
+
+// Try runs work so that the transaction can go on if it fails.
+func (tx *Tx) Try(work func() error) error {
+	if err := tx.Exec(Raw("SAVEPOINT attempt")); err != nil {
+		return err
+	}
+	err := work()
+	if err != nil {
+		// If this fails, so does whatever the transaction does next.
+		_ = tx.Exec(Raw("ROLLBACK TO attempt"))
+	}
+	return err
+}
+
+// Lock waits for the lock with this name, and holds it until the transaction
+// ends. On SQLite, a writing transaction holds the only lock there is.
+func (tx *Tx) Lock(name string) error {
+	if tx.Dialect == SQLite {
+		return nil
+	}
+	return tx.Exec(Build("SELECT pg_advisory_xact_lock(%s::bigint)", Value(int64(xxh3.HashString("idem\x00"+name)))))
+}
+
+// KeepAlive runs work, which must not use the transaction, and meanwhile shows
+// the server that this process is not frozen.
+func (tx *Tx) KeepAlive(work func() error) error {
+	if tx.Dialect == SQLite {
+		return work()
+	}
+	done := make(chan struct{})
+	var pinger sync.WaitGroup
+	defer pinger.Wait()
+	defer close(done)
+	pinger.Go(func() {
+		for {
+			select {
+			case <-done:
+				return
+			case <-time.After(tx.db.IdleLimit / 4):
+				_ = tx.Exec(Raw("SELECT 1")) // a lost session fails the next statement too
+			}
+		}
+	})
+	return work()
+}
+
+// Copy runs PostgreSQL's COPY FROM STDIN.
+func (tx *Tx) Copy(statement SQL, data io.Reader) error {
+	return tx.explain(tx.conn.Raw(func(conn any) error {
+		_, err := conn.(*stdlib.Conn).Conn().PgConn().CopyFrom(tx.ctx, data, statement.String())
+		return err
+	}))
+}
+
+// Repeat runs a statement once for each of n rows, with the arguments that row returns.
+func (tx *Tx) Repeat(statement SQL, n int, row func(int) ([]any, error)) error {
+	prepared, err := tx.conn.PrepareContext(tx.ctx, statement.String())
+	if err != nil {
+		return tx.explain(err)
+	}
+	defer prepared.Close()
+	// With a context that can end, the driver starts a goroutine for every row.
+	uninterrupted := context.WithoutCancel(tx.ctx)
+	for i := range n {
+		args, err := row(i)
+		if err != nil {
+			return err
+		}
+		if _, err := prepared.ExecContext(uninterrupted, args...); err != nil {
+			return tx.explain(err)
+		}
+	}
+	return nil
+}
