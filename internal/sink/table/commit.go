@@ -1,0 +1,191 @@
+package table
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/idemdata/idem/internal/database"
+	"github.com/idemdata/idem/internal/digest"
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/ledger"
+	"github.com/idemdata/idem/internal/sink"
+)
+
+// staged returns a version's staging, or fault.Moved if that is not as it was sealed.
+func (t *turn) staged(next ledger.Version) (*content, error) {
+	c, err := t.present(t.date, next.Home)
+	if err != nil {
+		return nil, err
+	}
+	// A crash of PostgreSQL empties an unlogged table.
+	first, err := t.Count(database.Build("(SELECT 1 FROM %s LIMIT 1) AS first", t.stored(c)))
+	if err == nil && (c.Output.Digest != next.Output.Digest || first != min(c.Output.Rows, 1)) {
+		err = t.gone(next.Home)
+	}
+	return c, err
+}
+
+// commit carries out the open intent, all in the turn's transaction.
+func (t *turn) commit(ctx context.Context) error {
+	plan := t.entry.Intent.Plan
+	next, err := t.staged(plan.Next)
+	if err != nil {
+		return err
+	}
+	now, created, err := t.prepareTarget(next)
+	if err != nil {
+		return err
+	}
+	old, found, err := t.survey(now, next)
+	if err != nil {
+		return err
+	}
+	var previous ledger.Handle
+	if t.entry.Current != nil {
+		previous = t.entry.Current.Home
+	}
+	t.entry.Intend(plan, found)
+	retire := t.entry.Intent.Retire
+	t.entry.Commit()
+
+	if retire != nil && slices.Contains(t.entry.Homes(), retire.Home) {
+		if err := t.retire(now, old, *retire, previous); err != nil {
+			return err
+		}
+		sink.Checkpoint(ctx, "retired the old rows")
+	}
+	// Rows that are already right stay, with the values of their other columns.
+	if now.exists() && (found == nil || found.Digest != next.Output.Digest) {
+		if err := t.replace(ctx, now, found, next); err != nil {
+			return err
+		}
+	}
+	if created {
+		return t.index(now)
+	}
+	return nil
+}
+
+// prepareTarget creates the target if it is absent, and otherwise checks that it
+// is the one that the staging was fitted to.
+func (t *turn) prepareTarget(next *content) (now live, created bool, err error) {
+	if now, err = t.live(t.date); err == nil && !now.exists() && !next.Untyped {
+		if err := t.lock("create"); err != nil {
+			return now, false, err
+		}
+		if now, err = t.live(t.date); err == nil && !now.exists() {
+			if err := t.Exec(database.Build("CREATE TABLE %s (%s)", t.target.SQL(), t.Dialect.Define(columnsOf(next.slots())))); err != nil {
+				return now, false, err
+			}
+			now, err = t.live(t.date)
+			return now, true, err
+		}
+	}
+	if err != nil || next.Output.Rows == 0 {
+		return now, false, err
+	}
+	for _, s := range next.slots() {
+		if column, ok := named(now.columns, s.Name); !ok || column.Type != s.Type {
+			return now, false, fault.Errorf(fault.Moved, "the column %q of the %s changed during the run", s.Name, t.sink.place())
+		}
+	}
+	return now, false, nil
+}
+
+// index lets every later run find its date without reading the whole table.
+func (t *turn) index(now live) error {
+	var keys []database.Column
+	for _, name := range append(t.sink.scopeNames(), t.sink.dateColumn) {
+		column, err := t.Dialect.Find(now.columns, name)
+		if err != nil {
+			return err
+		}
+		keys = append(keys, column)
+	}
+	// The handle is unique, where a name made from the table's could belong to a renamed table.
+	name := database.Name("idem_date_" + digest.Of(string(t.entry.Current.Home))[:16])
+	return t.Exec(database.Build("CREATE INDEX %s ON %s (%s)", name, t.target.SQL(), database.List(keys, database.Column.SQL)))
+}
+
+// survey measures what the date holds, over the columns that were written. It
+// finds nothing where there are no rows, unless that is a version in its own right.
+func (t *turn) survey(now live, next *content) (written []database.Column, found *ledger.Output, err error) {
+	current, described := t.entry.Current, next
+	if current != nil {
+		known, err := t.content(t.date, current.Home)
+		if err != nil {
+			return nil, nil, err
+		}
+		if known != nil {
+			described = known
+		}
+	}
+	output := ledger.Output{Digest: database.NoRows}
+	if written = columnsOf(described.Written); now.exists() {
+		written = now.written(described)
+		if output, err = t.measure(now.rows(), written); err != nil {
+			return nil, nil, err
+		}
+	}
+	if output.Rows == 0 && (current == nil || current.Output.Rows > 0) {
+		return nil, nil, nil
+	}
+	return written, &output, nil
+}
+
+func (t *turn) replace(ctx context.Context, now live, found *ledger.Output, next *content) error {
+	if found != nil {
+		deleted, err := t.Change(database.Build("DELETE FROM %s", now.selection))
+		if err != nil {
+			return fmt.Errorf("deleting the date's rows from %q: %w", t.target, err)
+		}
+		if deleted > found.Rows {
+			return t.disturbed() // some of them were not retired
+		}
+		sink.Checkpoint(ctx, "deleted the old rows")
+	}
+	inserted, err := t.insert(next)
+	if err != nil {
+		return fmt.Errorf("the table %q refuses the new rows, and keeps the old ones: %w", t.target, err)
+	}
+	sink.Checkpoint(ctx, "inserted the new rows")
+	doubtful, err := t.MayRewrite(t.target)
+	if err != nil || !doubtful && inserted == next.Output.Rows {
+		return err
+	}
+	return t.confirm(now, next)
+}
+
+func (t *turn) insert(next *content) (int64, error) {
+	if next.Output.Rows == 0 {
+		return 0, nil
+	}
+	// SQLite's OR ABORT overrides a table's ON CONFLICT REPLACE, which would delete other dates' rows.
+	pattern := "INSERT OR ABORT INTO %s (%s) SELECT * FROM %s"
+	if t.Dialect == database.Postgres {
+		pattern = "INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT * FROM %s"
+	}
+	return t.Change(database.Build(pattern, t.target.SQL(), database.List(next.slots(), slot.SQL), t.rows(next)))
+}
+
+// confirm checks that the target holds just what was staged.
+func (t *turn) confirm(now live, next *content) error {
+	published, err := t.measure(now.rows(), now.written(next))
+	if err != nil || published == next.Output {
+		return err
+	}
+	staged, err := t.measure(t.rows(next), columnsOf(next.Written))
+	if err != nil {
+		return err
+	}
+	if staged != next.Output {
+		return t.gone(next.Handle)
+	}
+	return fault.Errorf(fault.Data, "the %s does not keep the rows as they are written (%d written, %d found, and not the same), so the old ones stay: "+
+		"look for a trigger, rule, policy or generated key that changes the pipeline's columns", t.sink.place(), staged.Rows, published.Rows)
+}
+
+func (t *turn) disturbed() error {
+	return fmt.Errorf("someone else changed %s while it was being replaced", t.sink.Place(t.date))
+}

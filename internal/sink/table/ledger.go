@@ -1,0 +1,102 @@
+package table
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+
+	"github.com/idemdata/idem/internal/database"
+	"github.com/idemdata/idem/internal/ledger"
+	"github.com/idemdata/idem/internal/period"
+)
+
+// The ledger's tables, which all the targets of a schema share.
+const (
+	headsTable    = ledgerPrefix + "heads"
+	datesTable    = ledgerPrefix + "dates"
+	contentsTable = ledgerPrefix + "contents"
+	rejectsTable  = ledgerPrefix + "rejects"
+)
+
+var ledgerTables = []struct{ name, columns string }{
+	{headsTable, "target text NOT NULL, scope text NOT NULL, head text NOT NULL, PRIMARY KEY (target, scope)"},
+	{datesTable, "target text NOT NULL, scope text NOT NULL, date text NOT NULL, entry text NOT NULL, PRIMARY KEY (target, scope, date)"},
+	{contentsTable, "target text NOT NULL, scope text NOT NULL, date text NOT NULL, handle text NOT NULL, content text NOT NULL, PRIMARY KEY (target, scope, date, handle)"},
+	{rejectsTable, "handle text NOT NULL, part bigint NOT NULL, lines bytea NOT NULL, PRIMARY KEY (handle, part)"},
+}
+
+// own returns one of idem's tables beside the target.
+func (t *session) own(name string) database.SQL { return t.target.Beside(name).SQL() }
+
+func (t *session) ledgerExists() (bool, error) {
+	var tables []database.Table
+	for _, table := range ledgerTables {
+		tables = append(tables, t.target.Beside(table.name))
+	}
+	return t.Exists(tables...)
+}
+
+func (t *session) createLedger() error {
+	// Side by side, CREATE TABLE IF NOT EXISTS can fail.
+	if err := t.Lock(t.target.Schema); err != nil {
+		return err
+	}
+	for _, table := range ledgerTables {
+		if t.Dialect == database.SQLite {
+			table.columns = strings.Replace(table.columns, "bytea", "blob", 1)
+		}
+		if err := t.Exec(database.Build("CREATE TABLE IF NOT EXISTS %s (%s)", t.own(table.name), database.Raw(table.columns))); err != nil {
+			return fmt.Errorf("creating the ledger beside the table %q: %w", t.target, err)
+		}
+	}
+	return nil
+}
+
+// targetKey is the table as the ledger spells it.
+func (t *session) targetKey() database.SQL {
+	if t.Dialect == database.Postgres {
+		return database.Value(t.target.Name)
+	}
+	return database.Build("lower(%s)", database.Value(t.target.Name)) // as SQLite compares names
+}
+
+func (t *session) scopeKey() database.SQL { return database.Value(t.sink.scopeKey) }
+
+// ofDate selects a date's rows of the ledger.
+func (t *session) ofDate(date period.Period) database.SQL {
+	return database.Build("target = %s AND scope = %s AND date = %s", t.targetKey(), t.scopeKey(), database.Value(date.String()))
+}
+
+func (t *session) ledgerPlace(table string) string {
+	return fmt.Sprintf("table %q of %s", t.target.Beside(table), t.sink.db.Place)
+}
+
+func (t *session) entry(date period.Period) (ledger.Entry, error) {
+	if !t.hasLedger {
+		return ledger.Entry{}, nil
+	}
+	var stored []byte
+	found, err := t.One(database.Build("SELECT entry FROM %s WHERE %s", t.own(datesTable), t.ofDate(date)), &stored)
+	if !found || err != nil {
+		return ledger.Entry{}, err
+	}
+	return ledger.DecodeEntry(stored, t.ledgerPlace(datesTable))
+}
+
+// changeEntry applies change, and stores the entry if that made a difference.
+func (t *session) changeEntry(date period.Period, entry *ledger.Entry, change func() error) error {
+	before, err := entry.Encode()
+	if err != nil {
+		return err
+	}
+	if err := change(); err != nil {
+		return err
+	}
+	after, err := entry.Encode()
+	if err != nil || bytes.Equal(before, after) {
+		return err
+	}
+	entry.Format = ledger.Format
+	return t.Exec(database.Build("INSERT INTO %s VALUES (%s, %s, %s, %s) ON CONFLICT (target, scope, date) DO UPDATE SET entry = excluded.entry",
+		t.own(datesTable), t.targetKey(), t.scopeKey(), database.Value(date.String()), database.Value(string(after))))
+}

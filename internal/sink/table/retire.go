@@ -1,0 +1,89 @@
+package table
+
+import (
+	"slices"
+
+	"github.com/idemdata/idem/internal/database"
+	"github.com/idemdata/idem/internal/digest"
+	"github.com/idemdata/idem/internal/ledger"
+)
+
+// ownTableRows is the size from which a retired version gets a table of its own,
+// which needs no index and is dropped at once, where deleted rows would leave bloat.
+var ownTableRows int64 = 250_000
+
+// retire copies the date's whole rows aside. previous is where their quarantine is.
+func (t *turn) retire(now live, written []database.Column, version ledger.Version, previous ledger.Handle) error {
+	c := &content{Handle: version.Home, Output: version.Output}
+	for _, column := range written {
+		c.Written = append(c.Written, slot{Column: column})
+	}
+	for _, column := range now.columns {
+		if _, ok := named(written, column.Name); !ok && !column.Generated {
+			c.Others = append(c.Others, slot{Column: column})
+		}
+	}
+	if version.Output.Rows > 0 {
+		copied, err := t.copyAside(now, c)
+		if err != nil {
+			return err
+		}
+		if copied != version.Output.Rows {
+			return t.disturbed()
+		}
+	}
+	if err := t.copyRejects(previous, c.Handle); err != nil {
+		return err
+	}
+	return t.saveContent(t.date, c)
+}
+
+func (t *turn) copyAside(now live, c *content) (copied int64, err error) {
+	list := database.List(now.columns, database.Column.SQL)
+	if t.Dialect == database.Postgres && c.Output.Rows >= ownTableRows {
+		c.Table = retiredPrefix + string(c.Handle)
+		return t.Change(database.Build("CREATE TABLE %s AS SELECT %s FROM %s", t.own(c.Table), list, now.selection))
+	}
+	c.Table, c.Shared = t.sharedTable(now.columns), true
+	if err := t.createShared(c.Table, now.columns); err != nil {
+		return 0, err
+	}
+	return t.Change(database.Build("INSERT INTO %s SELECT %s, %s FROM %s", t.own(c.Table), database.Value(string(c.Handle)), list, now.selection))
+}
+
+// sharedTable names the table for the target's retired versions. A target whose
+// columns change gets a new one, so that no retired value is ever converted.
+func (t *session) sharedTable(columns []database.Column) string {
+	shape := digest.New()
+	shape.Add(t.target.Name)
+	for _, c := range columns {
+		shape.Add(c.Name, c.Type)
+	}
+	return retiredPrefix + shape.String()[:16]
+}
+
+func (t *session) createShared(name string, columns []database.Column) error {
+	exists, err := t.Exists(t.target.Beside(name))
+	if exists || err != nil {
+		return err
+	}
+	if err := t.lock("create"); err != nil {
+		return err
+	}
+	if exists, err = t.Exists(t.target.Beside(name)); exists || err != nil {
+		return err
+	}
+	version := database.Column{Name: versionColumn, Type: "text"}
+	if t.Dialect == database.Postgres {
+		version.Type = `text COLLATE "C"`
+	}
+	statements := []database.SQL{
+		database.Build("CREATE TABLE %s (%s)", t.own(name), t.Dialect.Define(slices.Insert(slices.Clone(columns), 0, version))),
+		database.Build("CREATE INDEX %s ON %s (%s)", database.Name(name+"_version"), t.own(name), version.SQL()),
+	}
+	if t.Dialect == database.Postgres {
+		// Without an identity, DELETE is refused where all tables are published for replication.
+		statements = append(statements, database.Build("ALTER TABLE %s REPLICA IDENTITY FULL", t.own(name)))
+	}
+	return t.Exec(statements...)
+}

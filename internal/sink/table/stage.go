@@ -1,0 +1,153 @@
+package table
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/idemdata/idem/internal/database"
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/ledger"
+	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/sink"
+)
+
+const discardTimeout = 10 * time.Second
+
+// Stage implements sink.Sink.
+func (s *Sink) Stage(ctx context.Context, date period.Period, to ledger.Handle, from sink.Content) (ledger.Output, error) {
+	var given []database.Column
+	for _, field := range from.Rows.Schema().Fields() {
+		column := typeFor(field).in(s.db.Dialect)
+		column.Name = field.Name
+		given = append(given, column)
+	}
+	var l *layout
+	create := func(t *session) (err error) {
+		if l, err = t.layOut(date, to, given); err != nil {
+			return err
+		}
+		return t.createStaging(date, l.content)
+	}
+	finish := func(t *session) error {
+		if err := t.saveRejects(to, from.Rejects); err != nil {
+			return err
+		}
+		return t.seal(date, l, !t.tellsTypes(given))
+	}
+	var err error
+	if s.db.Dialect == database.Postgres {
+		// One transaction, so that a failure or a crash leaves nothing.
+		err = s.write(ctx, func(t *session) error {
+			if err := create(t); err != nil {
+				return err
+			}
+			if err := t.copyIn(l, from.Rows); err != nil {
+				return err
+			}
+			return finish(t)
+		})
+	} else if err = s.write(ctx, create); err == nil {
+		// Many transactions, so that other runs get the file's one lock in between.
+		sink.Checkpoint(ctx, "created the staging table")
+		if err = s.insertAll(ctx, date, l, from.Rows); err == nil {
+			err = s.extend(ctx, date, to, finish)
+		}
+		if err != nil {
+			cleanUp, cancel := context.WithTimeout(context.WithoutCancel(ctx), discardTimeout)
+			defer cancel()
+			_ = s.Discard(cleanUp, date, to) // or else the next run does
+		}
+	}
+	if err != nil {
+		return ledger.Output{}, err
+	}
+	sink.Checkpoint(ctx, "sealed the staging")
+	return l.Output, nil
+}
+
+// extend goes on with staging, unless a later run has swept it away.
+func (s *Sink) extend(ctx context.Context, date period.Period, h ledger.Handle, work func(*session) error) error {
+	return s.write(ctx, func(t *session) error {
+		if c, err := t.content(date, h); err != nil {
+			return err
+		} else if c == nil {
+			return t.gone(h)
+		}
+		return work(t)
+	})
+}
+
+// tellsTypes reports whether columns have types of their own. Without rows to
+// infer them from, all but the date are text.
+func (t *session) tellsTypes(given []database.Column) bool {
+	dated, _ := t.Dialect.Find(given, t.sink.dateColumn)
+	return slices.ContainsFunc(given, func(c database.Column) bool { return c != dated && c.Type != textType.in(t.Dialect).Type })
+}
+
+func (t *session) createStaging(date period.Period, c *content) error {
+	// Staging skips PostgreSQL's log: the commit logs the rows, and notices if a crash has lost them.
+	pattern := "CREATE UNLOGGED TABLE %s (%s)"
+	if t.Dialect == database.SQLite {
+		pattern = "CREATE TABLE %s (%s)"
+	}
+	var held []database.Column
+	for _, s := range c.slots() {
+		held = append(held, s.held())
+	}
+	if err := t.Exec(database.Build(pattern, t.own(c.Table), t.Dialect.Define(held))); err != nil {
+		return fmt.Errorf("creating a staging table beside %q: %w", t.target, err)
+	}
+	return t.saveContent(date, c)
+}
+
+// seal checks that the staged rows can replace the date's, and records their digest.
+func (t *session) seal(date period.Period, l *layout, guessedTypes bool) (err error) {
+	if err := t.checkFit(l.content); err != nil {
+		return err
+	}
+	if l.Output, err = t.measure(t.rows(l.content), columnsOf(l.Written)); err != nil {
+		return err
+	}
+	if l.Untyped = guessedTypes && l.Output.Rows == 0; l.Output.Rows > 0 {
+		if err := t.refuseStrangers(l.strangers); err != nil {
+			return err
+		}
+	}
+	if err := t.checkWithin(date, l.content); err != nil {
+		return err
+	}
+	return t.saveContent(date, l.content)
+}
+
+// checkWithin refuses rows that the date's own DELETE would never remove.
+func (t *session) checkWithin(date period.Period, c *content) error {
+	columns := columnsOf(c.slots())
+	within, err := t.within(columns, date)
+	if err != nil {
+		return err
+	}
+	outside := database.Build("SELECT * FROM %s WHERE (%s) IS NOT TRUE", t.rows(c), within)
+	n, err := t.Count(database.Build("(%s) AS outside", outside))
+	if n == 0 || err != nil {
+		return err
+	}
+	var values []string
+	for _, name := range append([]string{t.sink.dateColumn}, t.sink.scopeNames()...) {
+		column, _ := t.Dialect.Find(columns, name)
+		var value *string
+		if _, err := t.One(database.Build("SELECT CAST(%s AS text) FROM (%s LIMIT 1) AS outside", column.SQL(), outside), &value); err != nil {
+			return err
+		}
+		if value == nil {
+			values = append(values, fmt.Sprintf("%q null", column.Name))
+		} else {
+			values = append(values, fmt.Sprintf("%q %q", column.Name, database.Cut(*value, 60)))
+		}
+	}
+	return fault.Errorf(fault.Data, "%d of %d rows lie outside the run's date or scope (%s), so no rerun would remove them; one has %s: "+
+		"keep only the date's rows, with source.date_column or a filter, or name a new column as sink.date_column to have it filled",
+		n, c.Output.Rows, t.sink.Place(date), strings.Join(values, " and "))
+}

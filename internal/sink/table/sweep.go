@@ -1,0 +1,122 @@
+package table
+
+import (
+	"context"
+	"slices"
+
+	"github.com/idemdata/idem/internal/database"
+	"github.com/idemdata/idem/internal/ledger"
+	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/sink"
+)
+
+// Sweep implements sink.Sink.
+func (s *Sink) Sweep(ctx context.Context, date period.Period) error {
+	_, err := s.resolved(ctx, date, "", ledger.Fence{}, (*turn).sweep)
+	if err == nil {
+		sink.Checkpoint(ctx, "swept")
+	}
+	return err
+}
+
+// tidy is Sweep that leaves an open intent alone.
+func (s *Sink) tidy(ctx context.Context, date period.Period) error {
+	_, err := s.locked(ctx, date, (*turn).sweep)
+	if err == nil {
+		sink.Checkpoint(ctx, "swept")
+	}
+	return err
+}
+
+// Discard implements sink.Sink.
+func (s *Sink) Discard(ctx context.Context, date period.Period, staging ledger.Handle) error {
+	_, err := s.locked(ctx, date, func(t *turn) error {
+		c, err := t.content(date, staging)
+		if c == nil || err != nil || slices.Contains(t.entry.Homes(), staging) {
+			return err
+		}
+		return t.unlessInUse(func() error { return t.remove(c) })
+	})
+	if err == nil {
+		sink.Checkpoint(ctx, "discarded the staging")
+	}
+	return err
+}
+
+// sweep removes garbage, and the staging of the published version.
+func (t *turn) sweep() error {
+	all, err := t.contents(t.date)
+	for _, c := range all {
+		switch current := t.entry.Current; {
+		case err != nil:
+		case t.entry.Garbage(c.Handle):
+			err = t.unlessInUse(func() error { return t.remove(c) })
+		case current != nil && current.Home == c.Handle && c.Table != "":
+			err = t.unlessInUse(func() error {
+				if err := t.dropRows(c); err != nil {
+					return err
+				}
+				c.Table = ""
+				return t.saveContent(t.date, c)
+			})
+		}
+	}
+	return err
+}
+
+// unlessInUse leaves a removal to the next sweep if something like pg_dump holds the table.
+func (t *turn) unlessInUse(remove func() error) error {
+	if t.Dialect == database.SQLite {
+		return remove()
+	}
+	if err := t.Exec(database.Raw("SET LOCAL lock_timeout = '3s'")); err != nil {
+		return err
+	}
+	if err := t.Try(remove); !database.IsLockTimeout(err) {
+		return err
+	}
+	return nil
+}
+
+func (t *turn) remove(c *content) error {
+	if err := t.dropRows(c); err != nil {
+		return err
+	}
+	handle := database.Value(string(c.Handle))
+	return t.Exec(
+		database.Build("DELETE FROM %s WHERE handle = %s", t.own(rejectsTable), handle),
+		database.Build("DELETE FROM %s WHERE %s AND handle = %s", t.own(contentsTable), t.ofDate(t.date), handle))
+}
+
+func (t *turn) dropRows(c *content) error {
+	if c.Table == "" {
+		return nil
+	}
+	if !c.Shared {
+		return t.Exec(database.Build("DROP TABLE IF EXISTS %s", t.own(c.Table)))
+	}
+	if exists, err := t.Exists(t.target.Beside(c.Table)); !exists || err != nil {
+		return err
+	}
+	if err := t.Exec(database.Build("DELETE FROM %s", t.stored(c))); err != nil {
+		return err
+	}
+	return t.dropIfOutdated(c.Table)
+}
+
+// dropIfOutdated drops a shared table that is empty, and that the target's columns no longer match.
+func (t *turn) dropIfOutdated(shared string) error {
+	columns, err := t.Columns(t.target)
+	if err != nil || t.sharedTable(columns) == shared {
+		return err
+	}
+	if t.Dialect == database.Postgres {
+		if err := t.Exec(database.Build("LOCK TABLE %s", t.own(shared))); err != nil {
+			return err
+		}
+	}
+	if left, err := t.Count(database.Build("(SELECT 1 FROM %s LIMIT 1) AS first", t.own(shared))); left > 0 || err != nil {
+		return err
+	}
+	return t.Exec(database.Build("DROP TABLE %s", t.own(shared)))
+}
