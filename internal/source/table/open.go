@@ -1,0 +1,107 @@
+package table
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/idemdata/idem/internal/database/extract"
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/schema"
+	"github.com/idemdata/idem/internal/source"
+	"github.com/idemdata/idem/internal/source/raw"
+	"github.com/idemdata/idem/internal/source/typing"
+)
+
+// Open implements source.Source. The rows come sorted by their first column, then their second, and so on.
+func (s *Source) Open(ctx context.Context, date period.Period, req source.Request) (source.Reader, error) {
+	file, err := s.pinned(ctx, date, req.Token)
+	if err != nil {
+		return nil, err
+	}
+	return s.typed(ctx, file, req)
+}
+
+// typed takes over an extract's file.
+func (s *Source) typed(ctx context.Context, file *os.File, req source.Request) (source.Reader, error) {
+	open := func() (raw.Stream, error) { return s.stream(file) }
+	rows, err := typing.Read(ctx, open, req, typing.Options{Source: s.settings, Zone: s.calendar.Zone})
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return &reader{Reader: rows, file: file, shelf: &s.extracts}, nil
+}
+
+// reader takes its extract off the shelf once it has been read through.
+type reader struct {
+	source.Reader
+	file  *os.File
+	shelf *shelf
+}
+
+func (r *reader) Next() (arrow.RecordBatch, error) {
+	b, err := r.Reader.Next()
+	if errors.Is(err, io.EOF) {
+		r.shelf.remove(r.file.Name())
+	}
+	return b, err
+}
+
+func (r *reader) Close() error {
+	defer r.file.Close()
+	return r.Reader.Close()
+}
+
+type stream struct {
+	place   string
+	extract *extract.Reader
+	begun   bool
+}
+
+func (s *Source) stream(file *os.File) (raw.Stream, error) {
+	r, err := extract.Open(file)
+	if err != nil {
+		return nil, err
+	}
+	for i, c := range r.Columns {
+		declared, ok := s.declared(c.Name)
+		if c.Mixed && (!ok || c.Type != schema.Text) {
+			return nil, fault.Errorf(fault.Data, "the column %q of %s mixes kinds of values (numbers, text, bytes) that no one type holds exactly: "+
+				"declare its type in source.columns, or CAST it in source.query", c.Name, s.place)
+		}
+		if _, _, decimal := c.Type.Decimal(); decimal && strings.EqualFold(declared.Type, string(schema.Text)) {
+			r.Columns[i].Type = schema.Text // with the digits that each value has
+		}
+	}
+	return &stream{place: s.place, extract: r}, nil
+}
+
+func (s *stream) Guesses() map[string]string { return nil }
+func (s *stream) Close() error               { return nil }
+
+func (s *stream) Next() (raw.Piece, error) {
+	block, err := s.extract.NextBlock()
+	// An extract without rows still gives one piece, which tells its columns.
+	if err != nil && (s.begun || s.extract.Rows > 0) {
+		return nil, err
+	}
+	s.begun = true
+	return func() (*raw.Chunk, error) {
+		b := s.extract.Decode(block)
+		defer b.Release()
+		chunk := &raw.Chunk{
+			File: s.place, Rows: block.Rows, Bytes: int64(len(block.Data)),
+			Line: func(row int) int64 { return block.First + int64(row) + 1 },
+		}
+		for i, c := range s.extract.Columns {
+			b.Column(i).Retain()
+			chunk.Columns = append(chunk.Columns, raw.Column{Name: c.Name, Kind: raw.Typed, Values: b.Column(i), Meaning: c.Meaning})
+		}
+		return chunk, nil
+	}, nil
+}

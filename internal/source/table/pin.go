@@ -1,0 +1,123 @@
+package table
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/idemdata/idem/internal/database"
+	"github.com/idemdata/idem/internal/database/extract"
+	"github.com/idemdata/idem/internal/digest"
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/ledger"
+	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/schema"
+	"github.com/idemdata/idem/internal/source"
+)
+
+// Pin implements source.Source. It extracts the date's rows into the cache.
+func (s *Source) Pin(ctx context.Context, date period.Period, _ schema.Schema) (source.Pin, error) {
+	return s.pin(ctx, date, func(tx *database.Tx, from selection, pin *source.Pin) error {
+		taken, err := s.extract(ctx, tx, from)
+		if err != nil {
+			return err
+		}
+		pin.Digest, pin.Rows, pin.Bytes = taken.digest, taken.Rows, taken.bytes
+		for _, c := range taken.Columns {
+			if _, declared := s.declared(c.Name); c.Misfit != "" && !c.Mixed && !declared {
+				pin.Warnings = append(pin.Warnings, fmt.Sprintf("the column %q of %s is read as text, because its own type in idem cannot hold %s", c.Name, s.place, c.Misfit))
+			}
+		}
+		return errors.Join(taken.file.Close(), s.extracts.put(taken.file.Name(), date, taken.digest))
+	})
+}
+
+// pin does all that it does in one snapshot. measure sets the digest and the sizes.
+func (s *Source) pin(ctx context.Context, date period.Period, measure func(*database.Tx, selection, *source.Pin) error) (source.Pin, error) {
+	pin := source.Pin{Whole: s.settings.Ready != ""}
+	err := s.read(ctx, func(tx *database.Tx) error {
+		if err := s.checkReady(tx, date); err != nil {
+			return err
+		}
+		from, err := s.selection(tx, date)
+		if err != nil {
+			return err
+		}
+		if from.undated != nil {
+			n, err := tx.Count(from.undated)
+			if err != nil {
+				return err
+			}
+			if n > 0 {
+				pin.Warnings = append(pin.Warnings, fmt.Sprintf("in %d of the rows of %s, %q is null or not a date in ISO 8601: no date's run reads those rows", n, s.place, s.settings.DateColumn))
+			}
+		}
+		return measure(tx, from, &pin)
+	})
+	if err != nil {
+		return source.Pin{}, err
+	}
+	pin.Token, pin.Parts = pin.Digest, []ledger.Part{{Name: s.place, Digest: pin.Digest}}
+	return pin, nil
+}
+
+// taken is a fresh extract, under a temporary name.
+type taken struct {
+	extract.Header
+	file   *os.File
+	digest string
+	bytes  int64
+}
+
+func (s *Source) extract(ctx context.Context, tx *database.Tx, from selection) (t taken, err error) {
+	dir, err := extract.Dir()
+	if err != nil {
+		return t, err
+	}
+	if t.file, err = os.CreateTemp(dir, "partial-"); err != nil {
+		return t, err
+	}
+	hash := digest.New()
+	if t.Header, err = extract.Write(ctx, tx, from.rows, from.columns, io.MultiWriter(t.file, hash)); err == nil {
+		t.bytes, err = t.file.Seek(0, io.SeekCurrent)
+	}
+	if err != nil {
+		return t, errors.Join(fmt.Errorf("reading the source: %w", err), t.file.Close(), os.Remove(t.file.Name()))
+	}
+	t.digest = hash.String()
+	return t, nil
+}
+
+// extractAgain returns the date's rows as they are now, in a file without a name.
+func (s *Source) extractAgain(ctx context.Context, date period.Period) (t taken, err error) {
+	err = s.read(ctx, func(tx *database.Tx) error {
+		from, err := s.selection(tx, date)
+		if err == nil {
+			t, err = s.extract(ctx, tx, from)
+		}
+		if err == nil {
+			err = os.Remove(t.file.Name())
+		}
+		return err
+	})
+	if err != nil && t.file != nil {
+		_ = t.file.Close()
+	}
+	return t, err
+}
+
+// pinned returns the extract that a token stands for.
+func (s *Source) pinned(ctx context.Context, date period.Period, token string) (*os.File, error) {
+	if file := s.extracts.open(date, token); file != nil {
+		return file, nil
+	}
+	again, err := s.extractAgain(ctx, date)
+	if err == nil && again.digest != token {
+		_ = again.file.Close()
+	} else if fault.KindOf(err) != fault.NotArrived {
+		return again.file, err
+	}
+	return nil, fault.Errorf(fault.Moved, "the rows of %s for %s changed during the run", s.place, date)
+}
