@@ -32,11 +32,6 @@ func (d *decoder) decodeScalar(at key, node ast.Node, into reflect.Value) {
 	if text != written {
 		d.filled[at] = filledValue{written, text}
 	}
-	if at == "source.delimiter" || strings.HasPrefix(string(at), "lookups.") && strings.HasSuffix(string(at), ".delimiter") {
-		if text == `\t` || strings.EqualFold(text, "tab") {
-			text = "\t"
-		}
-	}
 	if expected := setScalar(into, text); expected != "" {
 		d.fail(line, at, "%s is not %s", quote(written), expected)
 	}

@@ -2,18 +2,24 @@ package pipeline
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/schema"
+	"github.com/idemdata/idem/internal/source/charset"
 )
 
 // maxLate limits how many following periods a run searches.
 const maxLate = 1000
 
 var (
+	delimiterSyntax = regexp.MustCompile(`^(|[^\r\n[:^ascii:]] ?|\\t|(?i:tab))$`)
+	quoteSyntax     = regexp.MustCompile(`^(|[^\r\n[:^ascii:]]|none)$`)
+
 	formats       = []string{"csv", "tsv", "jsonl", "json", "parquet"}
 	delimitedKeys = []string{"delimiter", "quote", "skip_rows", "header"}
 	textKeys      = slices.Concat(delimitedKeys, []string{"encoding", "decimal", "thousands", "null_values"})
@@ -88,6 +94,11 @@ func (ps *problems) checkFiles(at key, s Source) {
 	default:
 		ps.add(at.child("format"), "unknown format %s: use %s", quote(s.Format), oneOf(formats))
 	}
+	if s.Encoding != "" {
+		if _, err := charset.Open("", strings.NewReader("text"), s.Encoding); fault.KindOf(err) == fault.Settings {
+			ps.addErr(at.child("encoding"), s.Encoding, err)
+		}
+	}
 	ps.checkMarks(at, s)
 	switch {
 	case s.Late < 0 || s.Late > maxLate:
@@ -100,12 +111,11 @@ func (ps *problems) checkFiles(at key, s Source) {
 }
 
 func (ps *problems) checkDialect(at key, s Source) {
-	oneCharacter := func(text string) bool { return utf8.RuneCountInString(text) == 1 && !strings.ContainsAny(text, "\r\n") }
-	if s.Delimiter != "" && !oneCharacter(s.Delimiter) {
-		ps.add(at.child("delimiter"), `%s is not one character: write it as ";", "|" or "\t"`, quote(s.Delimiter))
+	if !delimiterSyntax.MatchString(s.Delimiter) {
+		ps.add(at.child("delimiter"), `%s is not one ASCII character, which a space may follow: write it as ";", "|" or tab`, quote(s.Delimiter))
 	}
-	if s.Quote != "" && s.Quote != "none" && !oneCharacter(s.Quote) {
-		ps.add(at.child("quote"), "%s is neither one character nor the word none", quote(s.Quote))
+	if !quoteSyntax.MatchString(s.Quote) {
+		ps.add(at.child("quote"), "%s is neither one ASCII character nor the word none", quote(s.Quote))
 	} else if s.Quote != "" && s.Quote == s.Delimiter {
 		ps.add(at.child("quote"), "it is the same as the delimiter: change one")
 	}
@@ -120,7 +130,7 @@ func (ps *problems) checkMarks(at key, s Source) {
 	}
 	switch {
 	case s.Thousands == "" || s.Thousands == "none":
-	case utf8.RuneCountInString(s.Thousands) != 1 || strings.ContainsAny(s.Thousands, "0123456789+-"):
+	case utf8.RuneCountInString(s.Thousands) != 1 || !strings.ContainsAny(s.Thousands, ",. '\u2019\u00a0\u202f"):
 		ps.add(at.child("thousands"), `%s is not a mark between digits: use ",", ".", " ", "'" or none`, quote(s.Thousands))
 	case s.Thousands == s.Decimal:
 		ps.add(at.child("thousands"), "it is the same as the decimal mark: change one")
