@@ -24,6 +24,7 @@ import (
 	"go.uber.org/fx"
 	"go.uber.org/fx/fxevent"
 	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
 )
 
 type listeners = map[primitives.ServiceName]net.Listener
@@ -98,6 +99,14 @@ func buildServices(common temporal.ServiceProviderParamsCommon, open listeners, 
 				fx.Decorate(func() net.Listener { return open[name] }),
 				quietFx,
 			}
+			if name == primitives.FrontendService {
+				options = append(options, fx.Decorate(func(o frontend.GrpcServerOptions) frontend.GrpcServerOptions {
+					o.Options = withWorkers(o.Options)
+					return o
+				}))
+			} else if name != primitives.WorkerService {
+				options = append(options, fx.Decorate(withWorkers))
+			}
 			if minimal && name == primitives.HistoryService {
 				options = append(options, fx.Decorate(func(m manager.VisibilityManager) manager.VisibilityManager { return unlisted{m} }))
 			}
@@ -107,6 +116,12 @@ func buildServices(common temporal.ServiceProviderParamsCommon, open listeners, 
 		})
 	}
 	return built, group.Wait()
+}
+
+// withWorkers has gRPC reuse goroutines. The server's calls go so deep that
+// growing a new stack for each took an eighth of its time.
+func withWorkers(options []grpc.ServerOption) []grpc.ServerOption {
+	return append(options, grpc.NumStreamWorkers(16))
 }
 
 // unlisted drops the records from which workflows are listed.
