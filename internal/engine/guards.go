@@ -2,16 +2,12 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 
-	"github.com/idemdata/idem/internal/batch"
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/period"
-	"github.com/idemdata/idem/internal/schema"
-	"github.com/idemdata/idem/internal/source"
 	"github.com/idemdata/idem/internal/wire"
 )
 
@@ -104,13 +100,13 @@ func (j *Job) settleSchema(ctx context.Context, head ledger.Head, first, last pe
 		if head.Bound(j.schemaKey, date.String()) != nil || failures == patience {
 			return nil
 		}
-		columns, err := j.inferSchema(ctx, date)
+		columns, report, err := j.Survey(ctx, date)
 		switch kind := fault.KindOf(err); {
 		case kind == fault.Data, kind == fault.Moved:
 			failures++
 		case err != nil && kind != fault.NotArrived:
 			return err
-		case columns != nil:
+		case err == nil && report.Read > report.Rejected+report.Outside:
 			return j.sink.UpdateHead(ctx, func(h *ledger.Head) error {
 				h.Settle(j.schemaKey, date.String(), nil, columns) // false means that another run has settled it
 				return nil
@@ -120,34 +116,3 @@ func (j *Job) settleSchema(ctx context.Context, head ledger.Head, first, last pe
 	return nil
 }
 
-// inferSchema returns the schema of a date's input, or nil if it has no rows.
-func (j *Job) inferSchema(ctx context.Context, date period.Period) (schema.Schema, error) {
-	in := j.sources[mainInput]
-	pin, err := in.Pin(ctx, date, nil)
-	if err != nil || pin.Rows == 0 {
-		return nil, err
-	}
-	rows, err := in.Open(ctx, date, source.Request{Token: pin.Token})
-	var count int64
-	if err == nil {
-		defer rows.Close()
-		count, err = countRows(rows)
-	}
-	if restart, ok := errors.AsType[*source.Restart](err); ok {
-		return restart.Surveyed, nil
-	}
-	if err != nil || count == 0 {
-		return nil, err
-	}
-	return rows.Columns(), nil
-}
-
-func countRows(rows batch.Reader) (count int64, err error) {
-	for b, err := range batch.All(rows) {
-		if err != nil {
-			return 0, err
-		}
-		count += b.NumRows()
-	}
-	return count, nil
-}

@@ -70,7 +70,7 @@ func (p *pass) once(ctx context.Context, consume func(sink.Content) error) error
 	out, err := p.job.plan.Apply(ctx, p.date, in, lookups)
 	if err != nil && p.bound == nil && fault.KindOf(err) == fault.Settings {
 		// The types that the SQL was refused for were guessed from the first rows, or from none.
-		switch _, restErr := countRows(in); {
+		switch restErr := drain(in); {
 		case restErr != nil:
 			return restErr
 		case in.rows == 0 && guessedFromNothing(in.Columns(), err):

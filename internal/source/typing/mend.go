@@ -15,8 +15,8 @@ var (
 	yamlsWords = regexp.MustCompile(`^(?i:true|false|null|yes|no|on|off|y|n)$`)
 )
 
-// columnLine declares a column as the pipeline file would.
-func columnLine(column schema.Column) string {
+// ColumnLine declares a column as the pipeline file would.
+func ColumnLine(column schema.Column) string {
 	key := column.Name
 	if !plainKey.MatchString(key) || yamlsWords.MatchString(key) {
 		key = strconv.Quote(key)
@@ -43,7 +43,7 @@ func (c *census) mending(misfitting map[string]bool) string {
 		if found, err := c.infer(e, neighbours); err == nil {
 			mended.Type = holdingBoth(e.known.Type, found.Type)
 		}
-		fmt.Fprintf(&lines, "\n    %s", columnLine(mended))
+		fmt.Fprintf(&lines, "\n    %s", ColumnLine(mended))
 	}
 	if lines.Len() == 0 {
 		return ""

@@ -58,7 +58,7 @@ func (q *momentProfile) settleOrder(name string, given schema.Column) (order, er
 	var choices strings.Builder
 	for _, o := range best {
 		column := schema.Column{Name: name, Type: pick(isMoment(given.Type), given.Type, q.narrowest()), Formats: q.formats(o)}
-		fmt.Fprintf(&choices, "\n    %s  # %s first", columnLine(column), [...]string{"day", "month", "year"}[o])
+		fmt.Fprintf(&choices, "\n    %s  # %s first", ColumnLine(column), [...]string{"day", "month", "year"}[o])
 	}
 	return noOrder, fault.Errorf(fault.Data, "%scolumn %q: the order of day and month in %q is ambiguous, and no other value settles it. "+
 		"Give the format with one of these lines under source:\n  columns:%s", at.place(), cut(name), cut(at.value), choices.String())
