@@ -1,0 +1,106 @@
+// Package activities is the edge between Temporal and the work of a run: each
+// activity looks its pipeline up, heartbeats, and sorts errors for Temporal.
+//
+// Most programs want package worker, which adds pipeline files, metrics and draining.
+package activities
+
+import (
+	"context"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/worker"
+
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/transform"
+	"github.com/idemdata/idem/internal/wire"
+)
+
+// Step is a transformation written in Go, which a pipeline names with "go: NAME".
+type Step struct {
+	Name string
+	// Version must change whenever Run would give other rows. That makes the dates it produced stale.
+	Version string
+	// Run turns one batch of a date's rows into another. Its result must depend
+	// on its arguments alone, and it may be called for several dates at once.
+	Run func(ctx context.Context, date Date, rows arrow.RecordBatch) (arrow.RecordBatch, error)
+}
+
+// Date is the period that a run is for.
+type Date struct {
+	// Name is spelt as in results, such as 2021-05-19, and RunID as in folders, such as 20210519.
+	Name, RunID string
+	// The period holds the instants from Start up to, but not including, End. Both are in the pipeline's zone.
+	Start, End time.Time
+}
+
+// Options configures a Set.
+type Options struct {
+	Steps []Step
+	// MaxTransforms bounds the dates that are transformed at once. The default is 1.
+	MaxTransforms int
+	// Refresh, if set, is called before new work looks its pipeline up. It may call Hold and Drop.
+	Refresh func()
+}
+
+// Set is the activities of one worker, with the pipelines that they serve. It is safe for concurrent use.
+type Set struct {
+	catalog    catalog
+	funcs      map[string]transform.Func
+	refresh    func()
+	pulse      pulse
+	index      indexProbe
+	reads      slots
+	transforms slots
+	waits      slots
+}
+
+// New returns a Set that holds no pipeline yet.
+func New(options Options) (*Set, error) {
+	n := max(options.MaxTransforms, 1)
+	s := &Set{
+		funcs: map[string]transform.Func{}, refresh: options.Refresh,
+		// Reads mostly wait for storage. Waits are bounded so that they cannot take all of a worker's room.
+		transforms: make(slots, n), reads: make(slots, max(4*n, 16)), waits: make(slots, 300),
+	}
+	for _, step := range options.Steps {
+		if step.Name == "" || step.Version == "" || step.Run == nil {
+			return nil, fault.Errorf(fault.Settings, "the Go step %q needs a name, a version and a function", step.Name)
+		}
+		if _, taken := s.funcs[step.Name]; taken {
+			return nil, fault.Errorf(fault.Settings, "two Go steps are named %q: rename one", step.Name)
+		}
+		s.funcs[step.Name] = transform.Func{Version: step.Version, Run: func(ctx context.Context, p period.Period, rows arrow.RecordBatch) (arrow.RecordBatch, error) {
+			return step.Run(ctx, Date{Name: p.String(), RunID: p.RunID(), Start: p.Start, End: p.End}, rows)
+		}}
+	}
+	return s, nil
+}
+
+// Register adds the activities to a Temporal worker.
+func (s *Set) Register(r worker.ActivityRegistry) {
+	register(r, s, wire.ActivityRead, s.read)
+	register(r, s, wire.ActivityTransform, s.transform)
+	register(r, s, wire.ActivityClear, s.clearPartition)
+	register(r, s, wire.ActivityWrite, s.write)
+	register(r, s, wire.ActivityDescribe, s.describe)
+	register(r, s, wire.ActivityPlanBackfill, s.planBackfill)
+	register(r, s, wire.ActivityListDates, s.listDates)
+	register(r, s, wire.ActivityAwaitRun, s.awaitRun)
+	register(r, s, wire.ActivityPlanTick, s.planTick)
+	register(r, s, wire.ActivityListTargets, s.listTargets)
+	register(r, s, wire.ActivityRestage, s.restage)
+}
+
+// register wraps what every activity has in common around one.
+func register[In, Out any](r worker.ActivityRegistry, s *Set, name string, work func(*attempt, In) (Out, error)) {
+	r.RegisterActivityWithOptions(func(ctx context.Context, in In) (Out, error) {
+		a := &attempt{ctx: ctx}
+		defer a.end()
+		a.atEnd(s.pulse.beat(a))
+		out, err := work(a, in)
+		return out, forTemporal(ctx, err)
+	}, activity.RegisterOptions{Name: name})
+}

@@ -1,0 +1,123 @@
+package activities
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/temporal"
+
+	"github.com/idemdata/idem/internal/wire"
+)
+
+// attempt is one execution of an activity.
+type attempt struct {
+	ctx      context.Context
+	cleanUps []func()
+
+	mu       sync.Mutex
+	progress wire.Progress
+}
+
+// nothing is the result of an activity that has none.
+type nothing = *struct{}
+
+func (a *attempt) atEnd(cleanUp func()) { a.cleanUps = append(a.cleanUps, cleanUp) }
+
+func (a *attempt) end() {
+	for _, cleanUp := range slices.Backward(a.cleanUps) {
+		cleanUp()
+	}
+}
+
+// report sets what the next heartbeat carries.
+func (a *attempt) report(progress wire.Progress) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.progress = progress
+}
+
+func (a *attempt) latest() wire.Progress {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.progress
+}
+
+// slots bounds how many attempts do a kind of work at once.
+type slots chan struct{}
+
+var errStopping = errors.New("the worker stopped before it could begin")
+
+// take holds a slot until the attempt ends.
+func (a *attempt) take(s slots) error {
+	if a.tryTake(s) {
+		return nil
+	}
+	a.report(wire.Progress{Stage: "waiting for its turn on the worker"})
+	select {
+	case s <- struct{}{}:
+		a.atEnd(func() { <-s })
+		return nil
+	case <-activity.GetWorkerStopChannel(a.ctx):
+		return errStopping
+	case <-a.ctx.Done():
+		return a.ctx.Err()
+	}
+}
+
+func (a *attempt) tryTake(s slots) bool {
+	select {
+	case s <- struct{}{}:
+		a.atEnd(func() { <-s })
+		return true
+	default:
+		return false
+	}
+}
+
+// pulse sends the heartbeats of a worker's attempts.
+type pulse struct{ attempts atomic.Int64 }
+
+// interval is short enough for a progress bar and a prompt Ctrl-C, and grows
+// with the number of attempts so that together they stay a light load.
+func (p *pulse) interval() time.Duration {
+	return min(max(time.Duration(p.attempts.Load())*20*time.Millisecond, 250*time.Millisecond), 3*time.Second)
+}
+
+// beat heartbeats until stop is called. It calls the server itself: the SDK
+// throttles heartbeats, and with a short throttle it abandons an attempt
+// whenever one reply takes a second.
+func (p *pulse) beat(a *attempt) (stop func()) {
+	p.attempts.Add(1)
+	ctx, cancel := context.WithCancel(a.ctx)
+	info, server := activity.GetInfo(ctx), activity.GetClient(ctx)
+	var done sync.WaitGroup
+	done.Go(func() {
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(p.interval()):
+			}
+			if err := server.RecordActivityHeartbeat(ctx, info.TaskToken, a.latest()); unwanted(err) {
+				activity.RecordHeartbeat(a.ctx, a.latest()) // lets the SDK hear it too, and cancel the attempt
+			}
+		}
+	})
+	return func() {
+		cancel()
+		done.Wait()
+		p.attempts.Add(-1)
+	}
+}
+
+// unwanted reports whether a heartbeat's reply says that the attempt should stop.
+func unwanted(err error) bool {
+	_, gone := errors.AsType[*serviceerror.NotFound](err)
+	return gone || temporal.IsCanceledError(err) || errors.Is(err, activity.ErrActivityPaused) || errors.Is(err, activity.ErrActivityReset)
+}

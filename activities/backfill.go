@@ -1,0 +1,89 @@
+package activities
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/temporal"
+
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/wire"
+)
+
+func (s *Set) planBackfill(a *attempt, in wire.BackfillRequest) (wire.Span, error) {
+	job, err := s.fresh(a, in.Named)
+	if err != nil {
+		return wire.Span{}, err
+	}
+	first, last, err := job.Range(in.From, in.To, in.Now)
+	if err != nil {
+		return wire.Span{}, err
+	}
+	if err := a.take(s.transforms); err != nil { // settling the schema reads a date
+		return wire.Span{}, err
+	}
+	a.report(wire.Progress{Stage: "checking the range"})
+	span := wire.Span{First: first.String(), Last: last.String(), Count: period.Count(first, last)}
+	return span, job.PrepareBackfill(a.ctx, first, last, in.Guards)
+}
+
+func (s *Set) listDates(a *attempt, in wire.PageRequest) (wire.Page, error) {
+	job, err := s.named(a, in.Named)
+	if err != nil {
+		return wire.Page{}, err
+	}
+	first, last, err := job.Range(in.Span.First, in.Span.Last, time.Time{})
+	if err != nil {
+		return wire.Page{}, err
+	}
+	if first.String() != in.Span.First || period.Count(first, last) != in.Span.Count {
+		return wire.Page{}, fault.Errorf(fault.Settings, "the period or time zone of %q changed during the backfill: start it again", in.Pipeline)
+	}
+	date, step := first, period.Period.Next
+	if in.Reverse {
+		date, step = last, period.Period.Prev
+	}
+	if in.After != "" {
+		if date, err = job.Date(in.After, time.Time{}); err != nil {
+			return wire.Page{}, err
+		}
+		date = step(date)
+	}
+	page := wire.Page{Indexed: s.index.present(a.ctx)}
+	for ; !date.Start.Before(first.Start) && !date.Start.After(last.Start); date = step(date) {
+		if page.More = len(page.Dates) == in.Limit; page.More {
+			break
+		}
+		page.Dates = append(page.Dates, date.String())
+	}
+	return page, nil
+}
+
+// awaitRun returns when the workflow has ended, however it does. It may return
+// sooner: its caller then finds the ID still taken, and waits again.
+func (s *Set) awaitRun(a *attempt, workflowID string) (nothing, error) {
+	if !a.tryTake(s.waits) {
+		return nil, nil
+	}
+	a.report(wire.Progress{Stage: "waiting for the other run"})
+	ctx, cancel := context.WithCancel(a.ctx)
+	defer cancel()
+	go func() {
+		select {
+		case <-activity.GetWorkerStopChannel(a.ctx):
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	err := activity.GetClient(ctx).GetWorkflow(ctx, workflowID, "").Get(ctx, nil)
+	_, ended := errors.AsType[*temporal.WorkflowExecutionError](err)
+	_, gone := errors.AsType[*serviceerror.NotFound](err)
+	if ended || gone {
+		return nil, nil
+	}
+	return nil, err
+}

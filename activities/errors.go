@@ -1,0 +1,72 @@
+package activities
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"go.temporal.io/sdk/temporal"
+
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/wire"
+)
+
+// Limits on the text that goes into Temporal's history.
+const (
+	maxMessage = 8000
+	maxNote    = 2000
+	maxNotes   = 40
+)
+
+// otherDefinition is the kind of error with which a worker declines a run that another may be able to take.
+const otherDefinition fault.Kind = wire.ErrorOtherDefinition
+
+// forTemporal gives an error its type, and says whether to retry. Causes are
+// left out, so that only the message reaches the history.
+func forTemporal(ctx context.Context, err error) error {
+	if err == nil {
+		return nil
+	}
+	if temporal.IsCanceledError(context.Cause(ctx)) {
+		return temporal.NewCanceledError()
+	}
+	kind, message := fault.KindOf(err), wire.Cut(err.Error(), maxMessage)
+	if ctx.Err() != nil { // whatever broke may have broken for that reason
+		kind = fault.Passing
+		if errors.Is(err, context.Canceled) {
+			message = "the attempt was stopped: " + context.Cause(ctx).Error()
+		}
+	}
+	var options temporal.ApplicationErrorOptions
+	switch kind {
+	case fault.Passing:
+		kind = wire.ErrorPassing
+	case otherDefinition:
+		options.NextRetryDelay = 2 * time.Second
+	case fault.Superseded, fault.Moved, fault.NotArrived:
+		options.NonRetryable, options.Category = true, temporal.ApplicationErrorCategoryBenign
+	default:
+		options.NonRetryable = true
+	}
+	return temporal.NewApplicationErrorWithOptions(message, string(kind), options)
+}
+
+// bounded keeps a report small, however wide or odd the input was.
+func bounded(r wire.Report) wire.Report {
+	var warnings []string
+	for _, warning := range r.Warnings[:min(len(r.Warnings), maxNotes)] {
+		warnings = append(warnings, wire.Cut(warning, maxNote))
+	}
+	if more := len(r.Warnings) - maxNotes; more > 0 {
+		warnings = append(warnings, "and "+strconv.Itoa(more)+" more warnings")
+	}
+	guesses := map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(r.Guesses))[:min(len(r.Guesses), maxNotes)] {
+		guesses[wire.Cut(name, maxNote)] = wire.Cut(r.Guesses[name], maxNote)
+	}
+	r.Reason, r.Warnings, r.Guesses = wire.Cut(r.Reason, maxNote), warnings, guesses
+	return r
+}

@@ -1,0 +1,34 @@
+package activities
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/activity"
+
+	"github.com/idemdata/idem/internal/wire"
+)
+
+// indexProbe finds out whether the cluster has idem's search attributes.
+type indexProbe struct {
+	mu    sync.Mutex
+	asked time.Time
+	found bool
+}
+
+// present searches by the attributes, which needs no operator's rights. In doubt it says no.
+func (p *indexProbe) present(ctx context.Context) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if time.Since(p.asked) > 10*time.Second {
+		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+		defer cancel()
+		_, err := activity.GetClient(ctx).ListWorkflow(ctx, &workflowservice.ListWorkflowExecutionsRequest{
+			PageSize: 1, Query: wire.AttributePipeline + " = 'none' AND " + wire.AttributeDate + " = 'none'",
+		})
+		p.asked, p.found = time.Now(), err == nil
+	}
+	return p.found
+}

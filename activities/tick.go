@@ -1,0 +1,114 @@
+package activities
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/robfig/cron/v3"
+
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/wire"
+	"github.com/idemdata/idem/pipeline"
+)
+
+func (s *Set) planTick(a *attempt, in wire.TickRequest) (wire.Tick, error) {
+	job, err := s.fresh(a, wire.Named{Pipeline: in.Pipeline})
+	if err != nil {
+		return wire.Tick{}, err
+	}
+	tick, err := tickOf(job.Pipeline(), job.Calendar(), in)
+	if err != nil {
+		return tick, fault.Errorf(fault.Settings, "%w", err)
+	}
+	tick.Indexed = s.index.present(a.ctx)
+	return tick, nil
+}
+
+// tickOf gives a firing every period that has ended since the firing before
+// it. So none is lost where cron fires less often than the period, or daylight
+// saving skips its time.
+func tickOf(p *pipeline.Pipeline, calendar period.Calendar, in wire.TickRequest) (wire.Tick, error) {
+	nominal, previous, err := firings(p, calendar.Zone, in)
+	if err != nil {
+		return wire.Tick{}, err
+	}
+	date := calendar.At(nominal).Prev()
+	tick := wire.Tick{Nominal: nominal.UTC(), Date: date.String(), Wait: p.Source.Wait}
+
+	var start time.Time
+	if p.Start != "" {
+		first, _, err := calendar.ParseRange(p.Start, p.Start, nominal)
+		if err != nil {
+			return tick, err
+		}
+		start = first.Start
+	}
+	// back takes up to limit periods off the time before date, none of them starting before floor.
+	back := func(limit int, floor time.Time) (span wire.Span) {
+		for ; span.Count < limit && !date.Prev().Start.Before(floor); span.Count++ {
+			date = date.Prev()
+			span.First = date.String()
+			span.Last = cmp.Or(span.Last, span.First)
+		}
+		return span
+	}
+	if owed := calendar.At(previous).Start; owed.After(start) {
+		tick.CatchUp = back(period.MaxRange, owed)
+	} else {
+		tick.CatchUp = back(period.MaxRange, start)
+	}
+	switch {
+	case p.Schedule == nil:
+	case p.Schedule.Lookback != pipeline.LookbackStale:
+		tick.Lookback = back(min(int(p.Schedule.Lookback), period.MaxRange), start)
+	case p.Start != "":
+		tick.Lookback = back(period.MaxRange, start)
+	}
+	return tick, nil
+}
+
+// firings returns the nominal time of this firing and of the one before it.
+func firings(p *pipeline.Pipeline, zone *time.Location, in wire.TickRequest) (nominal, previous time.Time, err error) {
+	if in.Cron != "" {
+		schedule, err := cron.ParseStandard(in.Cron)
+		if err != nil {
+			return nominal, previous, err
+		}
+		// The run may be late, and then stands for all the ticks that it has missed.
+		return lastFiring(schedule, time.UTC, in.At), lastFiring(schedule, time.UTC, cmp.Or(in.Covered, in.Created)), nil
+	}
+	if p.Schedule == nil {
+		return in.At, in.At, nil
+	}
+	schedule, err := cron.ParseStandard(p.Schedule.Cron)
+	if err != nil {
+		return nominal, previous, err
+	}
+	return in.At, lastFiring(schedule, zone, in.At.Add(-time.Nanosecond)), nil
+}
+
+// lastFiring returns the last minute up to t at which the clocks matched the
+// schedule. An interval such as "@every 1h" has no fixed times, and gives t.
+func lastFiring(schedule cron.Schedule, zone *time.Location, t time.Time) time.Time {
+	spec, ok := schedule.(*cron.SpecSchedule)
+	if !ok {
+		return t
+	}
+	if spec.Location != time.Local { // the expression names its own zone
+		zone = spec.Location
+	}
+	const star = 1 << 63
+	has := func(bits uint64, n int) bool { return bits&(1<<n) != 0 }
+	// A 29 February can be eight years back.
+	for at, limit := t.Truncate(time.Minute).In(zone), t.AddDate(-9, 0, 0); at.After(limit); at = at.Add(-time.Minute) {
+		day, weekday := has(spec.Dom, at.Day()), has(spec.Dow, int(at.Weekday()))
+		today := day && weekday || (day || weekday) && (spec.Dom|spec.Dow)&star == 0
+		if !today || !has(spec.Month, int(at.Month())) || !has(spec.Hour, at.Hour()) {
+			at = at.Add(-time.Duration(at.Minute()%15) * time.Minute) // offsets are whole quarters of an hour
+		} else if has(spec.Minute, at.Minute()) {
+			return at
+		}
+	}
+	return t
+}

@@ -1,0 +1,126 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/interceptor"
+	"go.temporal.io/sdk/temporal"
+
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/wire"
+)
+
+// monitor logs and counts what the activities do.
+type monitor struct {
+	interceptor.WorkerInterceptorBase
+	logger  *slog.Logger
+	running atomic.Int64
+
+	dates, rows, failures *prometheus.CounterVec
+	succeeded             *prometheus.GaugeVec
+	seconds               *prometheus.HistogramVec
+}
+
+func newMonitor(logger *slog.Logger) *monitor {
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+	}
+	return &monitor{
+		logger:   logger,
+		dates:    counter("idem_dates_total", "Dates that ended on this worker, by outcome.", "pipeline", "outcome"),
+		rows:     counter("idem_rows_total", "Rows that transforms read, rejected and staged.", "pipeline", "kind"),
+		failures: counter("idem_activity_failures_total", "Activity attempts that failed, by the kind of error.", "activity", "kind"),
+		succeeded: prometheus.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "idem_last_success_timestamp_seconds", Help: "When a date last ended as published or unchanged.",
+		}, []string{"pipeline"}),
+		seconds: prometheus.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "idem_activity_duration_seconds", Help: "How long activity attempts took.", Buckets: prometheus.ExponentialBuckets(0.01, 4, 10),
+		}, []string{"activity"}),
+	}
+}
+
+func (m *monitor) InterceptActivity(_ context.Context, next interceptor.ActivityInboundInterceptor) interceptor.ActivityInboundInterceptor {
+	return &monitored{ActivityInboundInterceptorBase: interceptor.ActivityInboundInterceptorBase{Next: next}, monitor: m}
+}
+
+type monitored struct {
+	interceptor.ActivityInboundInterceptorBase
+	monitor *monitor
+}
+
+func (i *monitored) ExecuteActivity(ctx context.Context, in *interceptor.ExecuteActivityInput) (any, error) {
+	m, info, began := i.monitor, activity.GetInfo(ctx), time.Now()
+	m.running.Add(1)
+	defer m.running.Add(-1)
+	result, err := i.Next.ExecuteActivity(ctx, in)
+	m.seconds.WithLabelValues(info.ActivityType.Name).Observe(time.Since(began).Seconds())
+	if err != nil {
+		m.failed(info, in.Args[0], err)
+		return result, err
+	}
+	switch result := result.(type) {
+	case wire.ReadResult:
+		m.ended(result.Ref, result.Report.Outcome)
+	case wire.Staged:
+		m.rows.WithLabelValues(result.Pipeline, "read").Add(float64(max(result.Report.Counts.Read, 0)))
+		m.rows.WithLabelValues(result.Pipeline, "rejected").Add(float64(max(result.Report.Counts.Rejected, 0)))
+		m.rows.WithLabelValues(result.Pipeline, "staged").Add(float64(max(result.Report.RowsWritten, 0)))
+		m.ended(result.Ref, result.Report.Outcome)
+	}
+	if written, ok := in.Args[0].(wire.Ref); ok {
+		m.ended(written, wire.Published)
+	}
+	return result, nil
+}
+
+func (m *monitor) ended(run wire.Ref, outcome wire.Outcome) {
+	if outcome == "" {
+		return
+	}
+	m.dates.WithLabelValues(run.Pipeline, string(outcome)).Inc()
+	if outcome == wire.Published || outcome == wire.Unchanged {
+		m.succeeded.WithLabelValues(run.Pipeline).SetToCurrentTime()
+	}
+	m.logger.Info("date "+string(outcome), "pipeline", run.Pipeline, "date", run.Date)
+}
+
+func (m *monitor) failed(info activity.Info, input any, err error) {
+	app, ok := errors.AsType[*temporal.ApplicationError](err)
+	if !ok {
+		return // cancelled
+	}
+	var run wire.Ref
+	switch input := input.(type) {
+	case wire.ReadRequest:
+		if app.Type() != string(fault.Settings) { // then the name may be anything, and labels must stay few
+			run = wire.Ref{Pipeline: input.Pipeline, Date: input.Date}
+		}
+	case wire.Pinned:
+		run = input.Ref
+	case wire.Staged:
+		run = input.Ref
+	case wire.Ref:
+		run = input
+	}
+	if app.Type() == string(fault.Superseded) && run.Pipeline != "" {
+		m.ended(run, wire.Superseded)
+		return
+	}
+	m.failures.WithLabelValues(info.ActivityType.Name, app.Type()).Inc()
+	last := app.NonRetryable() && app.Type() != string(fault.Moved) || info.RetryPolicy != nil && info.Attempt == info.RetryPolicy.MaximumAttempts
+	level := slog.LevelWarn
+	if last && app.Type() != string(fault.NotArrived) {
+		level = slog.LevelError
+		if run.Pipeline != "" {
+			m.dates.WithLabelValues(run.Pipeline, string(wire.Failed)).Inc()
+		}
+	}
+	m.logger.Log(context.Background(), level, "activity failed", "workflow", info.WorkflowExecution.ID,
+		"activity", info.ActivityType.Name, "attempt", info.Attempt, "kind", app.Type(), "error", app.Message())
+}

@@ -1,0 +1,183 @@
+// Package worker builds a Temporal worker that runs pipelines. It is where a
+// Go program adds its own transforms.
+package worker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"sync"
+	"time"
+
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/interceptor"
+	sdk "go.temporal.io/sdk/worker"
+
+	"github.com/idemdata/idem/activities"
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/pipeline"
+	"github.com/idemdata/idem/workflows"
+)
+
+// Step is a transformation written in Go: a name, a version and a function over Arrow batches.
+type Step = activities.Step
+
+// Date is the period that a Step is run for.
+type Date = activities.Date
+
+// Options configures a Worker. It needs Paths, Pipelines or both.
+type Options struct {
+	// Paths lists pipeline files, and folders whose .yaml and .yml files are
+	// pipelines. The worker picks up edited, new and removed files as it runs.
+	Paths []string
+	// Pipelines lists pipelines built in Go. They must not change afterwards.
+	Pipelines []*pipeline.Pipeline
+	Steps     []Step
+	// TaskQueue defaults to workflows.TaskQueue.
+	TaskQueue string
+	// MaxTransforms bounds the dates that are transformed at once. The default
+	// is one for each core, at least two, and at most one for each GiB of memory.
+	MaxTransforms int
+	// DrainTimeout is how long Stop lets activities finish before it cancels them. The default is a minute.
+	DrainTimeout time.Duration
+	// HTTPAddress, if set, is where /metrics, /healthz and /readyz are served, such as 127.0.0.1:9090.
+	HTTPAddress string
+	// Logger defaults to slog.Default. Temporal's own messages go to the client's logger.
+	Logger *slog.Logger
+}
+
+// Worker serves pipelines on one task queue.
+type Worker struct {
+	client     client.Client
+	options    Options
+	activities *activities.Set
+	files      *files
+	monitor    *monitor
+	temporal   sdk.Worker
+	web        *web
+
+	failed   chan error
+	stopping chan struct{}
+	watching sync.WaitGroup
+	stop     func() error
+}
+
+// Start loads and checks the pipelines, and begins to poll. ctx covers only the start. The caller keeps c.
+//
+// A broken file that Paths names is an error. One in a folder is logged and
+// left out, unless that leaves no pipeline at all.
+func Start(ctx context.Context, c client.Client, options Options) (*Worker, error) {
+	if len(options.Paths)+len(options.Pipelines) == 0 {
+		return nil, fault.Errorf(fault.Settings, "the worker has no pipeline: name a pipeline file or a folder of them")
+	}
+	if options.MaxTransforms < 0 || options.DrainTimeout < 0 {
+		return nil, fault.Errorf(fault.Settings, "the number of transforms and the drain timeout cannot be negative")
+	}
+	options.TaskQueue = cmp.Or(options.TaskQueue, workflows.TaskQueue)
+	options.MaxTransforms = cmp.Or(options.MaxTransforms, defaultTransforms())
+	options.DrainTimeout = cmp.Or(options.DrainTimeout, time.Minute)
+	options.Logger = cmp.Or(options.Logger, slog.Default())
+
+	w := &Worker{client: c, options: options, failed: make(chan error, 1), stopping: make(chan struct{})}
+	w.stop = sync.OnceValue(w.shutDown)
+	var err error
+	w.activities, err = activities.New(activities.Options{Steps: options.Steps, MaxTransforms: options.MaxTransforms, Refresh: func() { w.files.refresh() }})
+	if err != nil {
+		return nil, err
+	}
+	if err := w.start(ctx); err != nil {
+		return nil, errors.Join(err, w.web.close(), w.activities.Close())
+	}
+	options.Logger.Info("worker started", "task_queue", options.TaskQueue, "pipelines", w.Pipelines(), "max_transforms", options.MaxTransforms)
+	return w, nil
+}
+
+func (w *Worker) start(ctx context.Context) (err error) {
+	if w.files, err = openFiles(ctx, w.activities, w.options); err != nil {
+		return err
+	}
+	w.monitor = newMonitor(w.options.Logger)
+	if w.options.HTTPAddress != "" {
+		if w.web, err = serveWeb(w); err != nil {
+			return err
+		}
+	}
+	nameBuild()
+	w.temporal = sdk.New(w.client, w.options.TaskQueue, sdk.Options{
+		WorkerStopTimeout: w.options.DrainTimeout,
+		// Transforms can keep every core busy, and a starved workflow is not a deadlocked one.
+		DeadlockDetectionTimeout:         9 * time.Second,
+		MaxConcurrentWorkflowTaskPollers: 4,
+		MaxConcurrentActivityTaskPollers: 4,
+		Interceptors:                     []interceptor.WorkerInterceptor{w.monitor},
+		OnFatalError: func(err error) {
+			select {
+			case w.failed <- err:
+			default:
+			}
+		},
+	})
+	workflows.Register(w.temporal)
+	w.activities.Register(w.temporal)
+	if err := w.temporal.Start(); err != nil {
+		return fmt.Errorf("starting the worker: %w", err)
+	}
+	w.watching.Go(func() { w.files.watch(w.stopping) })
+	return nil
+}
+
+// nameBuild spares the SDK from hashing the whole executable, which takes longer than a small run.
+var nameBuild = sync.OnceFunc(func() {
+	if path, err := os.Executable(); err == nil {
+		if info, err := os.Stat(path); err == nil {
+			sdk.SetBinaryChecksum(fmt.Sprintf("idem-%x-%x", info.Size(), info.ModTime().Unix()))
+		}
+	}
+})
+
+// Pipelines returns the names of the pipelines that the worker holds now, in order.
+func (w *Worker) Pipelines() []string { return w.activities.Pipelines() }
+
+// HTTPAddress returns the address on which metrics and health are served, or "" if they are not.
+func (w *Worker) HTTPAddress() string {
+	if w.web == nil {
+		return ""
+	}
+	return w.web.address
+}
+
+// Wait blocks until ctx ends, Stop is called or Temporal turns the worker away for good. Then it stops the worker.
+func (w *Worker) Wait(ctx context.Context) error {
+	var err error
+	select {
+	case <-ctx.Done():
+	case <-w.stopping:
+	case err = <-w.failed:
+	}
+	return errors.Join(err, w.Stop())
+}
+
+// Stop takes no more work and lets the activities under way finish. Those that
+// outlast DrainTimeout are cancelled, and another worker repeats them. An idle
+// worker stops at once. Stop may be called more than once.
+func (w *Worker) Stop() error { return w.stop() }
+
+// cleanUpTime is how long cancelled activities get to remove their staging.
+const cleanUpTime = 5 * time.Second
+
+func (w *Worker) shutDown() error {
+	close(w.stopping)
+	if n := w.monitor.running.Load(); n > 0 {
+		w.options.Logger.Info("draining", "activities", n, "timeout", w.options.DrainTimeout)
+	}
+	w.temporal.Stop()
+	for deadline := time.Now().Add(cleanUpTime); w.monitor.running.Load() > 0 && time.Now().Before(deadline); {
+		time.Sleep(10 * time.Millisecond)
+	}
+	w.watching.Wait()
+	w.options.Logger.Info("worker stopped")
+	return errors.Join(w.web.close(), w.activities.Close())
+}
