@@ -2,6 +2,7 @@
 package hive
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
 )
@@ -12,15 +13,15 @@ const Null = "__HIVE_DEFAULT_PARTITION__"
 // Folder returns the name of the folder for one value of a column. An empty
 // value goes where null goes.
 //
-// Two values are beyond Spark's rules. A NUL byte, which no path can hold, is
-// escaped like the other control bytes. Text that spells Null has its first
-// byte escaped, so that Parse tells it from null.
+// It escapes a little more than Spark, which decodes it all the same: the NUL
+// byte, which no path can hold, and the first byte of text that would pass for
+// null. That is Null itself, and to DuckDB the word "null" in any letter case.
 func Folder(column, value string, null bool) string {
 	switch {
 	case null || value == "":
 		value = Null
-	case value == Null:
-		value = "%5F" + Null[1:]
+	case value == Null || strings.EqualFold(value, "null"):
+		value = fmt.Sprintf("%%%02X%s", value[0], value[1:])
 	default:
 		value = escape(value)
 	}

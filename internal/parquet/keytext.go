@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -153,13 +154,12 @@ func keyColumn(t arrow.DataType, text string, null bool, rows int) (arrow.Array,
 		b.AppendNulls(rows)
 		return b.NewArray(), nil
 	}
-	b.Reserve(rows)
-	for range rows {
-		if err := appendKey(b, text); err != nil {
-			return nil, err
-		}
+	if err := appendKey(b, text); err != nil {
+		return nil, err
 	}
-	return b.NewArray(), nil
+	one := b.NewArray()
+	defer one.Release()
+	return array.Concatenate(slices.Repeat([]arrow.Array{one}, max(rows, 1)), memory.DefaultAllocator)
 }
 
 var (

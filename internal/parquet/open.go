@@ -8,7 +8,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
-	"github.com/idemdata/idem/internal/batch"
 	"github.com/idemdata/idem/internal/schema"
 	"github.com/idemdata/idem/internal/source/raw"
 )
@@ -16,7 +15,7 @@ import (
 // Open reads any Parquet file as a source. The name is for messages. Closing
 // the stream does not close the file.
 func Open(name string, file io.ReaderAt, size int64) (raw.Stream, error) {
-	r, err := openFile(name, file, size)
+	r, err := openFile(name, file, size, asSource)
 	if err != nil {
 		return nil, err
 	}
@@ -62,8 +61,7 @@ func (s *stream) Next() (raw.Piece, error) {
 		Bytes: s.doneSize - before,
 	}
 	for i, field := range s.file.fields {
-		meaning, _ := field.Metadata.GetValue(batch.MeaningKey)
-		chunk.Columns = append(chunk.Columns, raw.Column{Name: s.names[i], Kind: raw.Typed, Values: values[i], Meaning: meaning})
+		chunk.Columns = append(chunk.Columns, raw.Column{Name: s.names[i], Kind: raw.Typed, Values: values[i], Meaning: meaningOf(field)})
 	}
 	return func() (*raw.Chunk, error) { return chunk, nil }, nil
 }

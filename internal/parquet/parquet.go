@@ -1,5 +1,22 @@
 // Package parquet writes rows as a Hive-style folder of Parquet files, and reads
 // such folders and any other Parquet file.
+//
+// The writer takes its Thrift structures and run-length encoders from
+// parquet-go, and does the rest itself. That library's writers box every value
+// and hash it in a dictionary per partition, and those two steps cost more than
+// parsing the CSV. Here, rows go through four stages:
+//
+//  1. A segment turns each value into a code, with one dictionary a column for
+//     all partitions, keyed on short strings as machine words.
+//  2. A full segment is dealt into pieces, one for each row group that has rows in it.
+//  3. Pieces wait in memory, or past a budget in a temporary file.
+//  4. A row group that is full, or the last of its partition, is encoded and written.
+//
+// Only a partition's own rows decide where its row groups and files end, and
+// only a row group's values decide how it is encoded. So batches, cores and
+// memory never show in the output.
+//
+// The reader is arrow-go's.
 package parquet
 
 import (

@@ -1,78 +1,220 @@
 package parquet
 
 import (
+	"bytes"
 	"context"
+	"errors"
+	"fmt"
 	"io"
+	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
+	arrowparquet "github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 
-	"github.com/idemdata/idem/internal/batch"
 	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/source/raw"
 )
 
-const batchRows = 4096
+const (
+	// Batches start small and grow, since a footer does not tell how large rows are once decoded.
+	firstBatchRows = 16
+	batchRows      = 8192
+	batchBytes     = 4 << 20
+	// A small file is read at once, which on S3 saves a request for each column.
+	smallFileBytes = 2 << 20
+	readAheadBytes = 32 << 20 // shared among the columns
+	maxBufferBytes = 256 << 20
+)
 
 // fileReader reads one file's columns, a batch at a time.
 type fileReader struct {
-	name    string
-	fields  []arrow.Field
-	left    int64
-	records pqarrow.RecordReader
+	name   string
+	from   *watchedFile
+	fields []arrow.Field
+	// left counts the rows not yet read, and step is the next batch's.
+	left, step int64
+
+	decoder *pqarrow.FileReader
+	groups  []int // those that have rows
+	leaves  map[int]bool
+	shapes  []shape
+	columns []*pqarrow.ColumnReader // nil until first read
 }
 
-func openFile(name string, from io.ReaderAt, size int64) (*fileReader, error) {
-	r := &fileReader{name: name}
-	f, err := file.NewParquetReader(io.NewSectionReader(from, 0, size))
-	if err != nil {
+// watchedFile remembers a failure to read, which the decoder would report like corruption, or not at all.
+type watchedFile struct {
+	io.ReaderAt
+	failure atomic.Pointer[error]
+}
+
+func (f *watchedFile) ReadAt(p []byte, offset int64) (int, error) {
+	n, err := f.ReaderAt.ReadAt(p, offset)
+	if n == len(p) {
+		return n, nil
+	}
+	if err != nil && err != io.EOF { //nolint:errorlint // a wrapped EOF is a cut connection, and not the file's end
+		f.failure.CompareAndSwap(nil, &err)
+	}
+	return n, err
+}
+
+// cappedAllocator stops the decoder from believing a damaged length. Its panic becomes the file's error.
+type cappedAllocator struct{}
+
+func (cappedAllocator) Allocate(size int) []byte {
+	return memory.DefaultAllocator.Allocate(capped(size))
+}
+func (cappedAllocator) Free([]byte) {}
+
+func (cappedAllocator) Reallocate(size int, b []byte) []byte {
+	return memory.DefaultAllocator.Reallocate(capped(size), b)
+}
+
+func capped(size int) int {
+	if size > maxBufferBytes {
+		panic(fmt.Sprintf("it asks for %d MiB at once, and the limit is %d", size>>20, maxBufferBytes>>20))
+	}
+	return size
+}
+
+func openFile(name string, from io.ReaderAt, size int64, purpose purpose) (*fileReader, error) {
+	r := &fileReader{name: name, from: &watchedFile{ReaderAt: from}, step: firstBatchRows, leaves: map[int]bool{}}
+	if err := guarded(func() error { return r.open(size, purpose) }); err != nil {
 		return nil, r.failure(err)
 	}
-	columns, err := pqarrow.NewFileReader(f, pqarrow.ArrowReadProperties{BatchSize: batchRows}, memory.DefaultAllocator)
-	if err != nil {
-		return nil, r.failure(err)
-	}
-	if r.records, err = columns.GetRecordReader(context.Background(), nil, nil); err != nil {
-		return nil, r.failure(err)
-	}
-	for _, field := range r.records.Schema().Fields() {
-		meaning, _ := field.Metadata.GetValue(batch.MeaningKey)
-		r.fields = append(r.fields, newField(field.Name, field.Type, meaning))
-	}
-	r.left = f.NumRows()
 	return r, nil
 }
 
-func (r *fileReader) failure(err error) error {
-	return fault.Errorf(fault.Data, "%s is not a readable Parquet file: %w", r.name, err)
+func (r *fileReader) open(size int64, purpose purpose) error {
+	var content arrowparquet.ReaderAtSeeker = io.NewSectionReader(r.from, 0, size)
+	if size <= smallFileBytes {
+		whole := make([]byte, size)
+		if _, err := io.ReadFull(io.NewSectionReader(r.from, 0, size), whole); err != nil {
+			return err
+		}
+		content = bytes.NewReader(whole)
+	}
+	properties := arrowparquet.NewReaderProperties(cappedAllocator{})
+	f, err := file.NewParquetReader(content, file.WithReadProps(properties))
+	if err != nil {
+		return err
+	}
+	footer := f.MetaData()
+	if r.groups, r.left, err = checkFooter(footer, size); err != nil {
+		return err
+	}
+	fields := footer.Schema.Root().NumFields()
+	if fields > raw.MaxColumns && purpose == asSource {
+		return fault.Errorf(fault.Data, "it has %d columns, and the limit is %d", fields, raw.MaxColumns)
+	}
+	properties.BufferedStreamEnabled = true
+	properties.MaxCompressedPageSize = min(size, maxBufferBytes)
+	properties.BufferSize = int64(min(max(readAheadBytes/max(footer.Schema.NumColumns(), 1), 4<<10), 4<<20))
+	for leaf := range footer.Schema.NumColumns() {
+		r.leaves[leaf] = true
+	}
+
+	// The decoder would follow the hints into types that batches do not allow.
+	hints := parseHints(footer.KeyValueMetadata().FindValue(hintsKey))
+	footer.FileMetaData.KeyValueMetadata = nil
+	plan := planner{purpose: purpose, declared: footer.Schema}
+	if err := int96AsBytes(footer); err != nil {
+		return err
+	}
+	if r.decoder, err = pqarrow.NewFileReader(f, pqarrow.ArrowReadProperties{}, cappedAllocator{}); err != nil {
+		return err
+	}
+	plan.hasNanoseconds = r.hasNanoseconds(f)
+	for i, field := range r.decoder.Manifest.Fields {
+		hint := hints.item(schemaFields, i, fields)
+		shape, err := plan.shapeOf(field, hint)
+		if err != nil {
+			return err
+		}
+		if meaning := hint.meaning(); meaning != "" && shape.to.ID() == arrow.STRING {
+			shape.meaning = meaning
+		}
+		r.shapes, r.fields = append(r.shapes, shape), append(r.fields, newField(field.Field.Name, shape.to, shape.meaning))
+	}
+	r.columns = make([]*pqarrow.ColumnReader, fields)
+	return nil
 }
 
-// next returns the next rows of the fields with the given indexes.
+func (r *fileReader) failure(err error) error {
+	if cause := r.from.failure.Load(); cause != nil {
+		return fmt.Errorf("reading %s: %w", r.name, *cause)
+	}
+	if fault.KindOf(err) == fault.Data {
+		return fmt.Errorf("%s: %w", r.name, err)
+	}
+	// The cause is not wrapped, so that a decoder's EOF never passes for the stream's end.
+	return fault.Errorf(fault.Data, "%s cannot be read as Parquet (%.300s); if it is damaged or cut short, fetch or export it again", r.name, err.Error())
+}
+
+// next returns the next rows of the fields with the given indexes, which must be the same on each call.
 func (r *fileReader) next(fields []int) (columns []arrow.Array, rows int, err error) {
 	if r.left == 0 {
 		return nil, 0, io.EOF
 	}
-	b, err := r.records.Read()
-	if err != nil {
+	rows, columns = int(min(r.step, r.left)), make([]arrow.Array, len(fields))
+	err = each(len(fields), workersFor(rows*len(fields)), func(_, i int) error {
+		err := guarded(func() (err error) {
+			columns[i], err = r.read(fields[i], rows)
+			return err
+		})
+		if err != nil {
+			return fmt.Errorf("column %q: %w", r.fields[fields[i]].Name, err)
+		}
+		return nil
+	})
+	if err != nil || r.from.failure.Load() != nil {
+		release(columns)
 		return nil, 0, r.failure(err)
 	}
-	for _, i := range fields {
-		b.Column(i).Retain()
-		columns = append(columns, b.Column(i))
+	size := int64(1)
+	for _, column := range columns {
+		size += int64(column.Data().SizeInBytes())
 	}
-	r.left -= b.NumRows()
-	return columns, int(b.NumRows()), nil
+	r.left -= int64(rows)
+	r.step = max(min(r.step*8, batchRows, batchBytes*int64(rows)/size), 1)
+	return columns, rows, nil
 }
 
-func (r *fileReader) close() { r.records.Release() }
-
-func newField(name string, t arrow.DataType, meaning string) arrow.Field {
-	field := arrow.Field{Name: name, Type: t, Nullable: true}
-	if meaning != "" {
-		field.Metadata = arrow.NewMetadata([]string{batch.MeaningKey}, []string{meaning})
+func (r *fileReader) read(field, rows int) (arrow.Array, error) {
+	if r.columns[field] == nil {
+		column, err := r.decoder.GetFieldReader(context.Background(), field, r.leaves, r.groups)
+		if err != nil {
+			return nil, err
+		}
+		r.columns[field] = column
 	}
-	return field
+	chunks, err := r.columns[field].NextBatch(int64(rows))
+	if err != nil {
+		return nil, err
+	}
+	defer chunks.Release()
+	if chunks.Len() != rows || len(chunks.Chunks()) != 1 {
+		return nil, errors.New("its pages do not hold the rows that the footer counts")
+	}
+	data, err := r.shapes[field].apply(chunks.Chunk(0).Data())
+	if err != nil {
+		return nil, err
+	}
+	defer data.Release()
+	return array.MakeFromData(data), nil
+}
+
+func (r *fileReader) close() {
+	for _, column := range r.columns {
+		if column != nil {
+			_ = guarded(func() error { column.Release(); return nil }) // it may have stopped halfway through a page
+		}
+	}
+	r.columns, r.left = nil, 0
 }
 
 func release(columns []arrow.Array) {

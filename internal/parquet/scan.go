@@ -89,7 +89,7 @@ func (s *scanner) openNext() error {
 		return fmt.Errorf("opening %q: %w", next.Name, err)
 	}
 	s.handle = handle
-	s.file, err = openFile(next.Name, handle, next.Bytes)
+	s.file, err = openFile(next.Name, handle, next.Bytes, asStored)
 	return err
 }
 

@@ -1,110 +1,232 @@
 package parquet
 
 import (
-	"bytes"
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"maps"
 	"slices"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
-	arrowparquet "github.com/apache/arrow-go/v18/parquet"
-	"github.com/apache/arrow-go/v18/parquet/compress"
-	"github.com/apache/arrow-go/v18/parquet/pqarrow"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/idemdata/idem/internal/batch"
-	"github.com/idemdata/idem/internal/digest"
 	"github.com/idemdata/idem/internal/fault"
-	"github.com/idemdata/idem/internal/hive"
-	"github.com/idemdata/idem/internal/schema"
+	"github.com/idemdata/idem/internal/parquet/column"
 )
 
-// Write stores rows in a folder for each value of the partition columns. It
-// reads rows to their end, and leaves closing them to the caller.
-func Write(ctx context.Context, rows batch.Reader, partitionBy []string, to Target) (Layout, error) {
-	var layout Layout
-	if rows.Schema().NumFields() == 0 {
-		partitionBy = nil
-	}
-	for _, name := range partitionBy {
-		i, err := schema.Find(batch.Names(rows.Schema()), name)
-		if err != nil {
-			return Layout{}, fault.Errorf(fault.Settings, "partition_by: %w", err)
-		}
-		field := rows.Schema().Field(i)
-		meaning, _ := field.Metadata.GetValue(batch.MeaningKey)
-		layout.Keys = append(layout.Keys, Key{field.Name, batch.TypeOf(field.Type), i, meaning})
-	}
-	folders := map[string][]arrow.RecordBatch{}
-	for b, err := range batch.All(rows) {
-		if err = errors.Join(err, ctx.Err()); err != nil {
-			return Layout{}, fmt.Errorf("%w", err)
-		}
-		for row := range b.NumRows() {
-			folder := ""
-			for _, key := range layout.Keys {
-				text := ""
-				if values := b.Column(key.Place); values.IsValid(int(row)) {
-					if text, err = keyText(values, int(row)); err != nil {
-						return Layout{}, fault.Errorf(fault.Data, "column %q: %w", key.Name, err)
-					}
-				}
-				folder += hive.Folder(key.Name, text, false) + "/"
-			}
-			folders[folder] = append(folders[folder], b.NewSlice(row, row+1))
-		}
-	}
-	for _, folder := range slices.Sorted(maps.Keys(folders)) {
-		content, err := encodeRows(folders[folder], layout.Keys)
-		if err != nil {
-			return Layout{}, err
-		}
-		sum := digest.New()
-		_, _ = sum.Write(content)
-		file := File{folder + "part-00000.parquet", int64(len(content)), int64(len(folders[folder])), sum.String()}
-		w, err := to.Create(ctx, file.Name)
-		if err == nil {
-			_, err = w.Write(content)
-			err = errors.Join(err, w.Close())
-		}
-		if err != nil {
-			return Layout{}, fmt.Errorf("writing %q: %w", file.Name, err)
-		}
-		layout.Files = append(layout.Files, file)
-	}
-	layout.Partitions = len(folders)
-	return layout, nil
+// limits are the writer's sizes. A row's weight is about its size before any encoding.
+type limits struct {
+	// These decide where row groups and files end, so changing them changes the output.
+	groupRows, groupWeight int
+	fileBytes, footerBytes int64
+
+	// These only trade memory for speed.
+	segmentRows, segmentWeight int
+	heldBytes                  int // of pieces in memory, before they spill
+	streams                    int // files that stay open while rows arrive
+	openFiles                  int
 }
 
-func encodeRows(rows []arrow.RecordBatch, keys []Key) ([]byte, error) {
-	var fields []arrow.Field
-	var columns []arrow.Array
-	for i, field := range rows[0].Schema().Fields() {
-		if slices.ContainsFunc(keys, func(k Key) bool { return k.Place == i }) {
-			continue
-		}
-		var parts []arrow.Array
-		for _, row := range rows {
-			parts = append(parts, row.Column(i))
-		}
-		column, err := array.Concatenate(parts, memory.DefaultAllocator)
-		if err != nil {
-			return nil, err
-		}
-		field.Nullable = true
-		fields, columns = append(fields, field), append(columns, column)
+var defaultLimits = limits{
+	groupRows: 1 << 17, groupWeight: 32 << 20, fileBytes: 256 << 20, footerBytes: 4 << 20,
+	segmentRows: 1 << 16, segmentWeight: 12 << 20, heldBytes: 56 << 20, streams: 6, openFiles: 12,
+}
+
+// Write stores rows in a folder for each value of the partition columns, in
+// their order. Without rows it makes no files. It leaves closing rows to the
+// caller, and closes every file that it created, also when it fails.
+func Write(ctx context.Context, rows batch.Reader, partitionBy []string, to Target) (Layout, error) {
+	return write(ctx, rows, partitionBy, to, defaultLimits)
+}
+
+func write(ctx context.Context, rows batch.Reader, partitionBy []string, to Target, sizes limits) (Layout, error) {
+	if rows.Schema().NumFields() == 0 {
+		return Layout{}, expectNoRows(rows)
 	}
-	var out bytes.Buffer
-	stored := arrow.NewSchema(fields, nil)
-	w, err := pqarrow.NewFileWriter(stored, &out,
-		arrowparquet.NewWriterProperties(arrowparquet.WithCompression(compress.Codecs.Snappy)),
-		pqarrow.NewArrowWriterProperties(pqarrow.WithStoreSchema()))
+	w, err := newWriter(rows.Schema(), partitionBy, to, sizes)
+	if err != nil {
+		return Layout{}, err
+	}
+	defer w.cleanUp()
+	for b, err := range batch.All(rows) {
+		if err != nil {
+			return Layout{}, fmt.Errorf("%w", err)
+		}
+		if err := w.add(ctx, b); err != nil {
+			return Layout{}, err
+		}
+	}
+	return w.finish(ctx)
+}
+
+func expectNoRows(rows batch.Reader) error {
+	for b, err := range batch.All(rows) {
+		if err != nil {
+			return fmt.Errorf("%w", err)
+		}
+		if b.NumRows() > 0 {
+			return fault.Errorf(fault.Data, "the rows have no columns, which Parquet cannot store; keep at least one")
+		}
+	}
+	return nil
+}
+
+type writer struct {
+	limits
+	router  *router
+	segment *segment
+	spill   spill
+	files   *fileFormat
+
+	streaming int
+	// writing gives the result of the row group that is on its way to the Target, if one is.
+	writing chan error
+}
+
+func newWriter(s *arrow.Schema, partitionBy []string, to Target, sizes limits) (*writer, error) {
+	r, err := newRouter(s, partitionBy)
 	if err != nil {
 		return nil, err
 	}
-	err = errors.Join(w.Write(array.NewRecordBatch(stored, columns, int64(len(rows)))), w.Close())
-	return out.Bytes(), err
+	var fields []arrow.Field
+	var places []int
+	for place, field := range s.Fields() {
+		if len(s.FieldIndices(field.Name)) > 1 {
+			return nil, fault.Errorf(fault.Settings, "two columns are named %q; give each its own name", field.Name)
+		}
+		if !r.isKey(place) {
+			fields, places = append(fields, field), append(places, place)
+		}
+	}
+	stored, err := column.NewSchema(fields)
+	if err != nil {
+		return nil, err
+	}
+	files, err := newFileFormat(fields, stored, to, sizes)
+	if err != nil {
+		return nil, err
+	}
+	return &writer{limits: sizes, router: r, segment: newSegment(stored, places, r, sizes), files: files}, nil
+}
+
+func (w *writer) add(ctx context.Context, b arrow.RecordBatch) error {
+	for first := 0; first < int(b.NumRows()); {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		rows, err := w.segment.add(b, first)
+		if err != nil {
+			return err
+		}
+		if first += rows; w.segment.full() {
+			if err := w.drain(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// drain empties the segment, writes the row groups that it can, and spills if too much is left.
+func (w *writer) drain(ctx context.Context) error {
+	filled := w.segment.filled
+	if err := w.segment.deal(&w.spill); err != nil {
+		return err
+	}
+	for _, p := range filled {
+		if !p.streams && w.streaming < w.streams {
+			p.streams = true
+			w.streaming++
+		}
+		for p.streams && len(p.groups) > 1 {
+			group, err := w.encode(p.groups[0])
+			if err = cmp.Or(err, w.awaitWrite()); err != nil {
+				return err
+			}
+			p.groups = p.groups[1:]
+			done := make(chan error, 1)
+			w.writing = done
+			go func() { done <- w.files.append(ctx, p, group) }()
+		}
+	}
+	if w.spill.held.Load() > int64(w.heldBytes) {
+		return w.spill.moveOut(w.router.partitions)
+	}
+	return nil
+}
+
+func (w *writer) awaitWrite() error {
+	done := w.writing
+	if w.writing = nil; done == nil {
+		return nil
+	}
+	return <-done
+}
+
+// finish writes what is left of each partition, several at a time.
+func (w *writer) finish(ctx context.Context) (Layout, error) {
+	if err := cmp.Or(w.segment.deal(&w.spill), w.awaitWrite()); err != nil {
+		return Layout{}, err
+	}
+	var tasks errgroup.Group
+	tasks.SetLimit(w.openFiles)
+	// Files outlive the tasks' context: a failure elsewhere must not cut their Close short.
+	going, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	room := semaphore.NewWeighted(int64(w.groupWeight))
+	for _, streams := range []bool{true, false} { // files that are open go first, to keep within openFiles
+		for _, p := range w.router.partitions {
+			if p.streams == streams && going.Err() == nil {
+				tasks.Go(func() error {
+					err := w.finishPartition(ctx, going, p, room)
+					if err != nil {
+						stop(err)
+					}
+					return err
+				})
+			}
+		}
+	}
+	if err := tasks.Wait(); err != nil || going.Err() != nil {
+		return Layout{}, cmp.Or(ctx.Err(), context.Cause(going))
+	}
+	layout := Layout{Partitions: len(w.router.partitions), Keys: w.router.keys}
+	for _, p := range w.router.partitions {
+		layout.Files = append(layout.Files, p.output.files...)
+	}
+	slices.SortFunc(layout.Files, func(a, b File) int { return strings.Compare(a.Name, b.Name) })
+	return layout, nil
+}
+
+func (w *writer) finishPartition(ctx, going context.Context, p *partition, room *semaphore.Weighted) error {
+	for _, g := range p.groups {
+		if g.rows == 0 {
+			continue
+		}
+		weight := int64(min(g.weight, w.groupWeight))
+		if err := room.Acquire(going, weight); err != nil {
+			return err
+		}
+		group, err := w.encode(g)
+		if err == nil {
+			err = w.files.append(ctx, p, group)
+		}
+		if room.Release(weight); err != nil {
+			return err
+		}
+	}
+	return w.files.finish(&p.output)
+}
+
+// cleanUp closes what a failure left open. That failure is the one to report.
+func (w *writer) cleanUp() {
+	_ = w.awaitWrite()
+	for _, p := range w.router.partitions {
+		if p.output.file != nil {
+			_ = p.output.file.to.Close()
+		}
+	}
+	w.spill.close()
 }

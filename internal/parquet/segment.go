@@ -1,0 +1,144 @@
+package parquet
+
+import (
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/idemdata/idem/internal/parquet/column"
+)
+
+// sliceRows is the most rows taken from a batch at a time.
+const sliceRows = 8192
+
+// segment gathers the latest rows of all partitions, column by column. Dealing
+// many batches' rows at once keeps the runs long, even among thousands of partitions.
+type segment struct {
+	limits
+	router  *router
+	buffers []column.Buffer
+	// places are the index in a batch of each buffer's column.
+	places      []int
+	fixedWeight int
+
+	// groups are the row groups that have rows here, and groupOf is each row's index into them.
+	groups  []*rowGroup
+	groupOf []int32
+	weight  int
+	// filled are the partitions in which a row group has become full.
+	filled []*partition
+
+	workers [maxWorkers]struct {
+		column.Scratch
+		weights []uint32
+	}
+	numbers []uint32
+	order   []int32
+}
+
+func newSegment(stored *column.Schema, places []int, r *router, sizes limits) *segment {
+	s := &segment{limits: sizes, router: r, buffers: column.NewBuffers(stored)}
+	for i, leaf := range stored.Leaves {
+		s.places = append(s.places, places[leaf.Field])
+		s.fixedWeight += s.buffers[i].FixedWeight()
+	}
+	return s
+}
+
+func (s *segment) full() bool { return len(s.groupOf) >= s.segmentRows || s.weight >= s.segmentWeight }
+
+func resized[T any](s []T, n int) []T { return slices.Grow(s[:0], n)[:n] }
+
+// add takes some of a batch's rows, from first on, and returns how many.
+func (s *segment) add(b arrow.RecordBatch, first int) (int, error) {
+	rows := min(int(b.NumRows())-first, sliceRows, s.segmentRows-len(s.groupOf))
+	for rows > 1 && rows*s.fixedWeight+s.textBytes(b, first, rows) > s.segmentWeight {
+		rows /= 2
+	}
+	workers := s.workers[:workersFor(rows*len(s.buffers))]
+	for i := range workers {
+		workers[i].weights = resized(workers[i].weights, rows)
+		clear(workers[i].weights)
+	}
+	s.numbers = resized(s.numbers, rows)
+	err := each(1+len(s.buffers), len(workers), func(worker, task int) error {
+		if task == 0 {
+			return s.router.route(b, first, s.numbers)
+		}
+		values := array.NewSlice(b.Column(s.places[task-1]), int64(first), int64(first+rows))
+		defer values.Release()
+		return s.buffers[task-1].Add(values, workers[worker].weights, &workers[worker].Scratch)
+	})
+	if err != nil {
+		return 0, err
+	}
+	weights := workers[0].weights
+	for i := 1; i < len(workers); i++ {
+		for row, weight := range workers[i].weights {
+			weights[row] += weight
+		}
+	}
+	s.assign(weights)
+	return rows, nil
+}
+
+// textBytes returns about how much text a range of rows has.
+func (s *segment) textBytes(b arrow.RecordBatch, first, rows int) (total int) {
+	for _, place := range s.places {
+		if text, ok := b.Column(place).(array.BinaryLike); ok {
+			last := first + rows - 1
+			total += int(text.ValueOffset64(last)-text.ValueOffset64(first)) + text.ValueLen(last)
+		}
+	}
+	return total
+}
+
+// assign puts each new row in a row group. A group ends by its own rows alone,
+// so neither batches nor segments nor spills show in the files.
+func (s *segment) assign(weights []uint32) {
+	for row, number := range s.numbers {
+		p := s.router.byNumber[number]
+		g := p.groups[len(p.groups)-1]
+		if g.fresh == 0 {
+			g.index, s.groups = int32(len(s.groups)), append(s.groups, g)
+		}
+		s.groupOf = append(s.groupOf, g.index)
+		weight := s.fixedWeight + int(weights[row])
+		s.weight += weight
+		g.weight += weight
+		g.fresh++
+		if g.rows++; g.rows == s.groupRows || g.weight >= s.groupWeight {
+			p.groups, s.filled = append(p.groups, &rowGroup{}), append(s.filled, p)
+		}
+	}
+}
+
+// deal empties the segment, giving each of its row groups a piece.
+func (s *segment) deal(to *spill) error {
+	s.order = resized(s.order, len(s.groupOf))
+	rowsOf, rest := make([][]int32, len(s.groups)), s.order
+	for i, g := range s.groups {
+		rowsOf[i], rest = rest[:0], rest[g.fresh:]
+	}
+	for row, i := range s.groupOf {
+		rowsOf[i] = append(rowsOf[i], int32(row))
+	}
+
+	pieces, sizes := make([]piece, len(s.groups)), make([]int, len(s.buffers))
+	for i, g := range s.groups {
+		for leaf := range s.buffers {
+			sizes[leaf] = s.buffers[leaf].PartSize(rowsOf[i])
+		}
+		pieces[i], g.fresh = to.newPiece(g, g.fresh, sizes), 0
+	}
+	err := each(len(s.buffers), workersFor(len(s.order)*len(s.buffers)), func(_, leaf int) error {
+		for i, p := range pieces {
+			s.buffers[leaf].Deal(p.part(leaf).Bytes, rowsOf[i])
+		}
+		s.buffers[leaf].Reset()
+		return nil
+	})
+	s.groups, s.groupOf, s.weight, s.filled = s.groups[:0], s.groupOf[:0], 0, nil
+	return err
+}
