@@ -75,6 +75,9 @@ func (s *Session) explain(err error, q SQL) error {
 	if err != nil {
 		at = -1
 	}
+	if e.Type == "Conversion" {
+		message += "\n  use TRY_CAST, or declare the column's type under source.columns"
+	}
 	err = q.errorAt(kind, at-len(q.Before), message)
 	if kind == fault.Data && !s.broken {
 		return &ValueError{err}

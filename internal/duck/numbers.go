@@ -2,7 +2,6 @@ package duck
 
 import (
 	"math"
-	"math/big"
 
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
 )
@@ -13,12 +12,6 @@ func narrow[T int16 | int32 | int64](out []T, in []decimal) {
 	for i, v := range in {
 		out[i] = T(v.LowBits())
 	}
-}
-
-// decimalText spells a decimal without rounding it.
-func decimalText(unscaled *big.Int, scale int) string {
-	unit := new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(scale)), nil)
-	return new(big.Rat).SetFrac(unscaled, unit).FloatString(scale)
 }
 
 // halfScale is the ratio between a 16-bit float and the 32-bit float with the

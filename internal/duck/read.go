@@ -1,26 +1,22 @@
 package duck
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
-	"math/big"
-	"strings"
 	"unsafe"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
-	"github.com/apache/arrow-go/v18/arrow/decimal256"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	capi "github.com/duckdb/duckdb-go-bindings"
 
 	"github.com/idemdata/idem/internal/batch"
 )
 
-// absent stands for a slot that has no value, under a null parent.
+// absent stands for a slot that has no value. With all its bits set, it serves as a mask.
 const absent = -1
 
 // reading is one array on its way out of a vector.
@@ -56,21 +52,31 @@ func (c *column) read(vec capi.Vector, slots []int) (arrow.ArrayData, error) {
 	return array.NewData(c.field.Type, len(slots), r.buffers, r.children, nulls, 0), nil
 }
 
+// readNulls has no branch on a value, since the processor cannot predict where nulls fall.
 func (r *reading) readNulls() (nulls int) {
+	least, greatest := 0, absent
 	for _, slot := range r.slots {
-		r.extent = max(r.extent, slot+1)
+		least, greatest = min(least, slot), max(greatest, slot)
 	}
+	r.extent = greatest + 1
 	valid := validity(r.vec, r.extent)
+	if valid == nil && least != absent {
+		return 0
+	}
+	r.buffers[0] = batch.NewBuffer((len(r.slots) + 7) / 8)
+	out := r.buffers[0].Bytes()
+	var pending byte
 	for i, slot := range r.slots {
-		if slot != absent && (valid == nil || bitutil.BitIsSet(valid, slot)) {
-			continue
+		present := 1
+		if slot == absent {
+			present = 0
+		} else if valid != nil {
+			present = int(valid[slot>>3]>>(slot&7)) & 1
 		}
-		if nulls++; nulls == 1 {
-			r.buffers[0] = batch.NewBuffer((len(r.slots) + 7) / 8)
-			memory.Set(r.buffers[0].Bytes(), 0xff)
-		}
-		bitutil.ClearBit(r.buffers[0].Bytes(), i)
-		r.slots[i] = absent
+		r.slots[i] = slot | (present - 1)
+		pending = pending>>1 | byte(present)<<7
+		out[i>>3] = pending >> (7 - i&7)
+		nulls += 1 - present
 	}
 	return nulls
 }
@@ -84,17 +90,15 @@ func addBuffer[T any](r *reading, n int) []T {
 }
 
 // gather copies values whose layout Arrow shares. Nulls become zeros.
-func gather[T any](r *reading) []T {
+func gather[T uint8 | uint16 | uint32 | uint64](r *reading) {
 	in, out := values[T](r.vec, r.extent), addBuffer[T](r, len(r.slots))
-	var zero T
-	for i, slot := range r.slots {
-		if slot == absent {
-			out[i] = zero
-		} else {
-			out[i] = in[slot]
-		}
+	if len(in) == 0 {
+		clear(out)
+		return
 	}
-	return out
+	for i, slot := range r.slots {
+		out[i] = in[slot&^(slot>>63)] &^ T(slot>>63)
+	}
 }
 
 // convert is gather for values whose layouts differ, and that may not fit.
@@ -128,7 +132,7 @@ var units = map[capi.Type]arrow.TimeUnit{
 func (c *column) readValues(r *reading) error {
 	switch t := c.field.Type.(type) {
 	case *arrow.StringType, *arrow.BinaryType:
-		return readBytes(r, c.byteSource(r))
+		return c.readStrings(r)
 	case *arrow.BooleanType:
 		in, out := values[byte](r.vec, r.extent), addBuffer[byte](r, (len(r.slots)+7)/8)
 		clear(out)
@@ -173,14 +177,6 @@ func (c *column) readValues(r *reading) error {
 		})
 	case *arrow.Decimal128Type:
 		return c.readDecimals(r, t)
-	case *arrow.Decimal256Type:
-		return convert(r, changed, func(v *duckString) (decimal256.Num, bool) {
-			unscaled, ok := new(big.Int).SetString(strings.Replace(string(v.bytes()), ".", "", 1), 10)
-			if !ok || unscaled.BitLen() > 255 {
-				return decimal256.Num{}, false
-			}
-			return decimal256.FromBigInt(unscaled), true
-		})
 	case *arrow.StructType:
 		for i := range c.children {
 			if err := r.addChild(&c.children[i], capi.StructVectorGetChild(r.vec, capi.IdxT(i)), append([]int(nil), r.slots...)); err != nil {
@@ -210,54 +206,6 @@ func (r *reading) addChild(c *column, vec capi.Vector, slots []int) error {
 		r.children = append(r.children, child)
 	}
 	return err
-}
-
-// byteSource returns the function that gives a slot's text or bytes.
-func (c *column) byteSource(r *reading) func(slot int) []byte {
-	switch {
-	case c.id == capi.TypeUUID:
-		in := values[hugeInt](r.vec, r.extent)
-		return func(slot int) []byte {
-			// DuckDB flips the top bit, so that UUIDs sort as their text does.
-			b := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, uint64(in[slot].high)^1<<63), in[slot].low)
-			return fmt.Appendf(nil, "%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:])
-		}
-	case c.storage == capi.TypeUTinyInt:
-		return labelSource(c.labels, values[uint8](r.vec, r.extent))
-	case c.storage == capi.TypeUSmallInt:
-		return labelSource(c.labels, values[uint16](r.vec, r.extent))
-	case c.storage == capi.TypeUInteger:
-		return labelSource(c.labels, values[uint32](r.vec, r.extent))
-	case c.id == capi.TypeSQLNull:
-		return nil
-	}
-	in := values[duckString](r.vec, r.extent)
-	return func(slot int) []byte { return in[slot].bytes() }
-}
-
-func labelSource[T uint8 | uint16 | uint32](labels []string, in []T) func(slot int) []byte {
-	return func(slot int) []byte { return []byte(labels[in[slot]]) }
-}
-
-func readBytes(r *reading, value func(slot int) []byte) error {
-	offsets, total := addBuffer[int32](r, len(r.slots)+1), 0
-	offsets[0] = 0
-	for i, slot := range r.slots {
-		if slot != absent {
-			total += len(value(slot))
-		}
-		offsets[i+1] = int32(total)
-	}
-	if total > math.MaxInt32 {
-		return fmt.Errorf("%d neighbouring values hold more than 2 GiB: make them shorter", len(r.slots))
-	}
-	data := addBuffer[byte](r, total)
-	for i, slot := range r.slots {
-		if slot != absent {
-			copy(data[offsets[i]:], value(slot))
-		}
-	}
-	return nil
 }
 
 func widen[T int16 | int32 | int64](v *T) (decimal, bool) { return decimal128.FromI64(int64(*v)), true }

@@ -21,7 +21,7 @@ var (
 	stateFunctions  = []string{
 		"current_catalog", "current_connection_id", "current_database", "current_query", "current_query_id", "current_schema",
 		"current_schemas", "current_setting", "current_transaction_id", "currval", "getenv", "getvariable", "in_search_path",
-		"json_serialize_plan", "nextval", "stats", "txid_current", "vector_type", "version", "write_log",
+		"json_serialize_plan", "nextval", "pg_sleep", "sleep_ms", "stats", "txid_current", "vector_type", "version", "write_log",
 	}
 )
 

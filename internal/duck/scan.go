@@ -93,7 +93,7 @@ type scan struct {
 	done      bool
 }
 
-func (sc *scan) open() (err error) {
+func (sc *scan) open() error {
 	names := make([]string, len(sc.columns))
 	for i, column := range sc.columns {
 		names[i] = sc.table.schema.Field(column).Name

@@ -23,10 +23,11 @@ type Session struct {
 	scratch  *os.File
 	unwatch  func()
 
-	result *result
-	scans  []*scan
-	cause  error // why a callback failed
-	broken bool  // DuckDB failed in a way that its instance may not survive
+	defined string // the SQL that last defined the parameters
+	result  *result
+	scans   []*scan
+	cause   error // why a callback failed
+	broken  bool  // DuckDB failed in a way that its instance may not survive
 }
 
 // Open starts a session in the date's zone. A session that only parses needs no date.

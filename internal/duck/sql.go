@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -38,13 +39,19 @@ var restoreParameters = func() *strings.Replacer {
 	return strings.NewReplacer(pairs...)
 }()
 
-func defineParameters(date period.Period) string {
+// defineParameters makes the period's bounds instants, or else what the zone's clocks read at them.
+func defineParameters(date period.Period, wallClock bool) string {
+	bound := func(t time.Time) string {
+		if wallClock {
+			return t.Format("TIMESTAMP '2006-01-02 15:04:05'")
+		}
+		return t.UTC().Format("TIMESTAMPTZ '2006-01-02 15:04:05+00'")
+	}
 	const define = "CREATE OR REPLACE TEMP MACRO %s AS %s;"
-	const instant = "TIMESTAMPTZ '2006-01-02 15:04:05+00'"
 	return fmt.Sprintf(define+define+define,
 		parameters["$run_date"], date.Start.Format("DATE '2006-01-02'"),
-		parameters["$period_start"], date.Start.UTC().Format(instant),
-		parameters["$period_end"], date.End.UTC().Format(instant))
+		parameters["$period_start"], bound(date.Start),
+		parameters["$period_end"], bound(date.End))
 }
 
 // assemble returns the query that DuckDB gets, in which all of Text keeps its position.

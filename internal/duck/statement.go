@@ -20,6 +20,7 @@ type Statement struct {
 	sql           SQL
 	query         string
 	hasParameters bool
+	wallClock     bool
 	shape
 }
 
@@ -54,13 +55,24 @@ func (st *Statement) begin() error {
 	if err := errors.Join(s.endQuery(), s.needScratch()); err != nil {
 		return err
 	}
-	if st.hasParameters {
-		st.hasParameters = false
-		if err := s.exec(defineParameters(s.date)); err != nil {
+	if define := defineParameters(s.date, st.wallClock); st.hasParameters && define != s.defined {
+		if err := s.exec(define); err != nil {
 			return s.explain(err, SQL{Place: st.sql.Place})
 		}
+		s.defined = define
 	}
 	return nil
+}
+
+// tryWallClock reports whether a query that could not be bound deserves another
+// try. DuckDB compares no instant with a nanosecond timestamp that has no zone,
+// which is what pandas writes, so for these the period's bounds go without one too.
+func (st *Statement) tryWallClock(err error) bool {
+	if !st.hasParameters || st.wallClock {
+		return false
+	}
+	st.wallClock = strings.Contains(err.Error(), "TIMESTAMP_NS") && strings.Contains(err.Error(), "TIMESTAMP WITH TIME ZONE")
+	return st.wallClock
 }
 
 // prepare plans the query. DuckDB turns a PIVOT into several statements, of
@@ -76,15 +88,15 @@ func (st *Statement) prepare() (capi.PreparedStatement, error) {
 	count := capi.ExtractStatements(s.conn, st.query, &parts)
 	for i := range count {
 		if capi.PrepareExtractedStatement(s.conn, parts, i, &prepared) != capi.StateSuccess {
-			defer capi.DestroyPrepare(&prepared)
-			return capi.PreparedStatement{}, s.explain(parseError(capi.PrepareError(prepared)), st.sql)
+			err := parseError(capi.PrepareError(prepared))
+			capi.DestroyPrepare(&prepared)
+			if st.tryWallClock(err) {
+				return st.prepare()
+			}
+			return prepared, s.explain(err, st.sql)
 		}
 		if capi.PreparedStatementType(prepared) == capi.StatementTypeSelect {
 			return prepared, nil
-		}
-		if capi.PreparedStatementType(prepared) == capi.StatementTypeTransaction {
-			capi.DestroyPrepare(&prepared) // DuckDB wraps the parts in one, but they change nothing that lasts
-			continue
 		}
 		var res capi.Result
 		state := capi.ExecutePrepared(prepared, &res)
@@ -163,6 +175,9 @@ func (st *Statement) Passes() (several bool, needs func(column string) bool, err
 	}
 	const explain = "EXPLAIN (FORMAT JSON) "
 	text, err := st.session.text(explain + st.query)
+	if err != nil && st.tryWallClock(err) {
+		return st.Passes()
+	}
 	if err != nil {
 		q := st.sql
 		q.Before = explain + q.Before

@@ -202,7 +202,7 @@ func (c column) holds(t arrow.DataType) bool {
 			}
 		}
 		return true
-	case *arrow.NullType, *arrow.Decimal256Type:
+	case *arrow.NullType:
 		return c.id == capi.TypeVarchar
 	}
 	return (c.id == capi.TypeDecimal || plainTypes[c.id] != nil) && arrow.TypeEqual(c.field.Type, widened(t))

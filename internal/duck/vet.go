@@ -139,7 +139,11 @@ func (st *Statement) object(n node, ctes []string) (at node, objection string) {
 	}
 	switch field[string](n, "class") {
 	case "FUNCTION", "WINDOW":
-		return n, refusal(foldASCII(field[string](n, "function_name")), len(field[[]any](n, "children")))
+		arguments := len(field[[]any](n, "children"))
+		if qualifier := foldASCII(field[string](n, "schema")); !slices.Contains([]string{"", "main", "system", "pg_catalog"}, qualifier) {
+			arguments++ // born.age() is age(born)
+		}
+		return n, refusal(foldASCII(field[string](n, "function_name")), arguments)
 	case "COLUMN_REF":
 		if names := field[[]any](n, "column_names"); len(names) == 1 {
 			if name := foldASCII(fmt.Sprint(names[0])); slices.Contains(clockWords, name) {

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"math"
 	"unicode/utf8"
+	"unsafe"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/bitutil"
 	capi "github.com/duckdb/duckdb-go-bindings"
 )
 
@@ -31,19 +31,20 @@ func write(vec capi.Vector, at int, a arrow.Array, from, n int) error {
 // of a null struct to be null too.
 func writeNulls(vec capi.Vector, t arrow.DataType, at int, a arrow.Array, from, n int) {
 	capi.VectorEnsureValidityWritable(vec)
-	valid, source := validity(vec, at+n), a.NullBitmapBytes()
-	from += a.Data().Offset()
-	for i := 0; i < n; i++ {
-		switch bit := from + i; {
-		case len(source) == 0 || bitutil.BitIsNotSet(source, bit):
-			bitutil.ClearBit(valid, at+i)
-		case bit%8 == 0 && source[bit/8] == 0xff:
-			i += 7
-		}
+	valid := unsafe.Slice((*uint64)(capi.VectorGetValidity(vec)), (at+n+63)/64)
+	source := a.NullBitmapBytes() // empty if the type is null
+	for i := 0; i < n; {
+		bit, slot := a.Data().Offset()+from+i, at+i
+		count := min(n-i, 64-slot%64, 64-bit%8)
+		var word [8]byte
+		copy(word[:], source[min(bit/8, len(source)):])
+		nulls := ^binary.LittleEndian.Uint64(word[:]) >> (bit % 8) & (1<<count - 1)
+		valid[slot/64] &^= nulls << (slot % 64)
+		i += count
 	}
 	if t, ok := t.(*arrow.StructType); ok {
 		for i, f := range t.Fields() {
-			writeNulls(capi.StructVectorGetChild(vec, capi.IdxT(i)), f.Type, at, a, from-a.Data().Offset(), n)
+			writeNulls(capi.StructVectorGetChild(vec, capi.IdxT(i)), f.Type, at, a, from, n)
 		}
 	}
 }
@@ -63,10 +64,11 @@ func writeValues(vec capi.Vector, at int, a arrow.Array, from, n int) error {
 	case *array.Binary:
 		writeStrings(vec, at, a.ValueOffsets()[from:from+n+1], bufferBytes(a, 2))
 	case *array.FixedSizeBinary:
-		writeEach(vec, at, n, func(i int) []byte { return a.Value(from + i) })
-	case *array.Decimal256:
-		scale := a.DataType().(*arrow.Decimal256Type).Scale
-		writeEach(vec, at, n, func(i int) []byte { return []byte(decimalText(a.Value(from+i).BigInt(), int(scale))) })
+		width, offsets := a.DataType().(*arrow.FixedSizeBinaryType).ByteWidth, make([]int32, n+1)
+		for i := range offsets {
+			offsets[i] = int32(i * width)
+		}
+		writeStrings(vec, at, offsets, bufferBytes(a, 1)[(a.Data().Offset()+from)*width:])
 	case *array.Null:
 		clear(values[duckString](vec, at+n)[at:])
 	case *array.Boolean:
@@ -114,6 +116,14 @@ func bufferBytes(a arrow.Array, i int) []byte {
 	return nil
 }
 
+// inlineMasks zero the bytes past a short string's end, by its length.
+var inlineMasks = func() (masks [inlineBytes + 1]duckString) {
+	for length := range masks {
+		masks[length] = duckString{prefix: 1<<(8*length) - 1, address: 1<<(8*max(length-4, 0)) - 1}
+	}
+	return masks
+}()
+
 // writeStrings fills the slots itself. If any value is too long for its slot,
 // one call copies all the bytes into the vector's heap, and the slots point into that copy.
 func writeStrings(vec capi.Vector, at int, offsets []int32, data []byte) {
@@ -131,12 +141,9 @@ func writeStrings(vec capi.Vector, at int, offsets []int32, data []byte) {
 			head = padded[:]
 		}
 		prefix, rest := binary.LittleEndian.Uint32(head), binary.LittleEndian.Uint64(head[4:])
-		switch {
-		case length <= 4:
-			prefix, rest = prefix&(1<<(8*length)-1), 0
-		case length <= inlineBytes:
-			rest &= 1<<(8*(length-4)) - 1
-		default:
+		if length <= inlineBytes {
+			prefix, rest = prefix&inlineMasks[length].prefix, rest&inlineMasks[length].address
+		} else {
 			if heap == 0 {
 				capi.UnsafeVectorAssignStringElementLen(vec, capi.IdxT(at+i), data[start:offsets[n]])
 				heap, heapStart = out[i].address, start
@@ -145,16 +152,6 @@ func writeStrings(vec capi.Vector, at int, offsets []int32, data []byte) {
 		}
 		out[i] = duckString{length, prefix, rest}
 	}
-}
-
-func writeEach(vec capi.Vector, at, n int, value func(i int) []byte) {
-	offsets := make([]int32, n+1)
-	var data []byte
-	for i := range n {
-		data = append(data, value(i)...)
-		offsets[i+1] = int32(len(data))
-	}
-	writeStrings(vec, at, offsets, data)
 }
 
 func writeTimestamps(out []int64, a *array.Timestamp, from int) error {

@@ -14,16 +14,11 @@ import (
 type feed struct {
 	batch.Reader
 	ctx     context.Context
-	held    arrow.RecordBatch
 	hasRows bool
 	err     error
 }
 
 func (f *feed) Next() (arrow.RecordBatch, error) {
-	if b := f.held; b != nil {
-		f.held = nil
-		return b, nil
-	}
 	for f.err == nil {
 		if f.err = f.ctx.Err(); f.err != nil {
 			break
@@ -43,19 +38,12 @@ func (f *feed) Next() (arrow.RecordBatch, error) {
 
 func (f *feed) Close() error { return nil }
 
-// empty reports whether the whole stream has no rows.
+// empty reports whether the whole stream has no rows. It may use up a batch to find out.
 func (f *feed) empty() bool {
-	if !f.hasRows {
-		f.held, _ = f.Next()
+	if b, err := f.Next(); err == nil {
+		b.Release()
 	}
 	return !f.hasRows && duck.IsEnd(f.err)
-}
-
-func (f *feed) dropHeld() {
-	if f.held != nil {
-		f.held.Release()
-		f.held = nil
-	}
 }
 
 // drain reads to the end, where a source checks its pin and settles its counts.

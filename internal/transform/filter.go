@@ -22,12 +22,16 @@ func (q *query) filter(s step) (batch.Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	if statement.HasSubquery() {
-		return q.run(inOrder(sql, q.in.Schema()))
-	}
 	// WHERE refuses the aggregates and windows that would part the verdicts from their rows.
-	if err := statement.Bind(); err != nil {
+	err = statement.Bind()
+	switch {
+	case errors.Is(err, duck.ErrTextColumn) && q.in.empty():
+		// Without rows to infer from, every column is text. That is no fault of the condition's.
+		return batch.Of(q.in.Schema()), nil
+	case err != nil:
 		return nil, err
+	case statement.HasSubquery():
+		return q.run(inOrder(sql, q.in.Schema()))
 	}
 	f := &filter{in: q.in}
 	q.scanInput = once(tee{q.in, f})

@@ -47,13 +47,6 @@ func (s step) applyQuery(ctx context.Context, date period.Period, in *feed, look
 	} else {
 		q.Reader, err = q.run(s.sql())
 	}
-	// Without rows to infer from, every column is text. That is no fault of the step's.
-	if errors.Is(err, duck.ErrTextColumn) && in.empty() {
-		q.Reader, err = batch.Of(arrow.NewSchema(nil, nil)), nil
-		if s.Filter != "" {
-			q.Reader = batch.Of(in.Schema())
-		}
-	}
 	if err != nil {
 		err = q.blame(err)
 		_ = q.Close()
@@ -132,7 +125,6 @@ func (q *query) Close() error {
 	for _, l := range q.lookups {
 		err = errors.Join(err, l.close())
 	}
-	q.in.dropHeld()
 	return err
 }
 

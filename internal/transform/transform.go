@@ -100,7 +100,7 @@ func (s step) sql() duck.SQL {
 // schema, so it can fail with any error that the stream can. The stream ends
 // only when in has. The caller closes in, after closing the result.
 func (p *Plan) Apply(ctx context.Context, date period.Period, in batch.Reader, lookups map[string]Opener) (batch.Reader, error) {
-	out := &output{ctx: ctx, source: &feed{ctx: ctx, Reader: in}}
+	out := &output{source: &feed{ctx: ctx, Reader: in}}
 	out.last = out.source
 	for _, s := range p.steps {
 		if out.last.Schema().NumFields() == 0 {
@@ -126,7 +126,6 @@ func (p *Plan) Apply(ctx context.Context, date period.Period, in batch.Reader, l
 
 // output is the stream after the last step.
 type output struct {
-	ctx          context.Context
 	source, last *feed
 	stages       []batch.Reader
 	err          error
@@ -162,6 +161,5 @@ func (o *output) Close() error {
 		err = errors.Join(err, stage.Close())
 	}
 	o.stages = nil
-	o.source.dropHeld()
 	return err
 }
