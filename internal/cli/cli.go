@@ -10,10 +10,13 @@ import (
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
+
+	"github.com/idemdata/idem/worker"
 )
 
 // Options is what a program adds to the command line.
 type Options struct {
+	Steps []worker.Step
 	// Version is what --version prints. The default is that of the main module.
 	Version string
 
@@ -99,9 +102,9 @@ Exit status:
 			root.AddCommand(cmd)
 		}
 	}
-	add(groupRun, "Run dates:")
+	add(groupRun, "Run dates:", a.runCommand(), a.backfillCommand(), a.rollbackCommand())
 	add(groupLook, "Look after the data:")
-	add(groupOperate, "Keep pipelines running:")
+	add(groupOperate, "Keep pipelines running:", a.scheduleCommand(), a.serveCommand(), a.workerCommand())
 	add(groupFiles, "Write pipeline files:", a.validateCommand(), a.schemaCommand())
 	return root
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"text/tabwriter"
 
 	"golang.org/x/term"
 )
@@ -77,4 +78,20 @@ func (c *console) writeStderr(p []byte) (int, error) {
 		return c.aboveBar.Write(p)
 	}
 	return c.stderr.Write(p)
+}
+
+// printTable writes rows in aligned columns.
+func (c *console) printTable(rows [][]string) {
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	oneCell := strings.NewReplacer("\t", `\t`, "\n", `\n`)
+	for _, row := range rows {
+		cells := make([]string, len(row))
+		for i, cell := range row {
+			cells[i] = oneCell.Replace(harmless(cell))
+		}
+		fmt.Fprintln(table, strings.Join(cells, "\t"))
+	}
+	_ = table.Flush() // a strings.Builder takes everything
+	c.printf("%s", strings.TrimSuffix(text.String(), "\n"))
 }

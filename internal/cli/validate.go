@@ -8,8 +8,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-
-	"github.com/idemdata/idem/pipeline"
 )
 
 type validation struct {
@@ -67,12 +65,12 @@ func (a *app) validate(ctx context.Context, paths []string) error {
 	return nil
 }
 
-func (a *app) validateFile(_ context.Context, file string) (name string, err error) {
-	p, err := pipeline.Load(file)
+func (a *app) validateFile(ctx context.Context, file string) (name string, err error) {
+	job, err := a.loadJob(ctx, file)
 	if err != nil {
 		return "", err
 	}
-	return p.Name, nil
+	return job.Pipeline().Name, job.Close()
 }
 
 // pipelineFiles replaces each folder by the pipeline files in it.

@@ -1,0 +1,221 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/idemdata/idem/internal/engine"
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/wire"
+	"github.com/idemdata/idem/starter"
+	"github.com/idemdata/idem/workflows"
+)
+
+type backfillFlags struct {
+	input  workflows.BackfillInput
+	venue  venueFlags
+	detach bool
+}
+
+var rerunChoices = []string{string(wire.RerunStale), string(wire.RerunMissing), string(wire.RerunFailed), string(wire.RerunAll)}
+
+func (a *app) backfillCommand() *cobra.Command {
+	var f backfillFlags
+	cmd := &cobra.Command{
+		Use:   "backfill PIPELINE.yaml",
+		Short: "Run a range of dates",
+		Long: `Runs every date from --from to --to, both included, that is missing, failed,
+changed or damaged. A failed date does not stop the others. Stopped and started
+again, it does only what is left.
+
+Ctrl-C cancels the backfill and leaves every date whole. With --detach it runs on
+idem serve or a cluster, where the commands below steer it.`,
+		Example: `  idem backfill parking.yaml --from 2021-05-01 --to 2021-05-31
+  idem backfill parking.yaml --rerun failed
+  idem backfill parking.yaml --from 2019-01-01 --parallel 16 --detach
+  idem backfill watch parking`,
+		Args:              needs("the pipeline file"),
+		ValidArgsFunction: completePipelines,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := f.check(cmd); err != nil {
+				return err
+			}
+			job, err := a.loadJob(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			defer job.Close()
+			first, last, err := job.Range(f.input.From, f.input.To, time.Now())
+			if err != nil {
+				return err
+			}
+			f.input.From, f.input.To = first.String(), last.String()
+			return a.backfill(cmd, job, args[0], &f)
+		},
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&f.input.From, "from", "", "the first `DATE` (default: the pipeline's start)")
+	flags.StringVar(&f.input.To, "to", "", "the last `DATE` (default: the last period that has ended)")
+	flags.StringVar(&f.input.Rerun, "rerun", string(wire.RerunStale), "`WHICH` dates to run: "+strings.Join(rerunChoices, ", "))
+	flags.IntVar(&f.input.Parallel, "parallel", 0, "run `N` dates at a time (default "+strconv.Itoa(workflows.DefaultParallel)+")")
+	flags.BoolVar(&f.input.Reverse, "reverse", false, "begin with the latest date")
+	flags.BoolVar(&f.input.FailFast, "fail-fast", false, "start no more dates once one has failed")
+	flags.BoolVar(&f.input.AllowShrink, "allow-shrink", false, "replace dates whose input has gone")
+	flags.BoolVar(&f.input.TakeOver, "take-over", false, "replace dates whose data the ledger does not know")
+	flags.BoolVar(&f.detach, "detach", false, "start it on idem serve or a cluster, and return at once")
+	f.venue.register(cmd)
+	suggest(cmd, "rerun", rerunChoices...)
+	cmd.AddCommand(a.steeringCommands()...)
+	return cmd
+}
+
+func (f *backfillFlags) check(cmd *cobra.Command) error {
+	given := cmd.Flags().Changed
+	switch {
+	case !slices.Contains(rerunChoices, f.input.Rerun):
+		return usagef("unknown --rerun %q: use one of %s", f.input.Rerun, strings.Join(rerunChoices, ", "))
+	case given("from") && f.input.From == "", given("to") && f.input.To == "":
+		// An unset shell variable must not widen the range.
+		return usagef("--from or --to is empty: give a date, or leave the flag out")
+	case given("parallel"):
+		return checkParallel(f.input.Parallel)
+	}
+	return nil
+}
+
+func checkParallel(n int) error {
+	if n < 1 || n > workflows.MaxParallel {
+		return usagef("the number of dates at a time must be from 1 to %d", workflows.MaxParallel)
+	}
+	return nil
+}
+
+func (a *app) backfill(cmd *cobra.Command, job *engine.Job, file string, f *backfillFlags) error {
+	ctx := cmd.Context()
+	f.venue.lasting = f.detach
+	v, err := a.openVenue(ctx, job.Pipeline(), &f.venue)
+	if err != nil {
+		return err
+	}
+	// An interrupted request might start a backfill that nobody then cancels.
+	starting, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+	b, err := v.pipeline.StartBackfill(starting, f.input)
+	if cancel(); err != nil {
+		return v.leave(ctx, err)
+	}
+	if f.detach {
+		a.printDetached(ctx, cmd, v.starter, b)
+		return v.leave(ctx, nil)
+	}
+
+	waiting := ctx
+	if b.Attached {
+		a.notef("Backfill %s is already running: watching it. Ctrl-C leaves it running.", b.ID)
+	} else {
+		a.notef("Backfill %s: %s from %s to %s.", b.ID, b.Input.Pipeline, b.Input.From, b.Input.To)
+		var done func()
+		waiting, done = cancelling(ctx, v.starter, b)
+		defer done()
+	}
+	results, err := a.followBackfill(waiting, job, b)
+	if err != nil && results.Total > 0 {
+		a.adviseRetry(cmd, file, b.Input, results)
+	}
+	return v.leave(ctx, err)
+}
+
+// cancelling cancels the backfill when ctx ends. It returns a context that
+// lasts a while longer, in which to see the running dates stop.
+func cancelling(ctx context.Context, s *starter.Starter, b *starter.Backfill) (context.Context, func()) {
+	waiting, giveUp := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() {
+		defer giveUp()
+		patience, cancel := context.WithTimeout(waiting, time.Minute)
+		defer cancel()
+		_ = b.Cancel(patience) // it may have just ended, which the wait will tell
+		if polled, err := s.Polled(patience); polled || err != nil {
+			<-patience.Done()
+		}
+	})
+	return waiting, func() {
+		stop()
+		giveUp()
+	}
+}
+
+// followBackfill shows a backfill's progress and its end report. job may be nil.
+func (a *app) followBackfill(ctx context.Context, job *engine.Job, b *starter.Backfill) (starter.Results, error) {
+	watch, stopWatching := a.watchDates("published")
+	results, err := b.Wait(ctx, watch)
+	stopWatching()
+	if errors.Is(err, context.Canceled) && ctx.Err() != nil {
+		return results, fault.Errorf(fault.Passing, "no longer watching backfill %s: %w", b.ID, context.Canceled)
+	}
+	return results, a.concludeDates(ctx, job, results, "published", err)
+}
+
+// concludeDates prints the end report, if there is anything to report, and returns the command's error.
+func (a *app) concludeDates(ctx context.Context, job *engine.Job, results starter.Results, verb string, err error) error {
+	if err == nil || results.Total > 0 {
+		a.printDates(ctx, job, results, verb)
+	}
+	if results.Failed > 0 && !errors.Is(err, context.Canceled) {
+		// Whatever their causes, failed dates are a failed backfill.
+		return reported{errors.New(count(results.Failed, "date") + " failed")}
+	}
+	return err
+}
+
+// adviseRetry prints the command that does what is left.
+func (a *app) adviseRetry(cmd *cobra.Command, file string, in workflows.BackfillInput, results starter.Results) {
+	from, to, purpose := in.From, in.To, "carry on"
+	failed := slices.DeleteFunc(slices.Clone(results.Dates), func(r workflows.Result) bool { return r.Outcome != workflows.Failed })
+	if results.Done == results.Total && len(failed) > 0 && len(failed) == results.Failed {
+		from, to, purpose = failed[0].Date, failed[len(failed)-1].Date, "retry the failed dates"
+	}
+	if strings.HasPrefix(file, "-") {
+		file = "./" + file
+	}
+	args := append([]string{"backfill", file, "--from", from, "--to", to},
+		givenFlags(cmd, "rerun", "parallel", "reverse", "fail-fast", "allow-shrink", "take-over")...)
+	a.notef("\nTo %s:\n  %s", purpose, a.commandLine(append(args, givenFlags(cmd, clusterFlagNames...)...)...))
+}
+
+var clusterFlagNames = []string{"address", "namespace", "profile", "task-queue"}
+
+// givenFlags returns those of the named flags that are on the command line, to be typed again.
+func givenFlags(cmd *cobra.Command, names ...string) (args []string) {
+	cmd.Flags().Visit(func(f *pflag.Flag) {
+		switch {
+		case !slices.Contains(names, f.Name):
+		case f.Value.Type() != "bool":
+			args = append(args, "--"+f.Name, f.Value.String())
+		case f.Value.String() == "true":
+			args = append(args, "--"+f.Name)
+		}
+	})
+	return args
+}
+
+func (a *app) printDetached(ctx context.Context, cmd *cobra.Command, s *starter.Starter, b *starter.Backfill) {
+	if polled, err := s.Polled(ctx); err == nil && !polled {
+		a.warnf("no worker polls the task queue, so nothing runs yet: start one with '%s worker PATH'", a.program)
+	}
+	switch {
+	case a.json:
+		a.printJSON(describeBackfill(b))
+	case b.Attached:
+		a.printf("Backfill %s is already running as %s", b.ID, b.WorkflowID)
+	default:
+		a.printf("Backfill %s started as %s", b.ID, b.WorkflowID)
+	}
+	a.notef("To watch it:\n  %s", a.commandLine(append([]string{"backfill", "watch", b.WorkflowID}, givenFlags(cmd, clusterFlagNames...)...)...))
+}

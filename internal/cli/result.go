@@ -1,0 +1,110 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/idemdata/idem/internal/engine"
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/starter"
+	"github.com/idemdata/idem/workflows"
+)
+
+// outcomeText says in a line how a date ended. verb is what a published date is called.
+func outcomeText(r workflows.Result, verb string) string {
+	switch r.Outcome {
+	case workflows.Published:
+		return verb + " " + count(r.RowsWritten, "row")
+	case workflows.Unchanged:
+		return "unchanged, " + count(r.RowsWritten, "row")
+	case workflows.Superseded:
+		return "superseded by a later run"
+	case workflows.Failed:
+		cause, _, _ := strings.Cut(r.Error, "\n")
+		return "failed: " + cause
+	default:
+		return fmt.Sprintf("%s: %s", r.Outcome, r.Reason)
+	}
+}
+
+// printResult writes the result of one date that did not fail.
+func (a *app) printResult(r workflows.Result) {
+	a.printf("%s %s: %s", r.Pipeline, r.Date, outcomeText(r, "published"))
+	if r.Outcome != workflows.Published {
+		return
+	}
+	a.printf("  rows      %s read, %s rejected, %s outside the period, %s written",
+		grouped(r.RowsRead), grouped(r.RowsRejected), grouped(r.RowsOutside), grouped(r.RowsWritten))
+	switch {
+	case r.Partitions > 1:
+		a.printf("  output    %s (%s, %s)", r.Place, count(r.Partitions, "partition"), count(r.Files, "file"))
+	case r.Files > 0:
+		a.printf("  output    %s (%s)", r.Place, count(r.Files, "file"))
+	case r.Place != "":
+		a.printf("  output    %s", r.Place)
+	}
+	if r.Reason != "" {
+		a.printf("  because   %s", r.Reason)
+	}
+	label := "detected"
+	for _, setting := range slices.Sorted(maps.Keys(r.Guesses)) {
+		a.printf("  %-9s %s: %q", label, setting, r.Guesses[setting])
+		label = ""
+	}
+}
+
+// printDates writes the end report of a backfill or rollback, with failures grouped by cause.
+// job may be nil.
+func (a *app) printDates(ctx context.Context, job *engine.Job, r starter.Results, verb string) {
+	for _, g := range r.Warnings {
+		a.warnf("%s: %s", datesText(g), g.Message)
+	}
+	if a.json {
+		a.printJSON(r)
+	} else {
+		parts := []string{fmt.Sprintf("%s %s", grouped(r.Published), verb), grouped(r.Unchanged) + " unchanged"}
+		for _, other := range []struct {
+			n    int
+			what string
+		}{{r.Skipped, "skipped"}, {r.Superseded, "superseded"}, {r.Failed, "failed"}, {r.Total - r.Done, "not run"}} {
+			if other.n > 0 {
+				parts = append(parts, grouped(other.n)+" "+other.what)
+			}
+		}
+		a.printf("%s, %s: %s; %s written", r.Pipeline, count(r.Total, "date"), strings.Join(parts, ", "), count(r.RowsWritten, "row"))
+	}
+	for _, g := range r.Failures {
+		a.notef("\n%s failed (%s):\n%s", count(g.Count, "date"), datesText(g), indent(g.Message, "  "))
+		if g.Kind == string(fault.Data) && job != nil && len(g.Dates) > 0 {
+			a.showSample(offendingRows(ctx, job, g.Dates[0]))
+		}
+	}
+}
+
+func datesText(g workflows.Group) string {
+	shown := g.Dates[:min(len(g.Dates), 5)]
+	if more := g.Count - len(shown); more > 0 {
+		return fmt.Sprintf("%s and %s more", strings.Join(shown, ", "), grouped(more))
+	}
+	return strings.Join(shown, ", ")
+}
+
+// offendingRows fetches what a failed check left in the ledger, since rows never pass through Temporal.
+// It returns "" where this machine cannot see the ledger.
+func offendingRows(ctx context.Context, job *engine.Job, date string) string {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	period, err := job.Date(date, time.Now())
+	if err != nil {
+		return ""
+	}
+	failure, err := job.LastFailure(ctx, period)
+	if err != nil || failure == nil {
+		return ""
+	}
+	return failure.Sample
+}

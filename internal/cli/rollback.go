@@ -1,0 +1,78 @@
+package cli
+
+import (
+	"context"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/idemdata/idem/internal/engine"
+	"github.com/idemdata/idem/workflows"
+)
+
+func (a *app) rollbackCommand() *cobra.Command {
+	var in workflows.RollbackInput
+	var venue venueFlags
+	cmd := &cobra.Command{
+		Use:   "rollback PIPELINE.yaml (--date DATE | --backfill ID)",
+		Short: "Restore a date's previous version, or undo a backfill",
+		Long: `Restores the previous version of a date, or of every date that one backfill
+changed. Dates that have moved on since are skipped, and repeating the command
+goes no further back.
+
+A restored date is held: runs and backfills leave it alone until run --force.
+A backfill prints its ID when it starts, and history shows it.`,
+		Example:           "  idem rollback parking.yaml --date 2021-05-19\n  idem rollback parking.yaml --backfill 3f9c0a7e12",
+		Args:              needs("the pipeline file"),
+		ValidArgsFunction: completePipelines,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			given := cmd.Flags().Changed
+			if in.Date == "" && in.Backfill == "" || given("backfill") && in.Backfill == "" {
+				return usagef("say what to roll back: give --date, or --backfill with a backfill's ID")
+			}
+			job, err := a.loadJob(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			defer job.Close()
+			if given("date") {
+				date, err := job.Date(in.Date, time.Now())
+				if err != nil {
+					return err
+				}
+				in.Date = date.String()
+			}
+			return a.rollback(cmd.Context(), job, in, &venue)
+		},
+	}
+	dateFlag(cmd, &in.Date)
+	cmd.Flags().StringVar(&in.Backfill, "backfill", "", "undo what the backfill with this `ID` published")
+	venue.register(cmd)
+	return cmd
+}
+
+func (a *app) rollback(ctx context.Context, job *engine.Job, in workflows.RollbackInput, f *venueFlags) error {
+	v, err := a.openVenue(ctx, job.Pipeline(), f)
+	if err != nil {
+		return err
+	}
+	if in.Date == "" {
+		watch, stopWatching := a.watchDates("restored")
+		results, err := v.pipeline.Rollback(ctx, in, watch)
+		stopWatching()
+		return v.leave(ctx, a.concludeDates(ctx, job, results, "restored", err))
+	}
+	results, err := v.pipeline.Rollback(ctx, in, nil)
+	if err != nil || a.json || len(results.Dates) != 1 {
+		return v.leave(ctx, a.concludeDates(ctx, job, results, "restored", err))
+	}
+	date := results.Dates[0]
+	for _, warning := range date.Warnings {
+		a.warnf("%s", warning)
+	}
+	a.printf("%s %s: %s", date.Pipeline, date.Date, outcomeText(date, "restored"))
+	if date.Outcome == workflows.Published {
+		a.notef("The date is held: runs and backfills leave it alone until run --force.")
+	}
+	return v.leave(ctx, nil)
+}

@@ -1,0 +1,140 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/idemdata/idem/internal/engine"
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/workflows"
+)
+
+type runFlags struct {
+	adhoc adhocFlags
+	venue venueFlags
+	date  string
+	force bool
+}
+
+func (a *app) runCommand() *cobra.Command {
+	var f runFlags
+	cmd := &cobra.Command{
+		Use:   "run [PIPELINE.yaml] --date DATE",
+		Short: "Run one date",
+		Long: `Replaces one date's output with what its input gives now, and keeps the version
+that was there. If nothing has changed, nothing is touched.
+
+Give a pipeline file, or --input-file and --output-loc for Parquet in
+DIR/20210519. --run-id is another name for --date.`,
+		Example: `  idem run parking.yaml --date yesterday
+  idem run --input-file tickets.csv --output-loc out --run-id 20210519 \
+      --partition-by "Registration State" --filter "\"Registration State\" <> '99'"`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 1 {
+				return needs("the pipeline file")(cmd, args)
+			}
+			return nil
+		},
+		ValidArgsFunction: completePipelines,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			job, err := a.jobToRun(cmd, args, &f)
+			if err != nil {
+				return err
+			}
+			defer job.Close()
+			if !cmd.Flags().Changed("date") {
+				return usagef("the date is missing: give --date or --run-id, such as --date 2021-05-19 or --date yesterday")
+			}
+			date, err := job.Date(f.date, time.Now())
+			if err != nil {
+				return err
+			}
+			return a.run(cmd.Context(), job, date, &f)
+		},
+	}
+	dateFlag(cmd, &f.date)
+	cmd.Flags().BoolVar(&f.force, "force", false, "run even if nothing has changed, or the date is held")
+	f.adhoc.register(cmd)
+	f.venue.register(cmd)
+	return cmd
+}
+
+// dateFlag adds --date, and --run-id as another name for it.
+func dateFlag(cmd *cobra.Command, date *string) {
+	cmd.Flags().Var(&onceValue{text: date}, "date", "the `DATE`: 2021-05-19, 20210519, today or yesterday (also --run-id)")
+	cmd.Flags().SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+		if name == "run-id" {
+			return "date"
+		}
+		return pflag.NormalizedName(name)
+	})
+	cmd.Flags().SortFlags = false
+	suggest(cmd, "date", "today", "yesterday")
+}
+
+// onceValue refuses a second date, which would otherwise silently replace the first.
+type onceValue struct{ text *string }
+
+func (v *onceValue) String() string { return *v.text }
+func (v *onceValue) Type() string   { return "string" }
+
+func (v *onceValue) Set(text string) error {
+	if *v.text != "" && *v.text != text {
+		return errors.New("a date is already given: name one only")
+	}
+	*v.text = text
+	return nil
+}
+
+func (a *app) jobToRun(cmd *cobra.Command, args []string, f *runFlags) (*engine.Job, error) {
+	given := firstGiven(cmd, adhocFlagNames...)
+	switch {
+	case len(args) == 1 && given != "":
+		return nil, usagef("--%s cannot be combined with a pipeline file (%q): put the setting in the file; a value with spaces needs quotes", given, args[0])
+	case len(args) == 1:
+		return a.loadJob(cmd.Context(), args[0])
+	case given == "":
+		return nil, usagef("there is nothing to run: give a pipeline file, or --input-file and --output-loc")
+	case cmd.Flags().Changed("task-queue"):
+		return nil, usagef("--task-queue needs a pipeline file: a run given by flags brings its own worker")
+	}
+	p, err := f.adhoc.pipeline()
+	if err != nil {
+		return nil, err
+	}
+	f.venue.ownWorker = true
+	return a.checkedJob(cmd.Context(), p)
+}
+
+func (a *app) run(ctx context.Context, job *engine.Job, date period.Period, f *runFlags) error {
+	f.venue.meanwhile = func(ctx context.Context) { job.Prefetch(ctx, date) }
+	v, err := a.openVenue(ctx, job.Pipeline(), &f.venue)
+	if err != nil {
+		return err
+	}
+	watch, stopWatching := a.watchRun(job.Pipeline().Name + " " + date.String())
+	result, err := v.pipeline.Run(ctx, workflows.RunDateInput{Date: date.String(), Force: f.force}, watch)
+	stopWatching()
+
+	for _, warning := range result.Warnings {
+		a.warnf("%s", warning)
+	}
+	if a.json {
+		a.printJSON(result)
+	} else if err == nil {
+		a.printResult(result)
+	}
+	if err != nil {
+		a.notef("%s %s: failed: %v", result.Pipeline, result.Date, err)
+		if fault.KindOf(err) == fault.Data {
+			a.showSample(offendingRows(ctx, job, result.Date))
+		}
+		err = reported{err}
+	}
+	return v.leave(ctx, err)
+}
