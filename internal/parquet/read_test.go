@@ -7,7 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"math/rand/v2"
-	"runtime"
+	"runtime/metrics"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -110,6 +110,12 @@ func checkDamaged(t *testing.T, content []byte) (refused bool) {
 	return err != nil
 }
 
+func allocated() uint64 {
+	sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+	metrics.Read(sample)
+	return sample[0].Value.Uint64()
+}
+
 func TestDamagedFilesNeverPanic(t *testing.T) {
 	content := mixedFile(t)
 	for _, wrong := range [][]byte{nil, []byte("a,b\n1,2\n3,4\n5,6\n"), content[:len(content)-1], content[:len(content)/2], content[100:]} {
@@ -121,11 +127,10 @@ func TestDamagedFilesNeverPanic(t *testing.T) {
 	for at := range content {
 		damaged := slices.Clone(content)
 		damaged[at] ^= byte(1 + rng.IntN(255))
-		var before, after runtime.MemStats
-		runtime.ReadMemStats(&before)
+		before := allocated()
 		checkDamaged(t, damaged)
-		if runtime.ReadMemStats(&after); after.TotalAlloc-before.TotalAlloc > 300<<20 {
-			t.Errorf("damage to byte %d cost %d bytes", at, after.TotalAlloc-before.TotalAlloc)
+		if cost := allocated() - before; cost > 2*maxBufferBytes {
+			t.Errorf("damage to byte %d cost %d bytes", at, cost)
 		}
 	}
 }

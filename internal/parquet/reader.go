@@ -10,7 +10,6 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 	arrowparquet "github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
@@ -27,7 +26,6 @@ const (
 	// A small file is read at once, which on S3 saves a request for each column.
 	smallFileBytes = 2 << 20
 	readAheadBytes = 32 << 20 // shared among the columns
-	maxBufferBytes = 256 << 20
 )
 
 // fileReader reads one file's columns, a batch at a time.
@@ -60,25 +58,6 @@ func (f *watchedFile) ReadAt(p []byte, offset int64) (int, error) {
 		f.failure.CompareAndSwap(nil, &err)
 	}
 	return n, err
-}
-
-// cappedAllocator stops the decoder from believing a damaged length. Its panic becomes the file's error.
-type cappedAllocator struct{}
-
-func (cappedAllocator) Allocate(size int) []byte {
-	return memory.DefaultAllocator.Allocate(capped(size))
-}
-func (cappedAllocator) Free([]byte) {}
-
-func (cappedAllocator) Reallocate(size int, b []byte) []byte {
-	return memory.DefaultAllocator.Reallocate(capped(size), b)
-}
-
-func capped(size int) int {
-	if size > maxBufferBytes {
-		panic(fmt.Sprintf("it asks for %d MiB at once, and the limit is %d", size>>20, maxBufferBytes>>20))
-	}
-	return size
 }
 
 func openFile(name string, from io.ReaderAt, size int64, purpose purpose) (*fileReader, error) {

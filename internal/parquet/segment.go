@@ -35,6 +35,8 @@ type segment struct {
 	}
 	numbers []uint32
 	order   []int32
+	// parts lists the new pieces' parts leaf by leaf, which saves a cache miss on each piece's header.
+	parts [][]byte
 }
 
 func newSegment(stored *column.Schema, places []int, r *router, sizes limits) *segment {
@@ -125,16 +127,22 @@ func (s *segment) deal(to *spill) error {
 		rowsOf[i] = append(rowsOf[i], int32(row))
 	}
 
-	pieces, sizes := make([]piece, len(s.groups)), make([]int, len(s.buffers))
+	groups, sizes := len(s.groups), make([]int, len(s.buffers))
+	s.parts = resized(s.parts, groups*len(s.buffers))
+	defer clear(s.parts)
 	for i, g := range s.groups {
 		for leaf := range s.buffers {
 			sizes[leaf] = s.buffers[leaf].PartSize(rowsOf[i])
 		}
-		pieces[i], g.fresh = to.newPiece(g, g.fresh, sizes), 0
+		p := to.newPiece(g, g.fresh, sizes)
+		for leaf := range s.buffers {
+			s.parts[leaf*groups+i] = p.part(leaf).Bytes
+		}
+		g.fresh = 0
 	}
 	err := each(len(s.buffers), workersFor(len(s.order)*len(s.buffers)), func(_, leaf int) error {
-		for i, p := range pieces {
-			s.buffers[leaf].Deal(p.part(leaf).Bytes, rowsOf[i])
+		for i, part := range s.parts[leaf*groups:][:groups] {
+			s.buffers[leaf].Deal(part, rowsOf[i])
 		}
 		s.buffers[leaf].Reset()
 		return nil

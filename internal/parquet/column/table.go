@@ -43,7 +43,7 @@ var keyMasks = func() (masks [shortValue]key) {
 
 func (k key) hash() uint64 {
 	high, low := bits.Mul64(k.low^0xA0761D6478BD642F, k.high^0xE7037ED1A0B428DB)
-	return hashWord(high ^ low)
+	return high ^ low
 }
 
 func hashWord(w uint64) uint64 { return (w ^ w>>32) * 0x9E3779B97F4A7C15 }
