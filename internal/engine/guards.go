@@ -97,7 +97,7 @@ func (j *Job) settleSchema(ctx context.Context, head ledger.Head, first, last pe
 	const patience = 25 // dates with unreadable input; each of them reports its own failure
 	failures := 0
 	for date := range period.Range(first, last) {
-		if head.Bound(j.schemaKey, date.String()) != nil || failures == patience {
+		if head.Bound(j.schemaKey, date.String()) != nil || failures == patience || j.inPlace != nil {
 			return nil
 		}
 		columns, report, err := j.Survey(ctx, date)

@@ -34,6 +34,8 @@ type Job struct {
 	plan     *transform.Plan
 	sources  map[string]source.Source
 	sink     sink.Sink
+	// inPlace is set when the rows need not leave their database.
+	inPlace *inPlace
 
 	// parts tells which of the definition's parts a version was made with.
 	parts map[string]string

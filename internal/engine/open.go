@@ -6,8 +6,10 @@ import (
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/sink"
 	"github.com/idemdata/idem/internal/sink/folder"
+	tablesink "github.com/idemdata/idem/internal/sink/table"
 	"github.com/idemdata/idem/internal/source"
 	"github.com/idemdata/idem/internal/source/files"
+	tablesource "github.com/idemdata/idem/internal/source/table"
 	"github.com/idemdata/idem/internal/store"
 	"github.com/idemdata/idem/internal/store/disk"
 	"github.com/idemdata/idem/internal/store/s3"
@@ -36,14 +38,21 @@ func (j *Job) open() error {
 		}
 		j.sources[name] = in
 	}
+	j.joinInPlace()
 	return nil
 }
 
 func (j *Job) openSink() (sink.Sink, error) {
+	if j.pipeline.Sink.Database != "" {
+		return tablesink.New(j.pipeline, j.calendar)
+	}
 	return folder.New(j.pipeline, j.calendar)
 }
 
 func (j *Job) openSource(settings pipeline.Source) (source.Source, error) {
+	if settings.Database != "" {
+		return tablesource.New(j.pipeline, settings, j.calendar)
+	}
 	var out files.Output
 	if folders, ok := j.sink.(reserver); ok {
 		_, layout := period.SplitTemplate(j.pipeline.Sink.Path)

@@ -28,6 +28,8 @@ type pass struct {
 	tokens   map[string]string
 	bound    schema.Schema
 	progress func(bytes, rows int64)
+	// rowsWanted says that the consumer reads the rows itself, so they cannot stay in place.
+	rowsWanted bool
 
 	mu sync.Mutex
 	// surveyed holds the schema of each input whose first rows misled the inference.
@@ -36,6 +38,8 @@ type pass struct {
 	// The results of the last run.
 	columns schema.Schema
 	report  source.Report
+	// staged is the digest of the input, if it was staged in place.
+	staged string
 }
 
 // run hands the transformed rows to consume. It starts over, at most once for
@@ -54,6 +58,9 @@ func (p *pass) once(ctx context.Context, consume func(sink.Content) error) error
 	nothing := batch.Of(arrow.NewSchema(nil, nil))
 	if p.tokens[mainInput] == "" {
 		return consume(sink.Content{Rows: nothing})
+	}
+	if p.job.inPlace != nil && !p.rowsWanted {
+		return consume(sink.Content{})
 	}
 	var rejects quarantine
 	defer rejects.close()

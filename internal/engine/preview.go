@@ -25,7 +25,7 @@ func (j *Job) Preview(ctx context.Context, s Status) (Preview, error) {
 	if err != nil {
 		return Preview{}, err
 	}
-	p := &pass{job: j, date: s.Date, bound: head.Bound(j.schemaKey, s.Date.String())}
+	p := &pass{job: j, date: s.Date, bound: head.Bound(j.schemaKey, s.Date.String()), rowsWanted: s.Entry.Current == nil}
 	pinned, err := j.pin(ctx, s.Date, p.bound)
 	if err != nil {
 		return Preview{}, err
@@ -42,7 +42,7 @@ func (j *Job) Preview(ctx context.Context, s Status) (Preview, error) {
 		staging := s.Entry.Current.Fence
 		staging.Ledger = s.Entry.ID
 		handle := staging.NewStaging()
-		output, err := j.sink.Stage(ctx, s.Date, handle, content)
+		output, err := p.stage(ctx, handle, content)
 		if err != nil {
 			return err
 		}

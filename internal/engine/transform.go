@@ -57,12 +57,15 @@ func (j *Job) stage(ctx context.Context, date period.Period, in wire.Pinned, m *
 	err = p.run(ctx, func(content sink.Content) (err error) {
 		next.Home = in.Fence.NewStaging()
 		defer markAttempt(next.Home)()
-		if next.Output, err = j.sink.Stage(ctx, date, next.Home, content); err != nil {
+		if next.Output, err = p.stage(ctx, next.Home, content); err != nil {
 			next.Home = ""
 			m.begin("reading")
 		}
 		return err
 	})
+	if err == nil {
+		next.Inputs, err = p.inputs(in.Inputs)
+	}
 	var warnings []string
 	if err == nil {
 		m.stage("checking")
@@ -70,7 +73,7 @@ func (j *Job) stage(ctx context.Context, date period.Period, in wire.Pinned, m *
 	}
 	next.At = time.Now().UTC().Truncate(time.Second)
 	next.Counts = ledger.Counts{Read: p.report.Read, Rejected: p.report.Rejected, Outside: p.report.Outside}
-	if err == nil && next.Counts.Passed() > 0 { // no rows tell no types
+	if err == nil && next.Counts.Passed() > 0 && p.staged == "" { // no rows tell no types, and rows in place keep their own
 		next.Schema = schemaDigest(p.columns)
 		err = j.sink.UpdateHead(ctx, func(h *ledger.Head) error {
 			if !h.Settle(j.schemaKey, in.Date, p.bound, p.columns) {
@@ -101,5 +104,9 @@ func (j *Job) check(ctx context.Context, date period.Period, next ledger.Version
 	if current != nil {
 		subject.Published = current.Output.Rows
 	}
-	return check.Run(ctx, j.pipeline.Checks, subject)
+	checks, err := j.openChecks(ctx, date, next.Home)
+	if err != nil {
+		return nil, err
+	}
+	return check.Run(ctx, checks, subject)
 }

@@ -39,6 +39,9 @@ func New(p *pipeline.Pipeline, settings pipeline.Source, calendar period.Calenda
 		if s.table, err = db.Dialect.ParseTable(settings.Table); err != nil {
 			return nil, errors.Join(fmt.Errorf("source.table: %w", err), db.Close())
 		}
+		if sink, _ := db.Dialect.ParseTable(p.Sink.Table); sink == s.table && database.Redact(p.Locate(p.Sink.Database)) == db.Place {
+			return nil, errors.Join(fault.Errorf(fault.Settings, "the table %q is both input and sink, so a run would replace its own input: write to another table", sink), db.Close())
+		}
 		s.place = fmt.Sprintf("table %q of %s", s.table, db.Place)
 	}
 	return s, nil

@@ -1,0 +1,83 @@
+package engine
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/ledger"
+	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/sink"
+	tablesink "github.com/idemdata/idem/internal/sink/table"
+	"github.com/idemdata/idem/internal/source"
+	tablesource "github.com/idemdata/idem/internal/source/table"
+	"github.com/idemdata/idem/pipeline"
+)
+
+// inPlace is a source and a sink in one database, with nothing between them.
+// The rows then never leave it, and keep the database's own types.
+type inPlace struct {
+	from tablesource.InPlace
+	to   *tablesink.Sink
+}
+
+func (j *Job) joinInPlace() {
+	from, fromTable := j.sources[mainInput].(*tablesource.Source)
+	to, toTable := j.sink.(*tablesink.Sink)
+	if !fromTable || !toTable || len(j.pipeline.Transform) > 0 {
+		return
+	}
+	if direct, ok := from.In(to.Database()); ok {
+		j.inPlace, j.sources[mainInput] = &inPlace{direct, to}, direct
+	}
+}
+
+// stage stages the content that the pass handed out. One without Rows stands for rows that stay in place.
+func (p *pass) stage(ctx context.Context, to ledger.Handle, content sink.Content) (output ledger.Output, err error) {
+	if content.Rows != nil {
+		return p.job.sink.Stage(ctx, p.date, to, content)
+	}
+	output, p.staged, err = p.job.inPlace.to.StageQuery(ctx, p.date, to, p.job.inPlace.from)
+	p.report = source.Report{Read: output.Rows}
+	return output, err
+}
+
+// inputs returns what the pass has read. In place that may be newer than what
+// was pinned, and a query that uses now() never gives the same rows twice.
+func (p *pass) inputs(pinned map[string]ledger.Input) (map[string]ledger.Input, error) {
+	was := pinned[mainInput]
+	if p.staged == "" || p.staged == was.Digest {
+		return pinned, nil
+	}
+	if p.report.Read == 0 { // the guards must see this
+		return nil, fault.Errorf(fault.Moved, "the source lost its rows for %s during the run", p.date)
+	}
+	read := maps.Clone(pinned)
+	read[mainInput] = ledger.Input{Digest: p.staged, Rows: p.report.Read, Parts: slices.Clone(was.Parts)}
+	for i := range was.Parts {
+		read[mainInput].Parts[i].Digest = p.staged
+	}
+	return read, nil
+}
+
+// openChecks returns the pipeline's checks, with one that always passes in place
+// of each that a table sink's database finds to pass. The others, and so every
+// failure, are judged on the rows themselves.
+func (j *Job) openChecks(ctx context.Context, date period.Period, staging ledger.Handle) ([]pipeline.Check, error) {
+	table, ok := j.sink.(*tablesink.Sink)
+	if !ok {
+		return j.pipeline.Checks, nil
+	}
+	checks := slices.Clone(j.pipeline.Checks)
+	for i, c := range checks {
+		passes, err := table.Passes(ctx, date, staging, c)
+		if err != nil {
+			return nil, err
+		}
+		if passes {
+			checks[i] = pipeline.Check{MinRows: new(int64(0))}
+		}
+	}
+	return checks, nil
+}
