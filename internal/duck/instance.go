@@ -95,6 +95,8 @@ func newInstance(config instanceConfig) (*instance, error) {
 		{"threads", "1"},
 		{"memory_limit", config.memoryLimit},
 		{"temp_directory", spillDir(in.scratch)},
+		// It turns de-duplication by row_number() into an aggregate that cannot spill.
+		{"disabled_optimizers", "top_n_window_elimination"},
 		{"autoinstall_known_extensions", "false"},
 		{"autoload_known_extensions", "false"},
 		{"allow_community_extensions", "false"},

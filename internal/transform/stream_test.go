@@ -219,6 +219,9 @@ func TestSpilling(t *testing.T) {
 		t.Errorf("%v, with %d rows missing; spilled: %t", err, next+1, spilled)
 	}
 
+	const deduplicate = "FROM input QUALIFY row_number() OVER (PARTITION BY id ORDER BY x) = 1"
+	sql("SELECT count(*), max(length(label)) FROM ("+deduplicate+")").expect(t, cut(rows, 5000), "600000,100")
+
 	_, _, err = sql("SELECT string_agg(label) FROM input").try(t.Context(), cut(rows, 5000))
 	expectError(t, err, fault.Data, "48MiB", "IDEM_MEMORY_LIMIT")
 	if left, err := os.ReadDir(dir); err != nil || len(left) > 0 {
