@@ -112,10 +112,7 @@ func LedgerOf(name string) (string, bool) {
 
 // CheckUnclaimed fails if the folder that m lists holds a ledger, which must not be retired with it.
 func (c Claim) CheckUnclaimed(m *Manifest, folder string) error {
-	if m == nil {
-		return nil
-	}
-	for _, f := range m.Files {
+	for _, f := range m.All() {
 		if other, ok := LedgerOf(f.Name); ok {
 			return c.Around(folder + "/" + other)
 		}

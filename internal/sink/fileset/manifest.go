@@ -112,6 +112,14 @@ func (m *Manifest) Output() *ledger.Output {
 	return out
 }
 
+// All returns the files, of which a nil manifest has none.
+func (m *Manifest) All() []File {
+	if m == nil {
+		return nil
+	}
+	return m.Files
+}
+
 // Find returns the file with the given name.
 func (m *Manifest) Find(name string) (File, bool) {
 	if m == nil {

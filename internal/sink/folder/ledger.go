@@ -135,8 +135,7 @@ func (t *turn) save(ctx context.Context) error {
 		return err
 	}
 	if t.entry.Lost != "" {
-		aside := t.entryPath() + ".corrupt-" + time.Now().UTC().Format("20060102T150405.000000000")
-		if err := os.Rename(t.entryPath(), aside); err != nil && !absent(err) {
+		if err := os.Rename(t.entryPath(), t.entryPath()+fileset.CorruptExt(time.Now())); err != nil && !absent(err) {
 			return err
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -31,14 +30,9 @@ func (s *Sink) Stage(ctx context.Context, date period.Period, to ledger.Handle, 
 		if err := into.put(ctx, fileset.Marker, bytes.NewReader(nil)); err != nil {
 			return nil, err
 		}
-		var rejects io.ReadSeeker
-		if content.Rejects != nil {
-			rejects, err = content.Rejects()
-		}
-		if rejects != nil && err == nil {
-			if _, err = rejects.Seek(0, io.SeekStart); err == nil {
-				err = writeFile(sh.rejectsPath(to), rejects)
-			}
+		rejects, err := fileset.Rejects(content)
+		if rejects != nil {
+			err = writeFile(sh.rejectsPath(to), rejects)
 		}
 		return fileset.Written(layout), err
 	})
@@ -46,7 +40,7 @@ func (s *Sink) Stage(ctx context.Context, date period.Period, to ledger.Handle, 
 
 // Restage implements sink.Sink.
 func (s *Sink) Restage(ctx context.Context, date period.Period, to ledger.Handle, from ledger.Version) (ledger.Output, error) {
-	if err := checkHandle(from.Home); err != nil {
+	if err := fileset.CheckHandle(from.Home); err != nil {
 		return ledger.Output{}, err
 	}
 	sh := s.shelf(date)
@@ -63,8 +57,8 @@ func (s *Sink) Restage(ctx context.Context, date period.Period, to ledger.Handle
 		if err != nil {
 			return nil, err
 		}
-		if damage := fileset.Inspect(copied, &from, known).Damage; damage != nil {
-			return nil, fault.Errorf(fault.Storage, "the earlier version in %s is damaged, and cannot be restored: %s. Run the date again instead", source, damage[0])
+		if err := fileset.CheckIntact(copied, from, known, source); err != nil {
+			return nil, err
 		}
 		if known.Describes(&from) {
 			copied = known
@@ -82,7 +76,7 @@ func (s *Sink) Restage(ctx context.Context, date period.Period, to ledger.Handle
 
 // stage has fill write a new folder, and seals it with the manifest that fill returns.
 func (sh shelf) stage(ctx context.Context, to ledger.Handle, fill func(*staging) (*fileset.Manifest, error)) (ledger.Output, error) {
-	if err := checkHandle(to); err != nil {
+	if err := fileset.CheckHandle(to); err != nil {
 		return ledger.Output{}, err
 	}
 	if _, err := sh.readHead(sh.site); err != nil {
@@ -152,7 +146,7 @@ func (sh shelf) explainStaging(err error) error {
 
 // Discard implements sink.Sink.
 func (s *Sink) Discard(_ context.Context, date period.Period, staging ledger.Handle) error {
-	if err := checkHandle(staging); err != nil {
+	if err := fileset.CheckHandle(staging); err != nil {
 		return err
 	}
 	sh := s.shelf(date)
@@ -172,12 +166,4 @@ func (sh shelf) remove(h ledger.Handle) error {
 		}
 	}
 	return err
-}
-
-// checkHandle matters because a handle becomes part of a path.
-func checkHandle(h ledger.Handle) error {
-	if _, ok := h.Fence(); !ok {
-		return fault.Errorf(fault.Settings, "%q is no version's name", h)
-	}
-	return nil
 }

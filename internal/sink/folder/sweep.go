@@ -43,7 +43,7 @@ func (t *turn) sweep(ctx context.Context) error {
 	var failures []error
 	for _, name := range names {
 		path := filepath.Join(t.dir, name.Name())
-		switch h := handleOf(name.Name()); {
+		switch h, _ := fileset.HandleOf(name.Name()); {
 		case strings.HasSuffix(path, tempExt):
 			err = os.RemoveAll(path)
 		case entry.Garbage(h), lostStaging(&entry, h):
@@ -57,10 +57,6 @@ func (t *turn) sweep(ctx context.Context) error {
 		sink.Checkpoint(ctx, "deleted garbage")
 	}
 	return errors.Join(failures...)
-}
-
-func handleOf(name string) ledger.Handle {
-	return ledger.Handle(strings.TrimSuffix(strings.TrimSuffix(name, fileset.ManifestExt), fileset.RejectsExt))
 }
 
 // lostStaging reports whether h is staging whose entry was lost, and which no

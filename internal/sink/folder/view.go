@@ -75,18 +75,15 @@ func (sh shelf) content(h ledger.Handle) (string, *fileset.Manifest, error) {
 	dir, candidates := sh.data(h), []ledger.Handle{h}
 	if h == ledger.Published || entry.Current != nil && h == entry.Current.Home {
 		dir, candidates = sh.published, entry.Homes()
-	} else if err := checkHandle(h); err != nil {
+	} else if err := fileset.CheckHandle(h); err != nil {
 		return "", nil, err
 	}
 	found, err := list(dir)
 	if err != nil {
 		return "", nil, err
 	}
-	for _, candidate := range candidates {
-		known, err := sh.manifest(candidate)
-		if err != nil || known != nil && known.Differences(found) == nil {
-			return dir, known, err
-		}
+	if known, err := fileset.Fitting(found, candidates, sh.manifest); known != nil || err != nil {
+		return dir, known, err
 	}
 	if fence, _ := h.Fence(); dir != sh.published && (found == nil || h != fence.Retiring()) {
 		return "", nil, fault.Errorf(fault.Moved, "the version in %s is gone or no longer whole", dir)

@@ -150,7 +150,7 @@ func (b *bench) settled(day int, rows []Row) ledger.Entry {
 	if damage := b.inspect(day, e.Current, sink.Reread).Damage; len(damage) > 0 {
 		b.Fatalf("the published version is damaged: %q", damage)
 	}
-	if b.Whole != nil && !b.Whole(Day(day)) {
+	if foreign := e.Current.Output.Rows == -1; !foreign && b.Whole != nil && !b.Whole(Day(day)) {
 		b.Fatal("the date does not look whole to readers")
 	}
 	return e

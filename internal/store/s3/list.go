@@ -4,6 +4,7 @@ import (
 	"context"
 	"iter"
 	"net/url"
+	"path"
 	"slices"
 	"strings"
 
@@ -37,6 +38,25 @@ func skipped(relative string, skip func(string, bool) bool) bool {
 		}
 	}
 	return skip(relative, false)
+}
+
+// Folders returns the names of a folder's subfolders, which must need no escaping in XML.
+func (s *Store) Folders(ctx context.Context, folder string) ([]string, error) {
+	t, err := s.at(ctx, folder+"/")
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	for pages := sdk.NewListObjectsV2Paginator(t, &sdk.ListObjectsV2Input{Bucket: t.bucket, Prefix: t.key, Delimiter: new("/")}); pages.HasMorePages(); {
+		page, err := pages.NextPage(ctx)
+		if err != nil {
+			return nil, t.explain("list", err)
+		}
+		for _, below := range page.CommonPrefixes {
+			names = append(names, path.Base(aws.ToString(below.Prefix)))
+		}
+	}
+	return names, nil
 }
 
 // Walk yields the objects whose paths start with prefix, in any order, and then

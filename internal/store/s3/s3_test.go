@@ -190,10 +190,7 @@ func multipartUpload(t *testing.T, server *s3test.Server) {
 		u := s.Create(ctx, bucket+"/"+name)
 		_, err := u.Write(data)
 		between()
-		if err = errors.Join(err, u.Close()); err == nil && u.ETag() != stat(t, s, bucket+"/"+name).ETag {
-			t.Errorf("the upload's ETag %q is not the object's", u.ETag())
-		}
-		return err
+		return errors.Join(err, u.Close())
 	}
 	proxy.Inject(s3test.On(http.MethodPut, "", s3test.First(1, s3test.LoseReply)))
 	must(t, upload(t.Context(), "whole", func() {}))

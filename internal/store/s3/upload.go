@@ -3,6 +3,7 @@ package s3
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"strings"
 	"time"
 
@@ -23,9 +24,9 @@ type Upload struct {
 	filling, spare []byte
 	parts          *multipart
 	// sent brings the result of the part that is in flight, if one is.
-	sent chan error
-	err  error
-	etag string
+	sent   chan error
+	err    error
+	closed bool
 }
 
 // Create starts an object, which appears when Close succeeds.
@@ -75,29 +76,31 @@ func (u *Upload) Close() error {
 			u.send()
 			u.wait()
 		}
-		u.etag, u.err = u.parts.end(u.ctx, u.err)
-	case u.err == nil && u.etag == "":
-		u.etag, u.err = u.store.Put(u.ctx, u.path, u.filling)
+		_, u.err = u.parts.end(u.ctx, u.err)
+	case u.err == nil && !u.closed:
+		_, u.err = u.store.Put(u.ctx, u.path, u.filling)
 	}
-	u.parts, u.filling, u.spare = nil, nil, nil
+	u.parts, u.filling, u.spare, u.closed = nil, nil, nil, true
 	return u.err
 }
 
-// ETag returns that of the object, once Close has succeeded.
-func (u *Upload) ETag() string { return u.etag }
+// tokenKey is the metadata by which an upload knows its own object.
+const tokenKey = "idem-upload"
 
 type multipart struct {
 	target
 	id    *string
+	token string
 	parts []types.CompletedPart
 }
 
 func (t target) begin(ctx context.Context) (*multipart, error) {
-	out, err := t.CreateMultipartUpload(ctx, &sdk.CreateMultipartUploadInput{Bucket: t.bucket, Key: t.key})
+	token := rand.Text()
+	out, err := t.CreateMultipartUpload(ctx, &sdk.CreateMultipartUploadInput{Bucket: t.bucket, Key: t.key, Metadata: map[string]string{tokenKey: token}})
 	if err != nil {
 		return nil, t.explain("write", err)
 	}
-	return &multipart{target: t, id: out.UploadId}, nil
+	return &multipart{target: t, id: out.UploadId, token: token}, nil
 }
 
 func (m *multipart) nextPart() *int32 { return new(int32(len(m.parts) + 1)) }
@@ -125,6 +128,10 @@ func (m *multipart) end(ctx context.Context, failure error) (etag string, err er
 		})
 		if err == nil {
 			return bare(out.ETag), nil
+		}
+		// If a reply was lost, the retry has found the upload completed.
+		if head, err := m.HeadObject(ctx, &sdk.HeadObjectInput{Bucket: m.bucket, Key: m.key}); err == nil && head.Metadata[tokenKey] == m.token {
+			return bare(head.ETag), nil
 		}
 		failure = m.explain("write", err)
 	}

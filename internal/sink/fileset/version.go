@@ -1,0 +1,65 @@
+package fileset
+
+import (
+	"io"
+	"strings"
+	"time"
+
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/ledger"
+	"github.com/idemdata/idem/internal/sink"
+)
+
+// CheckHandle matters because a handle becomes part of a path.
+func CheckHandle(h ledger.Handle) error {
+	if _, ok := h.Fence(); !ok {
+		return fault.Errorf(fault.Settings, "%q is no version's name", h)
+	}
+	return nil
+}
+
+// HandleOf returns the version that a name in a date's part of the ledger
+// belongs to: that of its folder, its manifest or its quarantine.
+func HandleOf(name string) (ledger.Handle, bool) {
+	h := ledger.Handle(strings.TrimSuffix(strings.TrimSuffix(name, ManifestExt), RejectsExt))
+	_, ok := h.Fence()
+	return h, ok
+}
+
+// CorruptExt follows the name of an entry that is set aside.
+func CorruptExt(now time.Time) string {
+	return ".corrupt-" + now.UTC().Format("20060102T150405.000000000")
+}
+
+// Rejects returns the content's quarantine from its start, or nil if it has none.
+func Rejects(content sink.Content) (io.Reader, error) {
+	if content.Rejects == nil {
+		return nil, nil
+	}
+	rejects, err := content.Rejects()
+	if rejects == nil || err != nil {
+		return nil, err
+	}
+	if _, err := rejects.Seek(0, io.SeekStart); err != nil {
+		return nil, err
+	}
+	return rejects, nil
+}
+
+// CheckIntact fails unless found is the content of a retired version.
+func CheckIntact(found *Manifest, version ledger.Version, manifest *Manifest, place string) error {
+	if damage := Inspect(found, &version, manifest).Damage; damage != nil {
+		return fault.Errorf(fault.Storage, "the earlier version in %s is damaged, and cannot be restored: %s. Run the date again instead", place, damage[0])
+	}
+	return nil
+}
+
+// Fitting returns the first of the candidates' manifests that lists just what was found, or nil.
+func Fitting(found *Manifest, candidates []ledger.Handle, load func(ledger.Handle) (*Manifest, error)) (*Manifest, error) {
+	for _, h := range candidates {
+		if known, err := load(h); err != nil || known != nil && known.Differences(found) == nil {
+			return known, err
+		}
+	}
+	return nil, nil
+}

@@ -1,0 +1,129 @@
+// Package s3folder publishes each date as a folder of Parquet objects on S3.
+//
+// A bucket has no locks and no rename. Every version stays whole beside the
+// ledger, and the published folder is a copy of the one that the date's entry
+// names. The entry changes only by conditional puts. Whoever has written to the
+// published folder reads the entry afterwards, and goes on until the two agree.
+package s3folder
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/sink"
+	"github.com/idemdata/idem/internal/sink/fileset"
+	"github.com/idemdata/idem/internal/store/s3"
+	"github.com/idemdata/idem/pipeline"
+)
+
+const (
+	// parallel bounds the requests that one step has in flight.
+	parallel  = 16
+	probeFile = "probe"
+)
+
+// Sink is a sink.Sink in a bucket.
+type Sink struct {
+	store         *s3.Store
+	claim         fileset.Claim
+	ledger        string
+	partitionBy   []string
+	allowUnfenced bool
+
+	// claimed says that the head has been seen to name this pipeline, and
+	// apart that no other pipeline's folder was found around or in this one.
+	claimed, apart atomic.Bool
+
+	probe    sync.Mutex
+	probed   bool
+	unfenced atomic.Bool
+}
+
+var _ sink.Sink = (*Sink)(nil)
+
+// New returns the sink that p.Sink.Path describes. It touches nothing.
+func New(p *pipeline.Pipeline, calendar period.Calendar) (*Sink, error) {
+	claim, err := fileset.NewClaim(p, calendar)
+	if err != nil {
+		return nil, err
+	}
+	_, key, err := s3.Split(claim.Root)
+	if err != nil {
+		return nil, fault.Errorf(fault.Settings, "sink.path %q must name a bucket before its date: write it as s3://bucket/folder/{run_id}", p.Sink.Path)
+	}
+	s := &Sink{store: s3.New(), claim: claim, ledger: claim.Root + fileset.Suffix, partitionBy: p.Sink.PartitionBy, allowUnfenced: p.Sink.AllowUnfenced}
+	if key == "" {
+		s.ledger = claim.Root + "/" + fileset.Suffix
+	}
+	return s, nil
+}
+
+// Reserved returns the folder that holds the dates, and then the ledger's.
+func (s *Sink) Reserved() []string { return []string{s.claim.Root, s.ledger} }
+
+// Place implements sink.Viewer.
+func (s *Sink) Place(date period.Period) string { return s.claim.Root + "/" + s.claim.Folder(date) }
+
+// Guarantee implements sink.Viewer. It knows of an unfenced store once the sink has written to it.
+func (s *Sink) Guarantee() sink.Guarantee {
+	var g sink.Guarantee
+	if s.unfenced.Load() {
+		g.Warnings = append(g.Warnings, "the store of "+s.claim.Root+" ignores conditional writes, so nothing keeps two runs of one date apart: start only one at a time")
+	}
+	if strings.HasPrefix(s.ledger, s.claim.Root+"/") {
+		g.Warnings = append(g.Warnings, s.claim.InsideWarning())
+	}
+	return g
+}
+
+// Close implements sink.Sink. Idle connections end by themselves.
+func (s *Sink) Close() error { return nil }
+
+// checkFence finds out, once, whether the store honours conditional puts.
+func (s *Sink) checkFence(ctx context.Context) error {
+	s.probe.Lock()
+	defer s.probe.Unlock()
+	if s.probed {
+		return nil
+	}
+	path := s.ledger + "/" + probeFile
+	fenced, err := s.honoursConditions(ctx, path)
+	if err != nil {
+		return err
+	}
+	if !fenced && !s.allowUnfenced {
+		_ = s.store.Delete(ctx, path) // a leftover harms nothing
+		return fault.Errorf(fault.Storage, "the store of %s ignores conditional writes, so an older run could undo a newer one: use a store that honours them, or accept that with allow_unfenced: true under sink", s.claim.Root)
+	}
+	s.probed = true
+	s.unfenced.Store(!fenced)
+	return nil
+}
+
+// honoursConditions makes sure that an object exists, and then needs both kinds of condition to protect it.
+func (s *Sink) honoursConditions(ctx context.Context, path string) (bool, error) {
+	refuses := func(etag string) (bool, error) {
+		switch _, err := s.store.Swap(ctx, path, []byte(rand.Text()), etag); {
+		case errors.Is(err, s3.ErrConflict):
+			return true, nil
+		case errors.Is(err, errors.ErrUnsupported):
+			return false, nil
+		default:
+			return false, err
+		}
+	}
+	refused, err := refuses("")
+	if !refused && err == nil {
+		refused, err = refuses("")
+	}
+	if !refused {
+		return false, err
+	}
+	return refuses(strings.Repeat("0", 32))
+}

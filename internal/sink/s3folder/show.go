@@ -1,0 +1,156 @@
+package s3folder
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/idemdata/idem/internal/ledger"
+	"github.com/idemdata/idem/internal/sink"
+	"github.com/idemdata/idem/internal/sink/fileset"
+	"github.com/idemdata/idem/internal/store/s3"
+)
+
+// show turns the published folder, which holds live, into a copy of want, which
+// lies at home or is nil for nothing. It succeeds only after listing the result.
+func (v *visit) show(ctx context.Context, home ledger.Handle, want, live *fileset.Manifest) error {
+	if live.Digest() != want.Digest() {
+		err := v.rewrite(ctx, home, want, live)
+		if err == nil {
+			live, err = v.live(ctx)
+		}
+		if err != nil {
+			return err
+		}
+		if live.Digest() != want.Digest() {
+			return fmt.Errorf("%q: %w", v.published, s3.ErrConflict)
+		}
+	}
+	if want == nil {
+		return nil
+	}
+	if !slices.Equal(live.Files, want.Files) {
+		receipt, err := live.Encode()
+		if err == nil {
+			_, err = v.store.Put(ctx, v.dir+"/"+receiptFile, receipt)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	v.dirty = true
+	found, err := v.copyRejects(ctx, home, v.rejected)
+	if !found && err == nil {
+		err = v.store.Delete(ctx, v.rejected)
+	}
+	return err
+}
+
+func (v *visit) copyRejects(ctx context.Context, from ledger.Handle, to string) (found bool, err error) {
+	rejects, err := v.store.Stat(ctx, v.rejectsPath(from))
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	} else if err == nil {
+		_, err = v.store.Copy(ctx, rejects, to)
+	}
+	return true, err
+}
+
+// rewrite removes the marker, deletes what is stale, copies what differs, and puts the marker.
+func (v *visit) rewrite(ctx context.Context, home ledger.Handle, want, live *fileset.Manifest) error {
+	var stale []string
+	var changed []fileset.File
+	for _, f := range live.All() {
+		if _, stays := want.Find(f.Name); !stays && f.Name != fileset.Marker {
+			stale = append(stale, v.published+"/"+f.Name)
+		}
+	}
+	for _, f := range want.All() {
+		if had, _ := live.Find(f.Name); had.Digest != f.Digest && f.Name != fileset.Marker {
+			changed = append(changed, f)
+		}
+	}
+	g := &guard{visit: v}
+	if err := g.check(ctx); err != nil {
+		return err
+	}
+	sink.Checkpoint(ctx, "found the entry unchanged")
+	v.dirty = true
+	if err := v.store.Delete(ctx, v.published+"/"+fileset.Marker); err != nil {
+		return err
+	}
+	sink.Checkpoint(ctx, "removed the marker")
+	for some := range slices.Chunk(stale, 1000) {
+		if err := g.check(ctx); err != nil {
+			return err
+		}
+		if err := v.store.Delete(ctx, some...); err != nil {
+			return err
+		}
+		sink.Checkpoint(ctx, "deleted stale objects")
+	}
+	if err := v.copyFiles(ctx, v.data(home), v.published, changed, g.check); err != nil {
+		return err
+	}
+	marker, ok := want.Find(fileset.Marker)
+	if !ok {
+		return nil
+	}
+	g.checked = time.Time{} // the marker is a promise to readers, and is always worth a look
+	return v.copyFiles(ctx, v.data(home), v.published, []fileset.File{marker}, g.check)
+}
+
+// guard stops an attempt that has been overtaken. It cannot stop a request that
+// has passed it, and looks once a second so as not to double their number.
+type guard struct {
+	*visit
+	mu      sync.Mutex
+	checked time.Time
+}
+
+func (g *guard) check(ctx context.Context) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	now := time.Now().Round(0) // the wall clock, which goes on while a machine is suspended
+	if now.Sub(g.checked).Abs() < time.Second {
+		return nil
+	}
+	err := g.unchanged(ctx, g.entryPath(), g.etag)
+	if err == nil {
+		g.checked = now
+	}
+	return err
+}
+
+// copyFiles copies files between folders, calling before ahead of each. After a
+// failure it starts no more and awaits the rest, so that none lands behind its back.
+func (v *visit) copyFiles(ctx context.Context, from, to string, files []fileset.File, before func(context.Context) error) error {
+	copies := slices.Clone(files)
+	group, failed := errgroup.WithContext(ctx)
+	group.SetLimit(parallel)
+	for i, f := range files {
+		group.Go(func() (err error) {
+			if err = failed.Err(); err == nil && before != nil {
+				err = before(ctx)
+			}
+			if err == nil {
+				copies[i].ETag, err = v.store.Copy(ctx, objectOf(from, f), to+"/"+f.Name)
+			}
+			if err == nil {
+				sink.Checkpoint(ctx, "copied "+f.Name)
+			}
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	v.remember(copies)
+	return nil
+}
