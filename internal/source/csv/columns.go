@@ -45,30 +45,28 @@ func (c *column) finish(rows int) arrow.Array {
 
 // columns gathers the kept rows.
 func (p *piece) columns() []raw.Column {
-	// Summing each bound over the rows gives the room that each column needs.
-	// The sums wrap, and their differences are right all the same.
-	sums := make([]uint32, len(p.names)+1)
-	for _, first := range p.rows {
-		for i, bound := range p.bounds[first:][:len(sums)] {
-			sums[i] += bound
-		}
-	}
 	building := make([]column, len(p.names))
-	for i := range building {
-		building[i] = newColumn(len(p.rows), int((sums[i+1]-sums[i])&^oddField)-len(p.rows))
+	for i, size := range p.columnSizes() {
+		building[i] = newColumn(len(p.rows), int(size))
 	}
 
+	// Fields are located first and copied after. In one loop, each load would
+	// wait for the address of the store before it.
+	var starts [tileRows]uint32
 	for row := 0; row < len(p.rows); row += tileRows {
 		tile := p.rows[row:min(row+tileRows, len(p.rows))]
 		for i := range building {
 			c := &building[i]
+			offsets := c.offsets[row : row+len(tile)+1]
 			var valid uint64
-			if offsets := c.offsets[row:]; p.marks.quotes || p.padded {
-				valid = p.gatherQuoted(c.values, offsets, tile, i)
+			var lengths uint32
+			if p.marks.quotes || p.padded {
+				valid, lengths = p.locateQuoted(&starts, offsets, tile, i)
 			} else {
-				valid = gatherPlain(c.values, offsets, p.text, p.bounds[i:], tile)
+				valid, lengths = locate(&starts, offsets, p.bounds[i:], tile)
 			}
 			binary.LittleEndian.PutUint64(c.valid[row/8:], valid)
+			copyFields(c.values, offsets, p.text, &starts, lengths)
 		}
 	}
 
@@ -79,56 +77,92 @@ func (p *piece) columns() []raw.Column {
 	return columns
 }
 
-// gatherPlain appends one field of each row to values, at offsets[0], and
-// returns which are not empty.
-func gatherPlain(values []byte, offsets []int32, text []byte, bounds, rows []uint32) (valid uint64) {
-	to, from := unsafe.Pointer(unsafe.SliceData(values)), unsafe.Pointer(unsafe.SliceData(text))
-	at := uint32(offsets[0])
-	offsets = offsets[1:][:len(rows)]
-	for i, first := range rows {
-		pair := (*[2]uint32)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(bounds)), uintptr(first)*4))
-		start := pair[0]
-		n := pair[1] - start - 1
-		copyWords(unsafe.Add(to, at), unsafe.Add(from, start), n)
-		at += n
-		offsets[i] = int32(at)
-		valid = valid>>1 | -uint64(n)&(1<<63)
+// columnSizes returns how many bytes each column's fields take in the text. It
+// sums each bound over the rows: the sums wrap, but their differences are right.
+func (p *piece) columnSizes() []uint32 {
+	sums := make([]uint32, len(p.names)+1)
+	bounds := func(first uint32) []uint32 { return p.bounds[first:][:len(sums)] }
+	rows := p.rows
+	for ; len(rows) >= 4; rows = rows[4:] {
+		a, b, c, d := bounds(rows[0]), bounds(rows[1]), bounds(rows[2]), bounds(rows[3])
+		for i := range sums {
+			sums[i] += a[i] + b[i] + c[i] + d[i]
+		}
 	}
-	return valid >> (tileRows - len(rows))
+	for _, first := range rows {
+		for i, bound := range bounds(first) {
+			sums[i] += bound
+		}
+	}
+	for i := range p.names {
+		sums[i] = (sums[i+1]-sums[i])&^oddField - uint32(len(p.rows))
+	}
+	return sums[:len(p.names)]
 }
 
-// gatherQuoted is gatherPlain for fields that may have quotes or padding.
-func (p *piece) gatherQuoted(values []byte, offsets []int32, rows []uint32, column int) (valid uint64) {
-	to, from := unsafe.Pointer(unsafe.SliceData(values)), unsafe.Pointer(unsafe.SliceData(p.text))
+// locatePortable takes one field of each row, at bounds[row]. It notes where
+// each starts in the text, and continues offsets from offsets[0]. It returns
+// which fields are not empty, and all their lengths ORed together.
+func locatePortable(starts *[tileRows]uint32, offsets []int32, bounds, rows []uint32) (valid uint64, lengths uint32) {
 	at := uint32(offsets[0])
 	offsets = offsets[1:][:len(rows)]
 	for i, first := range rows {
-		field := int(first) + column
-		start, end := p.bounds[field]&^oddField, p.bounds[field+1]
+		start := bounds[first]
+		n := bounds[first+1] - start - 1
+		at += n
+		starts[i%tileRows], offsets[i] = start, int32(at)
+		valid, lengths = valid>>1|-uint64(n)&(1<<63), lengths|n
+	}
+	return valid >> (tileRows - len(rows)), lengths
+}
+
+// locateQuoted is locate for fields that may have quotes or padding. Values
+// that the text does not hold as they are get written after its end.
+func (p *piece) locateQuoted(starts *[tileRows]uint32, offsets []int32, rows []uint32, column int) (valid uint64, lengths uint32) {
+	text, bounds, at := p.text, p.bounds[column:], uint32(offsets[0])
+	padded := p.padded && column > 0
+	quote := uint32(p.quote)
+	if !p.quoting {
+		quote = 1 << 8 // equals no byte
+	}
+	offsets = offsets[1:][:len(rows)]
+	for i, first := range rows {
+		start, end := bounds[first]&^oddField, bounds[first+1]
+		if padded && text[start] == ' ' {
+			start++
+		}
 		var n uint32
-		if end&oddField != 0 || p.padded {
-			value, _ := p.appendValue(values[at:at], p.field(field))
-			n = uint32(len(value))
+		if end&oddField == 0 {
+			quotes := ((uint32(text[start]) ^ quote) - 1) >> 31 // 1 or 0, without a branch
+			start, n = start+quotes, end-start-1-2*quotes
 		} else {
-			var quotes uint32
-			if p.text[start] == p.quote {
-				quotes = 1
-			}
-			n = end - start - 1 - 2*quotes
-			copyWords(unsafe.Add(to, at), unsafe.Add(from, start+quotes), n)
+			field := text[start : end&^oddField-1]
+			start = uint32(len(text))
+			text, _ = p.appendValue(withRoom(text, len(text)+len(field)+slack), field)
+			n = uint32(len(text)) - start
 		}
 		at += n
-		offsets[i] = int32(at)
-		valid = valid>>1 | -uint64(n)&(1<<63)
+		starts[i%tileRows], offsets[i] = start, int32(at)
+		valid, lengths = valid>>1|-uint64(n)&(1<<63), lengths|n
 	}
-	return valid >> (tileRows - len(rows))
+	p.text = text[:len(p.text)]
+	return valid >> (tileRows - len(rows)), lengths
 }
 
-// copyWords copies n bytes and up to 16 more, for which both sides have slack.
-// Most fields are short, and a call to copy would cost more than all else.
-func copyWords(to, from unsafe.Pointer, n uint32) {
-	*(*[16]byte)(to) = *(*[16]byte)(from)
-	for i := uint32(16); i < n; i += 16 {
-		*(*[16]byte)(unsafe.Add(to, i)) = *(*[16]byte)(unsafe.Add(from, i))
+// copyPortable copies located fields from text to values, in whole words, for
+// which both have slack. A call to copy would cost more than most fields do.
+func copyPortable(values []byte, offsets []int32, text []byte, starts *[tileRows]uint32, lengths uint32) {
+	type word = [16]byte
+	if lengths == 0 {
+		return
+	}
+	to, from := unsafe.Pointer(unsafe.SliceData(values)), unsafe.Pointer(unsafe.SliceData(text))
+	for i, start := range starts[:len(offsets)-1] {
+		at := offsets[i]
+		*(*word)(unsafe.Add(to, at)) = *(*word)(unsafe.Add(from, start))
+		for at += 16; at < offsets[i+1]; at += 16 {
+			start += 16
+			*(*word)(unsafe.Add(to, at)) = *(*word)(unsafe.Add(from, start))
+		}
 	}
 }

@@ -15,6 +15,9 @@ import (
 // oddField is set in the bound after a field that takes more than dropping its outer quotes.
 const oddField = 1 << 31
 
+// oddByte is a byte that mark.odd points out.
+type oddByte struct{ offset, field uint32 }
+
 // piece is a run of whole rows. Its slices are reused from piece to piece.
 type piece struct {
 	*layout
@@ -28,8 +31,7 @@ type piece struct {
 	bounds []uint32
 	// ends holds, for each row, the index of the field after its last.
 	ends []uint32
-	// odd lists the fields to get oddField.
-	odd []uint32
+	odd  []oddByte
 	// rows holds the first field of each row that is kept.
 	rows []uint32
 	// The offsets of bytes that cannot be decoded, and of text after closing quotes.
@@ -72,50 +74,43 @@ func (p *piece) recycle() {
 
 // findFields turns the marks into bounds, ends and strays.
 func (p *piece) findFields() {
-	const group = 8
-	bounds := withRoom(p.bounds[:0], p.marks.separators()+1+group)
-	bounds = bounds[:cap(bounds)]
-	bounds[0] = 0
 	ends, odd := p.ends[:0], p.odd[:0]
-	p.strays = p.strays[:0]
 	n := 1
-	for i, m := range p.marks.blocks {
+	for i := range p.marks.blocks {
+		m := &p.marks.blocks[i]
 		for e := m.rowEnds; e != 0; e &= e - 1 {
 			ends = append(ends, uint32(n+bits.OnesCount64(m.separators&(e&-e-1))))
 		}
 		for o := m.odd; o != 0; o &= o - 1 {
-			odd = append(odd, uint32(n+bits.OnesCount64(m.separators&(o&-o-1))))
-			if at := i*blockBytes + bits.TrailingZeros64(o); p.text[at] != p.quote {
-				p.strays = append(p.strays, at, int(odd[len(odd)-1])-1)
-			}
+			field := n - 1 + bits.OnesCount64(m.separators&(o&-o-1))
+			odd = append(odd, oddByte{uint32(i*blockBytes + bits.TrailingZeros64(o)), uint32(field)})
 		}
-		// Whole groups are written, to spare the processor a branch that it cannot predict.
-		s, after := m.separators, uint32(i*blockBytes+1)
-		next := n + bits.OnesCount64(s)
-		for ; n < next; n += group {
-			out := (*[group]uint32)(bounds[n:])
-			out[0], s = after+uint32(bits.TrailingZeros64(s)), s&(s-1)
-			out[1], s = after+uint32(bits.TrailingZeros64(s)), s&(s-1)
-			out[2], s = after+uint32(bits.TrailingZeros64(s)), s&(s-1)
-			out[3], s = after+uint32(bits.TrailingZeros64(s)), s&(s-1)
-			out[4], s = after+uint32(bits.TrailingZeros64(s)), s&(s-1)
-			out[5], s = after+uint32(bits.TrailingZeros64(s)), s&(s-1)
-			out[6], s = after+uint32(bits.TrailingZeros64(s)), s&(s-1)
-			out[7], s = after+uint32(bits.TrailingZeros64(s)), s&(s-1)
-		}
-		n = next
+		n += bits.OnesCount64(m.separators)
 	}
-	p.bounds, p.ends, p.odd = bounds[:n], ends, odd
-	for _, i := range odd {
-		p.bounds[i] |= oddField
-	}
+	p.ends, p.odd = ends, odd
+	p.bounds = withRoom(p.bounds[:0], n+slack)[:n]
+	p.bounds[0] = 0
+	listBounds(p.bounds[1:], p.marks.blocks)
 
-	// Of the pairs of offset and field, keep the offsets of those that have no reading.
-	pairs := p.strays
-	p.strays = p.strays[:0]
-	for ; len(pairs) > 0; pairs = pairs[2:] {
-		if _, ok := p.appendValue(nil, p.field(pairs[1])); !ok {
-			p.strays = append(p.strays, pairs[0])
+	p.strays = nil
+	for _, o := range odd {
+		p.bounds[o.field+1] |= oddField
+		if p.text[o.offset] == p.quote {
+			continue
+		}
+		if _, ok := p.appendValue(nil, p.field(int(o.field))); !ok {
+			p.strays = append(p.strays, int(o.offset))
+		}
+	}
+}
+
+// listBoundsPortable fills bounds with the offset after each separator.
+func listBoundsPortable(bounds []uint32, blocks []mark) {
+	n := 0
+	for i := range blocks {
+		for s := blocks[i].separators; s != 0; s &= s - 1 {
+			bounds[n] = uint32(i*blockBytes + 1 + bits.TrailingZeros64(s))
+			n++
 		}
 	}
 }

@@ -83,6 +83,27 @@ func TestWrittenRowsReadBack(t *testing.T) {
 	}
 }
 
+// Pieces without quotes take a path of their own, which depends on their longest field.
+func TestPlainRowsReadBack(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	longest := []int{0, 1, 15, 16, 17, 31, 32, 33, 64, 65, 200}
+	for _, rows := range []int{1, 63, 64, 65, 128, 5000} {
+		want := make([][]string, rows)
+		var text strings.Builder
+		text.WriteString(strings.Join(distinctNames(make([]string, len(longest)+1)), ","))
+		for i := range want {
+			want[i] = []string{strconv.Itoa(i)}
+			for _, n := range longest {
+				want[i] = append(want[i], letters(random, random.IntN(n+1)))
+			}
+			text.WriteString([]string{"\n", "\r\n"}[random.IntN(2)] + strings.Join(want[i], ","))
+		}
+		if got, err := read(text.String(), exact); err != nil || !slices.EqualFunc(got.rows, want, slices.Equal) {
+			t.Errorf("%d rows are not read back: %v", rows, err)
+		}
+	}
+}
+
 func TestPiecesDecodeSideBySide(t *testing.T) {
 	const rows = 20_000
 	s, err := open("in.csv", strings.NewReader("a,b\n"+strings.Repeat("1,\"x\r\n\"\"é\"\r\n", rows)), settings{})
