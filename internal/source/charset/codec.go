@@ -1,6 +1,7 @@
 package charset
 
 import (
+	"bytes"
 	"fmt"
 	"strings"
 	"unicode/utf8"
@@ -15,24 +16,38 @@ type Codec struct {
 	guessed bool
 }
 
-// Decode returns a piece as UTF-8, and the ascending offsets in the result at
-// which it could not be read. Bytes there are left as they were. The result is
-// the piece itself if it has the same length.
+// Decode returns a piece as UTF-8, leaving bytes that cannot be read as they
+// are. For each line that has some, flaws holds the offset of one in the result.
+// A result as long as the piece is equal to it.
 func (c Codec) Decode(piece []byte) (text []byte, flaws []int) {
 	if c.western {
 		return c.decodeWestern(piece)
 	}
-	if utf8.Valid(piece) {
+	if validUTF8(piece) {
 		return piece, nil
 	}
 	for i := asciiPrefix(piece); i < len(piece); i += asciiPrefix(piece[i:]) {
 		_, size := utf8.DecodeRune(piece[i:])
 		if size == 1 {
-			flaws = append(flaws, i)
+			flaws = addFlaw(flaws, piece[:i])
 		}
 		i += size
 	}
 	return piece, flaws
+}
+
+// addFlaw notes a flaw after the given text. One for each line is enough, and
+// keeps a long run of bad bytes from filling memory.
+func addFlaw(flaws []int, before []byte) []int {
+	if len(flaws) == 0 {
+		return append(flaws, len(before))
+	}
+	last := &flaws[len(flaws)-1]
+	if bytes.ContainsAny(before[*last:], "\r\n") {
+		return append(flaws, len(before))
+	}
+	*last = len(before)
+	return flaws
 }
 
 // Complaint is the reason to give for a row that has a flaw.
@@ -57,7 +72,7 @@ func (c Codec) decodeWestern(piece []byte) (text []byte, flaws []int) {
 		run := piece[:n]
 		piece = piece[n:]
 		if c.guessed && !plausiblyWestern(run) {
-			flaws = append(flaws, len(text))
+			flaws = addFlaw(flaws, text)
 			text = append(text, run...)
 			continue
 		}

@@ -39,8 +39,9 @@ func byZeros(head []byte) string {
 	// Text padded with NULs has a few such pairs too, but its line ends lack the zero.
 	lineEnds := bytes.Count(head, []byte("\n"))
 	fits := func(hits, misses int, lineEnd string) bool {
-		return hits > 4*(misses+zeros) &&
-			(4*hits > len(head) || 40*hits > len(head) && 2*bytes.Count(head, []byte(lineEnd)) > lineEnds)
+		mostlyASCII := 4*hits > len(head) && hits > 4*(misses+zeros)
+		wideLines := 40*hits > len(head) && hits > misses+zeros && 2*bytes.Count(head, []byte(lineEnd)) > lineEnds
+		return mostlyASCII || wideLines
 	}
 	switch {
 	case fits(little, big, "\n\x00"):
@@ -105,7 +106,7 @@ func asciiPrefix(text []byte) int {
 
 // looksWestern reports whether text is not UTF-8, not even in part.
 func looksWestern(text []byte) bool {
-	if utf8.Valid(text) {
+	if validUTF8(text) {
 		return false
 	}
 	for i := asciiPrefix(text); i < len(text); i += 1 + asciiPrefix(text[i+1:]) {

@@ -1,6 +1,7 @@
 package csv
 
 import (
+	"bytes"
 	"cmp"
 	"path"
 	"slices"
@@ -43,7 +44,7 @@ func hintsAtTab(name, format string) bool {
 func guessDelimiter(file string, s sample, d dialect, tabHint bool) (byte, error) {
 	var fitting []candidate
 	for _, delimiter := range []byte(",;\t|") {
-		if d.quoting && delimiter == d.quote {
+		if d.quoting && delimiter == d.quote || bytes.IndexByte(s.text, delimiter) < 0 {
 			continue
 		}
 		d.delimiter, d.padded = delimiter, true
@@ -91,7 +92,8 @@ func try(s sample, d dialect) (candidate, bool) {
 	return c, c.splitsFirst || (c.agreeing > 1 || rows[top].afterGap) && 4*c.agreeing > 3*(len(rows)-top)
 }
 
-// isPadded reports whether the header and every row have a space after every delimiter.
+// isPadded reports whether the header and every row have a space before every
+// unquoted field but the first.
 func isPadded(rows []record) bool {
-	return len(rows) > 0 && rows[0].used() > 1 && !slices.ContainsFunc(rows, func(r record) bool { return !r.padded })
+	return len(rows) > 0 && rows[0].spaced && rows[0].used() > 1 && !slices.ContainsFunc(rows, func(r record) bool { return !r.padded })
 }

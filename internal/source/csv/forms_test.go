@@ -122,6 +122,12 @@ func TestTables(t *testing.T) {
 		{text: "name\nAnn Lee\n\n\"\"\na;b\nBob\n", want: "name | Ann Lee |  | a;b | Bob"},
 		{text: "#,name\n1,x\n#2,y\n", want: "#/name | 1/x | #2/y"},
 		{text: "#id,name\nx,y\n", want: "#id/name | x/y"},
+		{text: "#id,name,\nx,y\n", want: "#id/name | x/y"},
+		{text: "a, b\n1, x\n2,\" y\"\n", want: "a/b | 1/x | 2/ y"},
+		{text: "id,n\n1,2\nTotal,2\n", want: "id/n | 1/2 | Total/2", settings: settings{Columns: map[string]pipeline.Column{"ID": {}}}},
+		{text: "brand,n\nShell,2\nTotal,2\n", want: "brand/n | Shell/2 | Total/2"},
+		{text: "id,n\n,NA\n1,2\nx,4\n", want: "id/n | /NA | 1/2 | x/4"},
+		{text: "Sales report\n\na,b\n", want: "a/b"},
 		{text: "colour,name\n#fff,white\n", want: "colour/name | #fff/white"},
 		{text: "a;b\n1,5;2,5\n3,5;4,5\n", want: "a/b | 1,5/2,5 | 3,5/4,5"},
 		{text: "id,tags\n1,a;b;c\n2,d|e\n", want: "id/tags | 1/a;b;c | 2/d|e"},
@@ -188,6 +194,17 @@ func TestBadRows(t *testing.T) {
 	}
 }
 
+func TestUnitsAndTotalsAreBadRows(t *testing.T) {
+	got, err := read("id,name,weight\n,,kg\n1,x,2\n2,y,3\n\"Total:\",,5\n", settings{})
+	if err != nil || got.String() != "id/name/weight | 1/x/2 | 2/y/3" || len(got.rejects) != 2 {
+		t.Fatalf("got %s, %v, %v", got, got.rejects, err)
+	}
+	if units, totals := got.rejects[0], got.rejects[1]; units.Line != 2 || !strings.Contains(units.Reason, `declare "weight"`) ||
+		totals.Line != 5 || !strings.Contains(totals.Reason, `declare "id"`) {
+		t.Errorf("rejected as %+v", got.rejects)
+	}
+}
+
 func TestLateValueInUnnamedColumn(t *testing.T) {
 	got, err := read("a,b,\n"+strings.Repeat("1,2,\n", sampleRows)+"1,2,3\n", settings{})
 	if err != nil || len(got.rejects) != 1 || !strings.Contains(got.rejects[0].Reason, "declare column_3") || got.texts[0] != "1,2," {
@@ -217,6 +234,8 @@ func TestRefusals(t *testing.T) {
 		{text: "a,b;c\n1,2;3\n", want: "set delimiter"},
 		{text: "name\nLee, Ann\nDoe, Jo\n", want: "set skip_rows to 0 or to 1"},
 		{text: "Account:,12\nDate:,today\n\nid,name,amount\n1,x,2\n2,y,3\n3,y,3\n", want: "set skip_rows to 0 or to 3"},
+		{text: "name\nAnn\nBob\n\nLee, Ann\nDoe, Jo\n", want: "set skip_rows to 0 or to 4"},
+		{text: "first name,\nAnn,\nCy,x\nDi,5\n", want: "set skip_rows to 0 or to 2"},
 		{text: "Details,,Values\nid,name,amount\n1,x,2\n", want: "set skip_rows to 0 or to 1"},
 		{text: "# from: a, b\nid,name\n1,x\n", want: "set skip_rows to 0 or to 1"},
 		{text: "5,x,2024-03-01\n7,y,2024-03-02\n", want: "set header: false"},

@@ -25,8 +25,8 @@ func findHeader(file string, rows []record) (int, error) {
 	if body := slices.IndexFunc(rows, func(r record) bool { return !r.comment }); body > 0 {
 		// A header may start with # too, and so may the rows below it.
 		width, _ := usualWidth(rows[body:])
-		width = max(width, 1)
-		fits := func(r record) bool { return len(r.cells) == width && r.filled() >= min(width, 2) }
+		width, used := max(width, 1), usedWidth(rows[body:])
+		fits := func(r record) bool { return (len(r.cells) == width || r.used() == used) && r.filled() >= min(width, 2) }
 		switch top = slices.IndexFunc(rows[:body], fits); {
 		case top < 0:
 			top = body
@@ -37,27 +37,16 @@ func findHeader(file string, rows []record) (int, error) {
 
 	// Titles fill one cell.
 	if n := slices.IndexFunc(rows[top:], func(r record) bool { return r.filled() > 1 }); n > 0 && n <= maxTitles {
-		title, table := rows[top], rows[top+n:]
-		_, agreeing := usualWidth(table)
-		var (
-			names  = table[0].looksLikeNames()
-			narrow = len(title.cells) == 1
-			phrase = strings.Contains(strings.Join(title.cells, ""), " ")
-		)
-		switch {
-		case 2*agreeing <= len(table):
-		case names && (table[0].afterGap && (n < 3 || narrow || phrase) || standsOut(table) && (narrow || phrase)):
+		switch judgeTitles(rows[top:top+n], rows[top+n:]) {
+		case areTitles:
 			top += n
-		case table[0].afterGap, names && (narrow && len(table) > n || phrase && len(title.cells) > 2):
+		case mayBeTitles:
 			return 0, unsure(top, top+n)
 		}
 	}
 
 	// Rows of several cells, such as group names or export details, could be data.
-	width := 0
-	for _, r := range rows[top:] {
-		width = max(width, r.used())
-	}
+	width := usedWidth(rows[top:])
 	n := slices.IndexFunc(rows[top:], func(r record) bool { return r.filled() == width })
 	if n > 0 && n <= maxTitles {
 		table := rows[top+n:]
@@ -67,6 +56,46 @@ func findHeader(file string, rows []record) (int, error) {
 		}
 	}
 	return top, nil
+}
+
+type verdict int
+
+const (
+	areTable verdict = iota
+	mayBeTitles
+	areTitles
+)
+
+// judgeTitles decides whether rows that fill one cell are titles above a table.
+// They could also be the start of a single column whose later values hold the
+// delimiter, or of a table whose other columns have no names.
+func judgeTitles(titles, table []record) verdict {
+	if _, agreeing := usualWidth(table); 2*agreeing <= len(table) {
+		return areTable
+	}
+	var (
+		gap     = table[0].afterGap
+		names   = table[0].looksLikeNames()
+		typed   = standsOut(table)
+		longer  = len(table) > len(titles)
+		narrow  = len(titles[0].cells) == 1
+		phrase  = strings.Contains(strings.Join(titles[0].cells, ""), " ")
+		numbers = slices.ContainsFunc(titles, func(r record) bool {
+			cell := strings.Join(r.cells, "")
+			return shapeOf(cell) == number && !year.MatchString(cell)
+		})
+		// A header alone may have a title too.
+		titled = phrase && len(titles) == 1
+	)
+	switch {
+	case names && !numbers && gap && (titled || (typed || longer) && (narrow || phrase || len(titles) == 1)):
+		return areTitles
+	case names && !numbers && typed && (narrow || titled):
+		return areTitles
+	case gap, names && (narrow && longer || phrase && len(titles[0].cells) > 2):
+		return mayBeTitles
+	}
+	return areTable
 }
 
 // looksLikeData reports whether the first row has numbers or dates just where

@@ -23,6 +23,7 @@ const (
 // layout is what the start of a file tells about the rest. It never changes once read.
 type layout struct {
 	dialect
+	notes
 	file string
 	// names is empty if the file has no rows at all.
 	names []string
@@ -138,7 +139,7 @@ func (l *layout) findTable(s sample, settings pipeline.Source) (rows []record, e
 
 	// Padding is tried first, since it decides whether the quotes after it are quotes.
 	tries := []bool{l.padded}
-	if settings.Delimiter == "" && l.delimiter != '\t' && l.delimiter != ' ' {
+	if settings.Delimiter == "" && l.delimiter != '\t' && l.delimiter != ' ' && bytes.Contains(s.text, []byte{l.delimiter, ' '}) {
 		tries = []bool{true, false}
 	}
 	for i, padded := range tries {
@@ -182,13 +183,17 @@ func (l *layout) dropTitles(rows []record, settings pipeline.Source) ([]record, 
 // setColumns names the columns, leaving out those that only trailing delimiters make.
 func (l *layout) setColumns(header []string, rows []record, settings pipeline.Source) error {
 	names := distinctNames(header)
-	declared := map[string]bool{}
+	folded := map[string]bool{}
 	for name := range settings.Columns {
-		declared[schema.Fold(name)] = true
+		folded[schema.Fold(name)] = true
+	}
+	declared := make([]bool, len(names))
+	for i, name := range names {
+		declared[i] = folded[schema.Fold(name)]
 	}
 	width := len(header)
 	if slices.ContainsFunc(header, func(name string) bool { return name != "" }) {
-		for header[width-1] == "" && !declared[schema.Fold(names[width-1])] && columnIsEmpty(rows, width-1) {
+		for header[width-1] == "" && !declared[width-1] && columnIsEmpty(rows, width-1) {
 			width--
 		}
 	}
@@ -196,6 +201,7 @@ func (l *layout) setColumns(header []string, rows []record, settings pipeline.So
 		return l.failAt(l.firstLine-1, manyFields)
 	}
 	l.names, l.unnamed, l.maxFields = names[:width], names[width:], len(header)
+	l.notes = findNotes(rows, declared[:width])
 
 	// One row with an extra field may have its values shifted. Only if all have it is it a habit.
 	if len(rows) > 0 && !slices.ContainsFunc(rows, func(r record) bool { return len(r.cells) != len(header)+1 || r.used() > width }) {

@@ -4,19 +4,12 @@ import (
 	"bytes"
 	"fmt"
 	"math"
-	"math/bits"
 	"sync"
 
 	"github.com/idemdata/idem/internal/source"
 	"github.com/idemdata/idem/internal/source/charset"
 	"github.com/idemdata/idem/internal/source/raw"
 )
-
-// oddField is set in the bound after a field that takes more than dropping its outer quotes.
-const oddField = 1 << 31
-
-// oddByte is a byte that mark.odd points out.
-type oddByte struct{ offset, field uint32 }
 
 // piece is a run of whole rows. Its slices are reused from piece to piece.
 type piece struct {
@@ -72,52 +65,9 @@ func (p *piece) recycle() {
 	}
 }
 
-// findFields turns the marks into bounds, ends and strays.
-func (p *piece) findFields() {
-	ends, odd := p.ends[:0], p.odd[:0]
-	n := 1
-	for i := range p.marks.blocks {
-		m := &p.marks.blocks[i]
-		for e := m.rowEnds; e != 0; e &= e - 1 {
-			ends = append(ends, uint32(n+bits.OnesCount64(m.separators&(e&-e-1))))
-		}
-		for o := m.odd; o != 0; o &= o - 1 {
-			field := n - 1 + bits.OnesCount64(m.separators&(o&-o-1))
-			odd = append(odd, oddByte{uint32(i*blockBytes + bits.TrailingZeros64(o)), uint32(field)})
-		}
-		n += bits.OnesCount64(m.separators)
-	}
-	p.ends, p.odd = ends, odd
-	p.bounds = withRoom(p.bounds[:0], n+slack)[:n]
-	p.bounds[0] = 0
-	listBounds(p.bounds[1:], p.marks.blocks)
-
-	p.strays = nil
-	for _, o := range odd {
-		p.bounds[o.field+1] |= oddField
-		if p.text[o.offset] == p.quote {
-			continue
-		}
-		if _, ok := p.appendValue(nil, p.field(int(o.field))); !ok {
-			p.strays = append(p.strays, int(o.offset))
-		}
-	}
-}
-
-// listBoundsPortable fills bounds with the offset after each separator.
-func listBoundsPortable(bounds []uint32, blocks []mark) {
-	n := 0
-	for i := range blocks {
-		for s := blocks[i].separators; s != 0; s &= s - 1 {
-			bounds[n] = uint32(i*blockBytes + 1 + bits.TrailingZeros64(s))
-			n++
-		}
-	}
-}
-
 // findRows sorts the rows into kept, blank and rejected.
 func (p *piece) findRows() (rejects []source.Reject, err error) {
-	rows := withRoom(p.rows[:0], len(p.ends))
+	p.rows = withRoom(p.rows[:0], len(p.ends))
 	width, flaw := len(p.names), p.nextFlaw(0)
 	line, counted := p.line, 0
 	last := 0
@@ -128,8 +78,9 @@ func (p *piece) findRows() (rejects []source.Reject, err error) {
 		if end-start == last-first-1 {
 			continue // empty, or only delimiters
 		}
-		if last-first == width && end <= flaw && end-start <= raw.MaxFieldBytes && p.text[start] > ' ' && !p.padded {
-			rows = append(rows, uint32(first))
+		sound := last-first == width && end <= flaw && end-start <= raw.MaxFieldBytes
+		if sound && p.text[start] > ' ' && !p.padded && !p.mayBeNote(start) {
+			p.rows = append(p.rows, uint32(first))
 			continue
 		}
 
@@ -141,14 +92,13 @@ func (p *piece) findRows() (rejects []source.Reject, err error) {
 		}
 		reason := p.complaint(first, last)
 		if reason == "" {
-			rows = append(rows, uint32(first))
+			p.rows = append(p.rows, uint32(first))
 			continue
 		}
 		line, counted = line+charset.CountLines(p.text[counted:start]), start
 		rejects = append(rejects, source.Reject{File: p.file, Line: line, Text: charset.Printable(p.text[start:end]), Reason: reason})
 		flaw = p.nextFlaw(end)
 	}
-	p.rows = rows
 	return rejects, nil
 }
 
@@ -186,7 +136,7 @@ func (p *piece) complaint(first, last int) string {
 			return fmt.Sprintf("too many fields: %d where %d are expected; quote values that hold %q, or check delimiter and skip_rows", fields, width, string(rune(p.delimiter)))
 		}
 	}
-	return ""
+	return p.noteComplaint(first)
 }
 
 func (p *piece) isEmpty(i int) bool {

@@ -17,10 +17,11 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/idemdata/idem/internal/source/charset"
+	"github.com/idemdata/idem/pipeline"
 )
 
 // exact leaves nothing to guess.
-var exact = settings{Delimiter: ",", Encoding: "utf-8", SkipRows: new(0), Header: new(true)}
+var exact = settings{Delimiter: ",", Encoding: "utf-8", SkipRows: new(0), Header: new(true), Columns: map[string]pipeline.Column{"a": {}, "b": {}}}
 
 func TestClassifiersAgree(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
@@ -138,51 +139,69 @@ func FuzzAgainstStandard(f *testing.F) {
 	for _, seed := range []string{"1,2\n\"a\"\"\n\",\n3\n", "7,12\" pipe\r\n\"a\"b,\"", strings.Repeat("\"x,\",é\r\n", 20)} {
 		f.Add(seed)
 	}
-	f.Fuzz(func(t *testing.T, body string) {
-		text := "a,b\n1,2\n" + body
-		got, err := read(text, exact)
-		small, smallErr := readAll("in.csv", strings.NewReader(text), exact, blockBytes)
-		if (err == nil) != (smallErr == nil) || err != nil && err.Error() != smallErr.Error() {
-			t.Fatalf("small pieces give %v, large ones %v", smallErr, err)
-		}
-		if small.pieces = got.pieces; err == nil && !strings.Contains(body, ctrlZ) && !reflect.DeepEqual(got, small) {
-			t.Fatalf("small pieces give %#v, large ones %#v", small, got)
-		}
+	f.Fuzz(compareWithStandard)
+}
 
-		// encoding/csv knows no lone CR, and drops the CR of a quoted CRLF.
-		if !utf8.ValidString(body) || strings.ContainsAny(strings.ReplaceAll(body, "\r\n", ""), "\r"+ctrlZ) {
+func TestScrambledText(t *testing.T) {
+	random := rand.New(rand.NewPCG(5, 6))
+	parts := []string{"x", "é", ",", "\n", "\r\n", `"a,b"`, "\"\n\"", `""`, " ", "a longer value", `"`, "\r", "\xe9"}
+	for round := range 1500 {
+		var body strings.Builder
+		for range random.IntN(90) {
+			if round%2 == 0 {
+				body.WriteString(parts[random.IntN(len(parts))])
+			} else { // whole fields, which encoding/csv accepts more often
+				body.WriteString(parts[random.IntN(10)] + parts[2+random.IntN(3)])
+			}
+		}
+		compareWithStandard(t, body.String())
+	}
+}
+
+func compareWithStandard(t *testing.T, body string) {
+	text := "a,b\n1,2\n" + body
+	got, err := read(text, exact)
+	small, smallErr := readAll("in.csv", strings.NewReader(text), exact, blockBytes)
+	if (err == nil) != (smallErr == nil) || err != nil && err.Error() != smallErr.Error() {
+		t.Fatalf("small pieces give %v, large ones %v", smallErr, err)
+	}
+	if small.pieces = got.pieces; err == nil && !strings.Contains(body, ctrlZ) && !reflect.DeepEqual(got, small) {
+		t.Fatalf("small pieces give %#v, large ones %#v", small, got)
+	}
+
+	// encoding/csv knows no lone CR, and drops the CR of a quoted CRLF.
+	if !utf8.ValidString(body) || strings.ContainsAny(strings.ReplaceAll(body, "\r\n", ""), "\r"+ctrlZ) {
+		return
+	}
+	standard := stdcsv.NewReader(strings.NewReader(text))
+	standard.FieldsPerRecord = -1
+	var want [][]string
+	var lines, rejected []int64
+	for start := int64(0); ; start = standard.InputOffset() {
+		row, standardErr := standard.Read()
+		if errors.Is(standardErr, io.EOF) {
+			break
+		} else if standardErr != nil {
 			return
 		}
-		standard := stdcsv.NewReader(strings.NewReader(text))
-		standard.FieldsPerRecord = -1
-		var want [][]string
-		var lines, rejected []int64
-		for start := int64(0); ; start = standard.InputOffset() {
-			row, standardErr := standard.Read()
-			if errors.Is(standardErr, io.EOF) {
-				break
-			} else if standardErr != nil {
-				return
-			}
-			switch line, _ := standard.FieldPos(0); {
-			case line == 1 || strings.Trim(text[start:standard.InputOffset()], ", \t\r\n") == "":
-			case len(row) == 2:
-				want, lines = append(want, row), append(lines, int64(line))
-			default:
-				rejected = append(rejected, int64(line))
-			}
+		switch line, _ := standard.FieldPos(0); {
+		case line == 1 || strings.Trim(text[start:standard.InputOffset()], ", \t\r\n") == "":
+		case len(row) == 2:
+			want, lines = append(want, row), append(lines, int64(line))
+		default:
+			rejected = append(rejected, int64(line))
 		}
-		for _, row := range got.rows {
-			row[0], row[1] = strings.ReplaceAll(row[0], "\r\n", "\n"), strings.ReplaceAll(row[1], "\r\n", "\n")
-		}
-		var gotRejected []int64
-		for _, r := range got.rejects {
-			gotRejected = append(gotRejected, r.Line)
-		}
-		if err != nil || !reflect.DeepEqual(got.rows, want) || !slices.Equal(got.lines, lines) || !slices.Equal(gotRejected, rejected) {
-			t.Fatalf("got %q on lines %d, %v, %v; want %q on lines %d, rejects on %d", got.rows, got.lines, got.rejects, err, want, lines, rejected)
-		}
-	})
+	}
+	for _, row := range got.rows {
+		row[0], row[1] = strings.ReplaceAll(row[0], "\r\n", "\n"), strings.ReplaceAll(row[1], "\r\n", "\n")
+	}
+	var gotRejected []int64
+	for _, r := range got.rejects {
+		gotRejected = append(gotRejected, r.Line)
+	}
+	if err != nil || !reflect.DeepEqual(got.rows, want) || !slices.Equal(got.lines, lines) || !slices.Equal(gotRejected, rejected) {
+		t.Fatalf("got %q on lines %d, %v, %v; want %q on lines %d, rejects on %d", got.rows, got.lines, got.rejects, err, want, lines, rejected)
+	}
 }
 
 // FuzzGuesses checks that no guess loses a line: each is above the header, blank, a row or a reject.

@@ -2,8 +2,6 @@ package csv
 
 import (
 	"bytes"
-	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/idemdata/idem/internal/source/charset"
@@ -27,8 +25,9 @@ type record struct {
 	afterGap bool
 	// comment says that it starts with #.
 	comment bool
-	// padded says that a space follows each delimiter.
-	padded bool
+	// padded says that a space, a quote or the line's end follows each
+	// delimiter, and spaced that a space follows some.
+	padded, spaced bool
 	// broken says that text follows a closing quote.
 	broken bool
 }
@@ -61,9 +60,14 @@ func (s *sample) skipLine() bool {
 // records reads up to limit whole rows, and says if something other than the
 // sample's end stopped it.
 func (s sample) records(d dialect, limit int) (records []record, stop *obstacle) {
-	gap := false
+	var (
+		gap   bool
+		value []byte
+		width int
+	)
 	for len(records) < limit && s.start < len(s.text) {
 		r := record{start: s.start, line: s.line, afterGap: gap, comment: s.text[s.start] == '#', padded: true}
+		r.cells = make([]string, 0, width)
 		for {
 			field, stop := s.nextField(d)
 			if stop != nil || s.start == len(s.text) && !s.whole {
@@ -72,7 +76,8 @@ func (s sample) records(d dialect, limit int) (records []record, stop *obstacle)
 			if len(r.cells) > raw.MaxColumns {
 				return records, &obstacle{r.line, manyFields}
 			}
-			value, ok := d.appendValue(nil, field)
+			var ok bool
+			value, ok = d.appendValue(value[:0], field)
 			r.cells = append(r.cells, strings.TrimSpace(string(value)))
 			r.broken = r.broken || !ok
 			rest := s.text[s.start:]
@@ -82,11 +87,12 @@ func (s sample) records(d dialect, limit int) (records []record, stop *obstacle)
 			s.start++
 			if len(rest) > 1 && rest[1] == ' ' && d.padded {
 				s.start++
-			} else if len(rest) > 1 && rest[1] != '\r' && rest[1] != '\n' {
+				r.spaced = true
+			} else if len(rest) > 1 && rest[1] != '\r' && rest[1] != '\n' && !d.isQuoted(rest[1:]) {
 				r.padded = false
 			}
 		}
-		gap = d.isBlank(s.text[r.start:s.start])
+		gap, width = d.isBlank(s.text[r.start:s.start]), len(r.cells)
 		if !s.skipLine() && !s.whole {
 			break
 		}
@@ -126,98 +132,4 @@ func (s *sample) nextField(d dialect) ([]byte, *obstacle) {
 		s.line += charset.CountLines(quoted)
 	}
 	return rest[:n], nil
-}
-
-// filled counts the cells that are not empty.
-func (r record) filled() (n int) {
-	for _, cell := range r.cells {
-		if cell != "" {
-			n++
-		}
-	}
-	return n
-}
-
-// used counts the cells up to the last that is not empty.
-func (r record) used() int {
-	n := len(r.cells)
-	for n > 0 && r.cells[n-1] == "" {
-		n--
-	}
-	return n
-}
-
-// looksLikeNames reports whether no cell is a number or a date, years aside.
-func (r record) looksLikeNames() bool {
-	return !slices.ContainsFunc(r.cells, func(cell string) bool { return shapeOf(cell) > word && !year.MatchString(cell) })
-}
-
-// shape is what a cell seems to hold. It serves to find the header, never to type a column.
-type shape int
-
-const (
-	empty shape = iota
-	word
-	number
-	moment
-)
-
-var (
-	year          = regexp.MustCompile(`^(19|20)\d\d$`)
-	momentPattern = regexp.MustCompile(`^(\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d\d?:\d\d)([ T:][\d:.+\- APMZ]*)?$`)
-	numberPattern = regexp.MustCompile(`^[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?$`)
-)
-
-func shapeOf(cell string) shape {
-	switch {
-	case cell == "":
-		return empty
-	case len(cell) > 64 || cell[0] > '9':
-		return word
-	case momentPattern.MatchString(cell):
-		return moment
-	case numberPattern.MatchString(cell):
-		return number
-	}
-	return word
-}
-
-// columnShape returns the shape that all of a column's values have, or else word.
-func columnShape(rows []record, column int) shape {
-	found := empty
-	for _, r := range rows[:min(len(rows), 30)] {
-		if column >= len(r.cells) || r.cells[column] == "" {
-			continue
-		}
-		s := shapeOf(r.cells[column])
-		if s == word || found != empty && s != found {
-			return word
-		}
-		found = s
-	}
-	return found
-}
-
-// standsOut reports whether the first row differs from the rest as a header
-// does: with a word above numbers, say.
-func standsOut(rows []record) bool {
-	for i, cell := range rows[0].cells {
-		if below := columnShape(rows[1:], i); cell != "" && below > word && shapeOf(cell) != below {
-			return true
-		}
-	}
-	return false
-}
-
-// usualWidth returns the most common number of cells above one, and how many rows have it.
-func usualWidth(rows []record) (width, count int) {
-	counts := map[int]int{}
-	for _, r := range rows {
-		if n := len(r.cells); n > 1 && !r.broken {
-			if counts[n]++; counts[n] > count {
-				width, count = n, counts[n]
-			}
-		}
-	}
-	return width, count
 }

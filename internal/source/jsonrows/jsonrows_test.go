@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"math/rand/v2"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
+	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"golang.org/x/text/encoding/unicode"
@@ -303,24 +305,38 @@ func FuzzRead(f *testing.F) {
 	for _, seed := range []string{`{"a":[1,{"b":"\""}],"A":null}`, "{\"a\":\n{\"b\":1}\n{}", "{\n \"a\":1,\n}\r\n{}x"} {
 		f.Add(seed, uint8(3))
 	}
-	f.Fuzz(func(t *testing.T, line string, size uint8) {
-		text := "{\"é\":1}\n" + line
-		want, wantErr := read(text)
-		got, err := readAll(strings.NewReader(text), int(size)+1)
-		if (err == nil) != (wantErr == nil) {
-			t.Fatalf("small pieces give %v, large ones %v", err, wantErr)
+	f.Fuzz(compareSizes)
+}
+
+func TestScrambledText(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	parts := []string{"{", "}", "[", "]", `"a":`, `"A"`, `"`, `\`, "1", ",", " ", "\n", "\r\n", `{"a":1}`, `{"b":[{}],"A":"é"}`, mark}
+	for round := range 1500 {
+		var line strings.Builder
+		for range random.IntN(25) {
+			line.WriteString(parts[random.IntN(len(parts))])
 		}
-		if err != nil || !json.Valid([]byte(line)) && strings.ToValidUTF8(line, "") != line {
-			return
-		}
-		if strings.ToValidUTF8(line, "") == line && !reflect.DeepEqual([]any{got.rows, got.lines, got.rejects}, []any{want.rows, want.lines, want.rejects}) {
-			t.Fatalf("small pieces give %+v, large ones %+v", got, want)
-		}
-		plain := strings.ToValidUTF8(line, "") == line && !strings.Contains(strings.ToLower(line), `\ud`)
-		if plain && strings.HasPrefix(line, "{") && json.Valid([]byte(line)) && (len(want.rows) != 2 || len(want.rejects) > 0) {
-			t.Fatalf("a valid object gives %+v", want)
-		}
-	})
+		compareSizes(t, line.String(), uint8(round%16))
+	}
+}
+
+func compareSizes(t *testing.T, line string, size uint8) {
+	text := "{\"é\":1}\n" + line
+	want, wantErr := read(text)
+	got, err := readAll(strings.NewReader(text), int(size)+1)
+	if (err == nil) != (wantErr == nil) {
+		t.Fatalf("small pieces give %v, large ones %v", err, wantErr)
+	}
+	if err != nil || !utf8.ValidString(line) {
+		return
+	}
+	if !reflect.DeepEqual([]any{got.rows, got.lines, got.rejects}, []any{want.rows, want.lines, want.rejects}) {
+		t.Fatalf("small pieces give %+v, large ones %+v", got, want)
+	}
+	plain := !strings.Contains(strings.ToLower(line), `\ud`)
+	if plain && strings.HasPrefix(line, "{") && json.Valid([]byte(line)) && (len(want.rows) != 2 || len(want.rejects) > 0) {
+		t.Fatalf("a valid object gives %+v", want)
+	}
 }
 
 func BenchmarkRead(b *testing.B) {

@@ -1,0 +1,86 @@
+package csv
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// notes recognises the rows that spreadsheets add to a table: units below the
+// header, and totals. Read as data they would quietly turn numbers into text
+// and double sums, so they are bad rows, unless the column is declared.
+type notes struct {
+	// totalsShow says that the first column holds numbers or dates, among which a label stands out.
+	totalsShow bool
+	// unitsLine is the line of the row of units, or 0, and unitsColumn one that has a unit.
+	unitsLine   int64
+	unitsColumn int
+}
+
+const noteAdvice = "remove it, let bad_rows set it aside, or declare %.80q as text under columns if it is data"
+
+// findNotes looks at the first rows of data. declared is by column.
+func findNotes(rows []record, declared []bool) (n notes) {
+	if len(declared) < 2 {
+		return n
+	}
+	if column := unitsColumn(rows); column >= 0 && column < len(declared) && !declared[column] {
+		n.unitsLine, n.unitsColumn, rows = rows[0].line, column, rows[1:]
+	}
+	if i := slices.IndexFunc(rows, func(r record) bool { return isTotal([]byte(r.cells[0])) }); i >= 0 {
+		rows = rows[:i]
+	}
+	n.totalsShow = !declared[0] && columnShape(rows, 0) > word
+	return n
+}
+
+// unitsColumn returns a column for which the first row gives a unit, if that
+// row has gaps, and otherwise only short words above numbers. If not, it returns -1.
+func unitsColumn(rows []record) int {
+	if len(rows) < 3 || rows[0].filled() == usedWidth(rows) {
+		return -1
+	}
+	found := -1
+	for i, cell := range rows[0].cells {
+		if cell == "" {
+			continue
+		}
+		missing := slices.Contains([]string{"na", "n/a", "nan", "null", "none", `\n`}, strings.ToLower(cell))
+		if missing || len(cell) > 12 || shapeOf(cell) != word || columnShape(rows[1:], i) != number {
+			return -1
+		}
+		found = i
+	}
+	return found
+}
+
+func isTotal(cell []byte) bool {
+	cell = bytes.Trim(cell, " :")
+	return slices.ContainsFunc([]string{"total", "totals", "subtotal", "grand total", "sum"}, func(label string) bool {
+		return len(cell) == len(label) && bytes.EqualFold(cell, []byte(label))
+	})
+}
+
+// mayBeNote is a quick test of the row at an offset, which noteComplaint must confirm.
+func (p *piece) mayBeNote(start int) bool {
+	if p.line <= p.unitsLine && len(p.rows) == 0 {
+		return true
+	}
+	c := p.text[start]
+	if c == p.quote {
+		c = p.text[start+1]
+	}
+	return p.totalsShow && c >= 'A'
+}
+
+func (p *piece) noteComplaint(first int) string {
+	start, _ := p.span(first, first+1)
+	if p.line <= p.unitsLine && len(p.rows) == 0 && p.lineAt(start) == p.unitsLine {
+		return fmt.Sprintf("this looks like a row of units; "+noteAdvice, p.names[p.unitsColumn])
+	}
+	if p.totalsShow && isTotal(bytes.Trim(p.field(first), string(rune(p.quote)))) {
+		return fmt.Sprintf("this looks like a row of totals; "+noteAdvice, p.names[0])
+	}
+	return ""
+}
