@@ -75,20 +75,18 @@ func (p *piece) findRows() (rejects []source.Reject, err error) {
 		first := last
 		last = int(next)
 		start, end := p.span(first, last)
-		if end-start == last-first-1 {
-			continue // empty, or only delimiters
+		// In a single column, spaces are a value.
+		if p.isBlank(p.text[start:end]) && (width > 1 || end-start == last-first-1 || p.text[start] == ctrlZ[0]) {
+			continue
 		}
 		sound := last-first == width && end <= flaw && end-start <= raw.MaxFieldBytes
-		if sound && p.text[start] > ' ' && !p.padded && !p.mayBeNote(start) {
+		if sound && !p.mayBeNote(start) {
 			p.rows = append(p.rows, uint32(first))
 			continue
 		}
 
 		if err := p.checkRow(first, last); err != nil {
 			return nil, err
-		}
-		if p.isBlank(p.text[start:end]) && (width > 1 || p.text[start] == ctrlZ[0]) {
-			continue
 		}
 		reason := p.complaint(first, last)
 		if reason == "" {
