@@ -22,6 +22,7 @@ type backfillFlags struct {
 	input  workflows.BackfillInput
 	venue  venueFlags
 	detach bool
+	dry    dryRunFlags
 }
 
 var rerunChoices = []string{string(wire.RerunStale), string(wire.RerunMissing), string(wire.RerunFailed), string(wire.RerunAll)}
@@ -56,6 +57,10 @@ idem serve or a cluster, where the commands below steer it.`,
 			if err != nil {
 				return err
 			}
+			if f.dry.wanted() {
+				guards := wire.Guards{Rerun: wire.Rerun(f.input.Rerun), AllowShrink: f.input.AllowShrink, TakeOver: f.input.TakeOver}
+				return a.dryBackfill(cmd.Context(), job, first, last, guards, f.dry)
+			}
 			f.input.From, f.input.To = first.String(), last.String()
 			return a.backfill(cmd, job, args[0], &f)
 		},
@@ -71,6 +76,7 @@ idem serve or a cluster, where the commands below steer it.`,
 	flags.BoolVar(&f.input.AllowShrink, "allow-shrink", false, "replace dates whose input has gone")
 	flags.BoolVar(&f.input.TakeOver, "take-over", false, "replace dates whose data the ledger does not know")
 	flags.BoolVar(&f.detach, "detach", false, "start it on idem serve or a cluster, and return at once")
+	f.dry.register(cmd)
 	f.venue.register(cmd)
 	suggest(cmd, "rerun", rerunChoices...)
 	cmd.AddCommand(a.steeringCommands()...)

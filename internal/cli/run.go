@@ -19,6 +19,7 @@ type runFlags struct {
 	venue venueFlags
 	date  string
 	force bool
+	dry   dryRunFlags
 }
 
 func (a *app) runCommand() *cobra.Command {
@@ -54,11 +55,15 @@ DIR/20210519. --run-id is another name for --date.`,
 			if err != nil {
 				return err
 			}
+			if f.dry.wanted() {
+				return a.dryRun(cmd.Context(), job, date, f.force, f.dry)
+			}
 			return a.run(cmd.Context(), job, date, &f)
 		},
 	}
 	dateFlag(cmd, &f.date)
 	cmd.Flags().BoolVar(&f.force, "force", false, "run even if nothing has changed, or the date is held")
+	f.dry.register(cmd)
 	f.adhoc.register(cmd)
 	f.venue.register(cmd)
 	return cmd

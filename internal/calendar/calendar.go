@@ -1,0 +1,153 @@
+// Package calendar shows the states of a pipeline's dates, on a terminal or as a page.
+package calendar
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/idemdata/idem/internal/period"
+)
+
+// Report is what status found. It is also the JSON that status and verify print.
+type Report struct {
+	Pipeline string `json:"pipeline"`
+	// Dates are consecutive, and in order.
+	Dates   []Date   `json:"dates"`
+	Repairs []Repair `json:"repairs"`
+}
+
+// Date is one date's state.
+type Date struct {
+	Period period.Period `json:"-"`
+	Name   string        `json:"date"`
+	State  string        `json:"state"`
+	Reason string        `json:"reason,omitempty"`
+	// Rows is nil if the ledger knows no published rows.
+	Rows        *int64    `json:"rows,omitempty"`
+	PublishedAt time.Time `json:"published_at,omitzero"`
+	Workflow    string    `json:"workflow,omitempty"`
+	Recomputed  string    `json:"recomputed,omitempty"`
+}
+
+// Repair is a command that mends some of the dates.
+type Repair struct {
+	Purpose string `json:"purpose"`
+	Command string `json:"command"`
+}
+
+// look is how a state is drawn. Its mark alone tells it from the others.
+type look struct {
+	State, Mark string
+	// colour is an ANSI colour code.
+	colour string
+}
+
+var looks = []look{
+	{"ok", "#", "32"}, {"missing", ".", "2"}, {"failed", "F", "1;31"},
+	{"input-changed", "I", "1;33"}, {"definition-changed", "D", "33"}, {"damaged", "X", "1;31"},
+	{"input-gone", "G", "35"}, {"unmanaged", "U", "36"}, {"held", "H", "34"},
+}
+
+func lookOf(state string) look {
+	if i := slices.IndexFunc(looks, func(l look) bool { return l.State == state }); i >= 0 {
+		return looks[i]
+	}
+	return look{State: state, Mark: "?", colour: "0"}
+}
+
+type tally struct {
+	look
+	Count int
+}
+
+// tallies counts the states that occur.
+func (r Report) tallies() []tally {
+	counts := map[string]int{}
+	for _, d := range r.Dates {
+		counts[d.State]++
+	}
+	var tallies []tally
+	for _, l := range looks {
+		if counts[l.State] > 0 {
+			tallies = append(tallies, tally{l, counts[l.State]})
+		}
+	}
+	return tallies
+}
+
+// Summary counts the dates by state: "30 ok, 1 failed".
+func (r Report) Summary() string {
+	var parts []string
+	for _, t := range r.tallies() {
+		parts = append(parts, fmt.Sprintf("%d %s", t.Count, t.State))
+	}
+	return strings.Join(parts, ", ")
+}
+
+// Problem is a run of dates that are wrong in the same way.
+type Problem struct{ Dates, State, Reason string }
+
+// Problems groups the dates that are not ok. Missing ones come last.
+func (r Report) Problems() []Problem {
+	var problems, missing []Problem
+	for i := 0; i < len(r.Dates); {
+		first := r.Dates[i]
+		// A missing date's reason names its own input, which would keep all of them apart.
+		for i++; i < len(r.Dates) && r.Dates[i].State == first.State && (r.Dates[i].Reason == first.Reason || first.State == "missing"); {
+			i++
+		}
+		p := Problem{Dates: first.Name, State: first.State, Reason: first.Reason}
+		if last := r.Dates[i-1]; last.Name != first.Name {
+			p.Dates += " to " + last.Name
+		}
+		switch first.State {
+		case "ok":
+		case "missing":
+			missing = append(missing, p)
+		default:
+			problems = append(problems, p)
+		}
+	}
+	return append(problems, missing...)
+}
+
+// grid lays dates out in lines: a month of days, a day of hours, or a year of months.
+type grid struct {
+	Headings []string
+	Lines    []line
+}
+
+type line struct {
+	Label string
+	// Cells holds places in Report.Dates, and -1 where there is no date.
+	Cells []int
+}
+
+func (r Report) grid() grid {
+	var g grid
+	if len(r.Dates) == 0 {
+		return g
+	}
+	label, first, count, column := "2006-01", 1, 31, time.Time.Day
+	switch r.Dates[0].Period.Unit {
+	case period.Hour:
+		label, first, count, column = time.DateOnly, 0, 24, time.Time.Hour
+	case period.Month:
+		label, first, count, column = "2006", 1, 12, func(t time.Time) int { return int(t.Month()) }
+	case period.Day:
+	}
+	for i := range count {
+		g.Headings = append(g.Headings, fmt.Sprint(first+i))
+	}
+	for i, d := range r.Dates {
+		name, at := d.Period.Start.Format(label), column(d.Period.Start)-first
+		// An hour that comes twice starts another line.
+		if n := len(g.Lines); n == 0 || g.Lines[n-1].Label != name || g.Lines[n-1].Cells[at] >= 0 {
+			g.Lines = append(g.Lines, line{name, slices.Repeat([]int{-1}, count)})
+		}
+		g.Lines[len(g.Lines)-1].Cells[at] = i
+	}
+	return g
+}

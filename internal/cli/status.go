@@ -1,0 +1,214 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/idemdata/idem/internal/calendar"
+	"github.com/idemdata/idem/internal/engine"
+	"github.com/idemdata/idem/internal/sink"
+)
+
+// rangeFlags choose the dates that a command looks at.
+type rangeFlags struct{ from, to, date string }
+
+func (f *rangeFlags) register(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.from, "from", "", "the first `DATE` (default: the pipeline's start, or its first date)")
+	cmd.Flags().StringVar(&f.to, "to", "", "the last `DATE` (default: the last period that has ended)")
+	dateFlag(cmd, &f.date)
+	cmd.MarkFlagsMutuallyExclusive("date", "from")
+	cmd.MarkFlagsMutuallyExclusive("date", "to")
+}
+
+func (f *rangeFlags) statuses(ctx context.Context, job *engine.Job, depth sink.Depth) ([]engine.Status, error) {
+	if f.date != "" {
+		f.from, f.to = f.date, f.date
+	}
+	first, last, found, err := job.KnownRange(ctx, f.from, f.to, time.Now())
+	if !found {
+		return nil, err
+	}
+	return job.Status(ctx, first, last, depth)
+}
+
+// withJob is the body of a command whose one argument is a pipeline file.
+func (a *app) withJob(run func(ctx context.Context, job *engine.Job, file string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		job, err := a.loadJob(cmd.Context(), args[0])
+		if err != nil {
+			return err
+		}
+		defer job.Close()
+		file := args[0]
+		if strings.HasPrefix(file, "-") {
+			file = "./" + file
+		}
+		return run(cmd.Context(), job, file)
+	}
+}
+
+func (a *app) statusCommand() *cobra.Command {
+	var dates rangeFlags
+	var view, html string
+	cmd := &cobra.Command{
+		Use:   "status PIPELINE.yaml",
+		Short: "Tell which dates are wrong, and why",
+		Long: `Gives each date a state and a reason, and ends with the command that repairs
+what it found. It compares the ledger with the input, the definition, and the
+names and sizes of what is published; verify reads the data too. It changes
+nothing and needs no Temporal server.`,
+		Example: `  idem status parking.yaml
+  idem status parking.yaml --from 2021-05-01 --to 2021-05-31 --view table
+  idem status parking.yaml --html status.html`,
+		Args:              needs("the pipeline file"),
+		ValidArgsFunction: completePipelines,
+		RunE: a.withJob(func(ctx context.Context, job *engine.Job, file string) error {
+			if !slices.Contains([]string{"", "calendar", "table"}, view) {
+				return usagef("unknown --view %q: use calendar or table", view)
+			}
+			statuses, err := dates.statuses(ctx, job, sink.Glance)
+			if err != nil {
+				return err
+			}
+			report := a.statusReport(job, file, statuses)
+			if html != "" {
+				if err := writePage(html, report); err != nil {
+					return err
+				}
+				a.notef("Wrote %s", html)
+			}
+			a.printStatus(report, view == "calendar" || view == "" && isTerminal(a.stdout))
+			return nil
+		}),
+	}
+	dates.register(cmd)
+	cmd.Flags().StringVar(&view, "view", "", "show a calendar or a table (default: a calendar on a terminal)")
+	cmd.Flags().StringVar(&html, "html", "", "also write one self-contained page to `FILE`")
+	suggest(cmd, "view", "calendar", "table")
+	return cmd
+}
+
+func writePage(path string, report calendar.Report) error {
+	page, err := report.HTML()
+	if err == nil {
+		err = os.WriteFile(path, page, 0o666)
+	}
+	if err != nil {
+		return fmt.Errorf("writing the page: %w", err)
+	}
+	return nil
+}
+
+func (a *app) statusReport(job *engine.Job, file string, statuses []engine.Status) calendar.Report {
+	report := calendar.Report{Pipeline: job.Pipeline().Name, Dates: []calendar.Date{}, Repairs: a.repairs(file, statuses)}
+	var lost []string
+	for _, s := range statuses {
+		date := calendar.Date{Period: s.Date, Name: s.Date.String(), State: string(s.State), Reason: s.Reason}
+		if v := s.Entry.Current; v != nil {
+			date.PublishedAt, date.Workflow = v.At, v.Run.Workflow
+			if v.Output.Rows >= 0 {
+				date.Rows = &v.Output.Rows
+			}
+		}
+		if report.Dates = append(report.Dates, date); s.Entry.Lost != "" {
+			lost = append(lost, s.Entry.Lost)
+		}
+	}
+	if len(lost) > 0 {
+		a.warnf("the ledger is unreadable for %s, but no data is lost, and a run rebuilds it: %s", count(len(lost), "date"), lost[0])
+	}
+	return report
+}
+
+// repairs lists the commands that mend the dates. Those that need a decision come first, and the safe one last.
+func (a *app) repairs(file string, statuses []engine.Status) []calendar.Repair {
+	repairs := []calendar.Repair{}
+	in := func(states ...engine.State) []engine.Status {
+		return slices.DeleteFunc(slices.Clone(statuses), func(s engine.Status) bool {
+			if s.Entry.Held {
+				return !slices.Contains(states, engine.Held)
+			}
+			return !slices.Contains(states, s.State)
+		})
+	}
+	backfill := func(purpose string, dates []engine.Status, flags ...string) {
+		if len(dates) > 0 {
+			args := []string{"backfill", file, "--from", dates[0].Date.String(), "--to", dates[len(dates)-1].Date.String()}
+			repairs = append(repairs, calendar.Repair{Purpose: purpose, Command: a.commandLine(append(args, flags...)...)})
+		}
+	}
+	if held := in(engine.Held); len(held) > 0 {
+		repairs = append(repairs, calendar.Repair{
+			Purpose: "To replace a date that was rolled back, once its cause is mended",
+			Command: a.commandLine("run", file, "--date", held[0].Date.String(), "--force"),
+		})
+	}
+	backfill("Restore the input that has gone, or let those dates shrink", in(engine.InputGone), "--allow-shrink")
+	stale := []engine.State{engine.Missing, engine.Failed, engine.InputChanged, engine.DefinitionChanged, engine.Damaged}
+	if len(in(engine.Unmanaged)) > 0 {
+		backfill("To repair, replacing the unmanaged dates too", in(append(stale, engine.Unmanaged)...), "--take-over")
+	} else {
+		backfill("To repair", in(stale...))
+	}
+	return repairs
+}
+
+func (a *app) printStatus(report calendar.Report, asCalendar bool) {
+	switch {
+	case a.json:
+		a.printJSON(report)
+		return
+	case len(report.Dates) == 0:
+		a.printf("%s has no dates yet: run one, give --from, or set start in the pipeline file", report.Pipeline)
+		return
+	case asCalendar:
+		// The calendar holds no user's text, so its colours may pass unfiltered.
+		_, a.outputErr = fmt.Fprintln(a.stdout, report.Draw(isTerminal(a.stdout) && os.Getenv("NO_COLOR") == ""))
+		a.printProblems(report.Problems())
+	default:
+		rows := [][]string{{"DATE", "STATE", "ROWS", "REASON"}}
+		for _, d := range report.Dates {
+			written := "-"
+			if d.Rows != nil {
+				written = grouped(*d.Rows)
+			}
+			rows = append(rows, []string{d.Name, d.State, written, firstLine(d.Reason)})
+		}
+		a.printTable(rows)
+		a.printf("")
+	}
+	a.printSummary(report)
+}
+
+func (a *app) printSummary(report calendar.Report) {
+	a.printf("%s, %s: %s", report.Pipeline, count(len(report.Dates), "date"), report.Summary())
+	for _, r := range report.Repairs {
+		a.printf("%s:\n  %s", r.Purpose, r.Command)
+	}
+}
+
+func (a *app) printProblems(problems []calendar.Problem) {
+	const shown = 15
+	var rows [][]string
+	for _, p := range problems[:min(len(problems), shown)] {
+		rows = append(rows, []string{p.Dates, p.State, firstLine(p.Reason)})
+	}
+	if len(rows) > 0 {
+		a.printTable(rows)
+		if more := len(problems) - shown; more > 0 {
+			a.printf("and %s more, which --view table lists", grouped(more))
+		}
+		a.printf("")
+	}
+}
+
+func firstLine(text string) string {
+	line, _, _ := strings.Cut(text, "\n")
+	return line
+}
