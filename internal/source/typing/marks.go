@@ -55,7 +55,8 @@ func (c *census) evidentMark() int {
 	found := noMark
 	for _, e := range c.entries {
 		mark := pick(e.numbers[commaMark].fits > e.numbers[pointMark].fits, commaMark, pointMark)
-		if e.numbers[0].fits == e.numbers[1].fits || !c.readsAsNumbers(e, mark) {
+		given, fixed := c.given(e.key)
+		if e.numbers[0].fits == e.numbers[1].fits || !pick(fixed, isNumber(given.Type), c.readsAsNumbers(e, mark)) {
 			continue
 		}
 		if found != noMark && found != mark {

@@ -83,12 +83,18 @@ func (p *profiler) addTexts(t *texts) {
 	p.literal = t.kind == raw.Literal
 	var n number
 	var date spelt
+	var tally tally
+	defer tally.addTo(p.profile)
 	for row := range t.len() {
 		if t.null(row) {
 			continue
 		}
+		s := t.at(row)
+		if tally.take(s, p) {
+			continue
+		}
 		p.values++
-		s := trim(t.at(row))
+		s = trim(s)
 		numeric := n.scan(s, '.')
 		if numeric {
 			p.addNumber(pointMark, &n, row, s)

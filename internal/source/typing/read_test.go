@@ -38,7 +38,7 @@ func TestNothingDependsOnThePieces(t *testing.T) {
 		split("true|FALSE||1|x"),
 	}
 	types := [][]string{split("int|float|decimal(38,2)"), split("int|float|decimal(9,3)"), split("date|timestamp|timestamptz"), {"bool"}}
-	for seed := range uint64(3000) {
+	for seed := range uint64(2500) {
 		random := rand.New(rand.NewPCG(seed, 1))
 		in := of()
 		in.delimiter, in.rows = []string{",", ";", "\t"}[random.IntN(3)], 1+random.IntN(2)

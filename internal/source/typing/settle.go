@@ -157,7 +157,9 @@ func (c *census) tentative(e *entry, column schema.Column) bool {
 		return !fixed && !e.isText()
 	case isNumber(column.Type) && column.Type != schema.Int && len(e.types) == 0 && !e.literal:
 		_, told := c.givenMark()
-		return !told && e.numbers[0].fits == e.numbers[1].fits && (!e.commas || e.numbers[0].marked == nil)
+		withPoint := &e.numbers[pointMark]
+		plainlyFloats := e.commas && withPoint.marked != nil && withPoint.groups == "" && column.Decimal == ""
+		return !told && withPoint.fits == e.numbers[commaMark].fits && !plainlyFloats
 	}
 	return false
 }

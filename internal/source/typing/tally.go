@@ -1,0 +1,81 @@
+package typing
+
+// tally counts the commonest kinds of value, which tell a profile little but
+// their number and size. It is the quick way to what profiler.addTexts finds.
+type tally struct {
+	integers, fractions, moments int64
+	integerDigits                int
+	wholeDigits, scale           int // of the fractions
+	// shapes marks the spellings of ISO 8601 whose patterns the profile has.
+	shapes [16]bool
+}
+
+// take counts a value if it is of such a kind.
+func (t *tally) take(s string, p *profiler) bool {
+	if len(s) >= 10 && s[4] == '-' {
+		return t.takeMoment(s)
+	}
+	if s != "" && s[0] == '-' {
+		s = s[1:]
+	}
+	whole := 0
+	for whole < len(s) && isDigit(s[whole]) {
+		whole++
+	}
+	if whole == 0 || len(s) > exactDigits || s[0] == '0' && whole > 1 {
+		return false
+	}
+	digits := pick(s[0] == '0', 0, whole)
+	if whole == len(s) {
+		if p.thorough && whole >= 8 { // it may be 20240301
+			return false
+		}
+		t.integers++
+		t.integerDigits = max(t.integerDigits, digits)
+		return true
+	}
+	// The profile has to see the first point, and every one that may stand between thousands.
+	scale, seen := len(s)-whole-1, &p.numbers[pointMark]
+	if s[whole] != '.' || scale == 0 || scale == 3 && digits >= 1 && digits <= 3 || seen.marked == nil || !seen.fractional || !seen.measured {
+		return false
+	}
+	for i := whole + 1; i < len(s); i++ {
+		if !isDigit(s[i]) {
+			return false
+		}
+	}
+	t.fractions++
+	t.wholeDigits, t.scale = max(t.wholeDigits, digits), max(t.scale, scale)
+	return true
+}
+
+func (t *tally) takeMoment(s string) bool {
+	var m moment
+	if !m.scanISO(s) || m.finer {
+		return false
+	}
+	shape := 0
+	if m.timed {
+		shape = 1 | pick(s[10] == 'T', 2, 0) | pick(len(s) > 19 && s[19] == '.', 4, 0) | pick(m.zoned, 8, 0)
+	}
+	if !t.shapes[shape] {
+		t.shapes[shape] = true
+		return false
+	}
+	t.moments++
+	return true
+}
+
+func (t *tally) addTo(p *profile) {
+	p.values += t.integers + t.fractions + t.moments
+	p.moments.fits += t.moments
+	for mark := range p.numbers {
+		q := &p.numbers[mark]
+		q.fits += t.integers
+		q.wholeDigits = max(q.wholeDigits, t.integerDigits)
+		if mark == pointMark || p.literal {
+			q.fits += t.fractions
+			q.wholeDigits, q.scale = max(q.wholeDigits, t.wholeDigits), max(q.scale, t.scale)
+		}
+	}
+}
