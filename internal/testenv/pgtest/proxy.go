@@ -66,13 +66,12 @@ func (p *Proxy) Received() int64 { return p.received.Load() }
 func (p *Proxy) judge(request []byte) Fault {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if len(p.awaited) == 0 || !bytes.Contains(request, []byte(p.awaited[0])) {
-		return 0
+	for len(p.awaited) > 0 && bytes.Contains(request, []byte(p.awaited[0])) {
+		if p.awaited = p.awaited[1:]; len(p.awaited) == 0 {
+			return p.fault
+		}
 	}
-	if p.awaited = p.awaited[1:]; len(p.awaited) > 0 {
-		return 0
-	}
-	return p.fault
+	return 0
 }
 
 func (p *Proxy) serve(client *net.TCPConn, upstream string) {
