@@ -3,7 +3,7 @@ package parquet
 import (
 	"bytes"
 	"context"
-	"encoding/csv"
+	stdcsv "encoding/csv"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -12,13 +12,17 @@ import (
 	"strconv"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/idemdata/idem/internal/batch"
+	"github.com/idemdata/idem/internal/source"
+	"github.com/idemdata/idem/internal/source/csv"
+	"github.com/idemdata/idem/internal/source/raw"
+	"github.com/idemdata/idem/internal/source/typing"
 	"github.com/idemdata/idem/internal/testenv"
+	"github.com/idemdata/idem/pipeline"
 )
 
 const benchBatchRows = 4096
@@ -29,48 +33,34 @@ func (nowhere) Create(context.Context, string) (io.WriteCloser, error) { return 
 func (nowhere) Write(p []byte) (int, error)                            { return len(p), nil }
 func (nowhere) Close() error                                           { return nil }
 
-// parking draws each column by itself from the public sample, with new summons
-// numbers and plates. A last column has 2,000 values.
-func parking(b *testing.B, batches int) []arrow.RecordBatch {
+// parking parses a CSV whose columns are each drawn from the public sample, with
+// new summons numbers and plates. A last column has 2,000 values.
+func parking(b *testing.B, rows int) []arrow.RecordBatch {
 	content, err := os.ReadFile(testenv.Shared(b, "data", "pv_2018_sample.csv"))
 	must(b, err)
-	sample, err := csv.NewReader(bytes.NewReader(content)).ReadAll()
+	sample, err := stdcsv.NewReader(bytes.NewReader(content)).ReadAll()
 	must(b, err)
-	var fields []arrow.Field
-	for i, name := range sample[0] {
-		fields = append(fields, field(name, intType))
-		if slices.ContainsFunc(sample[1:], func(row []string) bool {
-			n, _ := strconv.Atoi(row[i])
-			return row[i] != "" && strconv.Itoa(n) != row[i]
-		}) {
-			fields[i].Type = textType
+	var text bytes.Buffer
+	out, rng := stdcsv.NewWriter(&text), rand.New(rand.NewPCG(1, 1))
+	must(b, out.Write(append(sample[0], "bucket")))
+	for n := range rows {
+		row := []string{strconv.Itoa(8_700_000_000 + n), fmt.Sprintf("%07X", rng.Uint32()>>4)}
+		for i := len(row); i < len(sample[0]); i++ {
+			row = append(row, sample[1+rng.IntN(len(sample)-1)][i])
 		}
+		must(b, out.Write(append(row, strconv.Itoa(rng.IntN(2000)))))
 	}
-	rows := array.NewRecordBuilder(memory.DefaultAllocator, arrow.NewSchema(append(fields, field("bucket", intType)), nil))
-	rng := rand.New(rand.NewPCG(1, 1))
+	out.Flush()
+	r, err := typing.Read(b.Context(), func() (raw.Stream, error) {
+		return csv.Open("parking.csv", bytes.NewReader(text.Bytes()), pipeline.Source{})
+	}, source.Request{}, typing.Options{Zone: time.UTC})
+	must(b, err)
+	defer r.Close()
 	var all []arrow.RecordBatch
-	for n := range batches {
-		for i, column := range rows.Fields() {
-			for row := range benchBatchRows {
-				var text string
-				switch i {
-				case 0:
-					text = strconv.Itoa(8_700_000_000 + n*benchBatchRows + row)
-				case 1:
-					text = fmt.Sprintf("%07X", rng.Uint32()>>4)
-				case len(fields):
-					text = strconv.Itoa(rng.IntN(2000))
-				default:
-					text = sample[1+rng.IntN(len(sample)-1)][i]
-				}
-				if text == "" {
-					column.AppendNull()
-				} else {
-					must(b, column.AppendValueFromString(text))
-				}
-			}
-		}
-		all = append(all, rows.NewRecordBatch())
+	for some, err := range batch.All(r) {
+		must(b, err)
+		some.Retain()
+		all = append(all, some)
 	}
 	return all
 }
@@ -83,22 +73,16 @@ func cpuSeconds() float64 {
 
 func benchmarkWrite(b *testing.B, batches []arrow.RecordBatch, keys ...string) {
 	b.ReportAllocs()
-	var size int64
 	start := cpuSeconds()
 	for b.Loop() {
-		layout, err := Write(b.Context(), batch.Of(batches[0].Schema(), batches...), keys, nowhere{})
+		_, err := Write(b.Context(), batch.Of(batches[0].Schema(), batches...), keys, nowhere{})
 		must(b, err)
-		size = 0
-		for _, file := range layout.Files {
-			size += file.Bytes
-		}
 	}
 	b.ReportMetric((cpuSeconds()-start)/float64(b.N)*1e3, "cpu-ms/op")
-	b.ReportMetric(float64(size)/1e6, "file-MB")
 }
 
 func BenchmarkParking(b *testing.B) {
-	some := parking(b, 61)
+	some := parking(b, 250_000)
 	rows := slices.Repeat(some, 12) // 3,000,000 rows
 	b.Run("states", func(b *testing.B) { benchmarkWrite(b, rows, "Registration State") })
 	b.Run("2000 partitions", func(b *testing.B) { benchmarkWrite(b, rows, "bucket") })

@@ -22,6 +22,9 @@ type encoder struct {
 	parts []column.Part
 }
 
+// largestKept stops each core's encoder from keeping the memory of the largest chunk that it has met.
+const largestKept = 6 << 20
+
 var encoders = sync.Pool{New: func() any { return new(encoder) }}
 
 // encode encodes and compresses a row group's columns side by side, and frees its pieces.
@@ -36,14 +39,17 @@ func (w *writer) encode(g *rowGroup) (encodedGroup, error) {
 	err = each(len(buffers), workersFor(g.rows*len(buffers)/8), func(_, leaf int) error {
 		e := encoders.Get().(*encoder)
 		e.parts = resized(e.parts, len(pieces))
+		size := 0
 		for i, p := range pieces {
 			e.parts[i] = p.part(leaf)
+			size += len(e.parts[i].Bytes)
 		}
 		pages, meta, err := e.Encode(&buffers[leaf], e.parts)
 		group.pages[leaf], group.columns[leaf].MetaData = batch.NewBuffer(len(pages)), meta
 		copy(group.pages[leaf].Bytes(), pages)
-		clear(e.parts)
-		encoders.Put(e)
+		if clear(e.parts); meta.TotalUncompressedSize+int64(size) < largestKept {
+			encoders.Put(e)
+		}
 		return err
 	})
 	return group, err

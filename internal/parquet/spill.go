@@ -2,8 +2,10 @@ package parquet
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/binary"
 	"os"
+	"slices"
 	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow/memory"
@@ -28,8 +30,9 @@ func (p piece) part(leaf int) column.Part {
 type rowGroup struct {
 	rows, weight int
 	// Its pieces are those in the spill file, and then those held in memory.
-	spilled []extent
-	held    []*memory.Buffer
+	spilled   []extent
+	held      []*memory.Buffer
+	heldBytes int
 	// fresh counts its rows in the segment, where it has the given index.
 	fresh int
 	index int32
@@ -56,10 +59,7 @@ func (s *spill) newPiece(g *rowGroup, rows int, sizes []int) piece {
 	for _, size := range sizes {
 		total += size
 	}
-	buffer := batch.NewBuffer(total)
-	g.held = append(g.held, buffer)
-	s.held.Add(int64(cap(buffer.Buf())))
-
+	buffer := s.hold(g, total)
 	header := buffer.Bytes()[:0]
 	for _, n := range []int{rows, total, start} {
 		header = binary.LittleEndian.AppendUint32(header, uint32(n))
@@ -71,8 +71,8 @@ func (s *spill) newPiece(g *rowGroup, rows int, sizes []int) piece {
 	return buffer.Bytes()
 }
 
-// moveOut moves all pieces to the file.
-func (s *spill) moveOut(partitions []*partition) error {
+// moveOut moves pieces to the file. It leaves up to spare bytes of those that will be written soonest.
+func (s *spill) moveOut(partitions []*partition, spare int) error {
 	if s.file == nil {
 		file, err := os.CreateTemp("", "idem-rows-")
 		if err != nil {
@@ -83,8 +83,12 @@ func (s *spill) moveOut(partitions []*partition) error {
 			return spillFailure(err)
 		}
 	}
+	busiest := slices.MaxFunc(partitions, func(a, b *partition) int { return cmp.Compare(a.groups[0].heldBytes, b.groups[0].heldBytes) })
 	for _, p := range partitions {
 		for _, g := range p.groups {
+			if p == busiest && p.streams && g.heldBytes <= spare {
+				continue
+			}
 			run := extent{offset: s.size}
 			for _, buffer := range g.held {
 				_, _ = s.out.Write(buffer.Bytes()) // Flush reports the error
@@ -106,9 +110,7 @@ func (s *spill) load(g *rowGroup) ([]piece, error) {
 	var pieces []piece
 	held := g.held
 	for _, run := range g.spilled {
-		buffer := batch.NewBuffer(run.size)
-		g.held = append(g.held, buffer)
-		s.held.Add(int64(cap(buffer.Buf())))
+		buffer := s.hold(g, run.size)
 		if _, err := s.file.ReadAt(buffer.Bytes(), run.offset); err != nil {
 			return nil, spillFailure(err)
 		}
@@ -122,13 +124,21 @@ func (s *spill) load(g *rowGroup) ([]piece, error) {
 	return pieces, nil
 }
 
+func (s *spill) hold(g *rowGroup, size int) *memory.Buffer {
+	buffer := batch.NewBuffer(size)
+	g.held = append(g.held, buffer)
+	g.heldBytes += cap(buffer.Buf())
+	s.held.Add(int64(cap(buffer.Buf())))
+	return buffer
+}
+
 // drop frees the memory of a row group's pieces.
 func (s *spill) drop(g *rowGroup) {
 	for _, buffer := range g.held {
-		s.held.Add(-int64(cap(buffer.Buf())))
 		buffer.Release()
 	}
-	g.held = nil
+	s.held.Add(-int64(g.heldBytes))
+	g.held, g.heldBytes = nil, 0
 }
 
 func (s *spill) close() {

@@ -31,7 +31,7 @@ type limits struct {
 
 var defaultLimits = limits{
 	groupRows: 1 << 17, groupWeight: 32 << 20, fileBytes: 256 << 20, footerBytes: 4 << 20,
-	segmentRows: 1 << 16, segmentWeight: 12 << 20, heldBytes: 56 << 20, streams: 6, openFiles: 12,
+	segmentRows: 1 << 16, segmentWeight: 12 << 20, heldBytes: 40 << 20, streams: 6, openFiles: 12,
 }
 
 // Write stores rows in a folder for each value of the partition columns, in
@@ -152,7 +152,7 @@ func (w *writer) drain(ctx context.Context) error {
 		}
 	}
 	if w.spill.held.Load() > int64(w.heldBytes) {
-		return w.spill.moveOut(w.router.partitions)
+		return w.spill.moveOut(w.router.partitions, w.heldBytes/2)
 	}
 	return nil
 }

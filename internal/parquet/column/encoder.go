@@ -43,7 +43,14 @@ type Encoder struct {
 func (e *Encoder) Encode(from *Buffer, parts []Part) ([]byte, format.ColumnMetaData, error) {
 	e.leaf, e.def, e.rep, e.indexes = from.leaf, e.def[:0], e.rep[:0], e.indexes[:0]
 	e.values.reset()
-	if slices.ContainsFunc(parts, func(p Part) bool { return len(p.rest()) > 0 }) {
+	literalBytes := 0
+	for _, part := range parts {
+		literalBytes += len(part.rest())
+	}
+	if literalBytes > 0 {
+		if !e.leaf.inWords() {
+			e.values.data = slices.Grow(e.values.data, literalBytes)
+		}
 		for _, part := range parts {
 			e.loadValues(&from.table.values, part)
 		}
