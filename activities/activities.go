@@ -23,8 +23,10 @@ type Step struct {
 	Name string
 	// Version must change whenever Run would give other rows. That makes the dates it produced stale.
 	Version string
-	// Run turns one batch of a date's rows into another. Its result must depend
-	// on its arguments alone, and it may be called for several dates at once.
+	// Run turns each batch of a date's rows into another, and is called at least
+	// once a date. It borrows rows and gives up its reference to the result, which
+	// may be rows itself. The result must depend on the arguments alone. Several
+	// dates may call it at once.
 	Run func(ctx context.Context, date Date, rows arrow.RecordBatch) (arrow.RecordBatch, error)
 }
 

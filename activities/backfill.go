@@ -3,14 +3,17 @@ package activities
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/temporal"
 
+	"github.com/idemdata/idem/internal/engine"
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/sink"
 	"github.com/idemdata/idem/internal/wire"
 )
 
@@ -54,6 +57,11 @@ func (s *Set) listDates(a *attempt, in wire.PageRequest) (wire.Page, error) {
 		date = step(date)
 	}
 	page := wire.Page{Indexed: s.index.present(a.ctx)}
+	if in.Span.OnlyStale {
+		page.Dates, err = s.staleDates(a, job, date, last, in.Limit)
+		page.More = len(page.Dates) == in.Limit
+		return page, err
+	}
 	for ; !date.Start.Before(first.Start) && !date.Start.After(last.Start); date = step(date) {
 		if page.More = len(page.Dates) == in.Limit; page.More {
 			break
@@ -61,6 +69,31 @@ func (s *Set) listDates(a *attempt, in wire.PageRequest) (wire.Page, error) {
 		page.Dates = append(page.Dates, date.String())
 	}
 	return page, nil
+}
+
+// staleDates returns the first dates of a range whose state is not ok. It
+// spares a schedule that looks back on years from starting a workflow for each date.
+func (s *Set) staleDates(a *attempt, job *engine.Job, first, last period.Period, limit int) ([]string, error) {
+	if err := a.take(s.reads); err != nil {
+		return nil, err
+	}
+	a.report(wire.Progress{Stage: "looking for stale dates"})
+	var stale []string
+	for dates := range slices.Chunk(slices.Collect(period.Range(first, last)), limit) {
+		statuses, err := job.Status(a.ctx, dates[0], dates[len(dates)-1], sink.Glance)
+		if err != nil {
+			return nil, err
+		}
+		for _, status := range statuses {
+			if status.State != engine.OK {
+				stale = append(stale, status.Date.String())
+			}
+		}
+		if len(stale) >= limit {
+			return stale[:limit], nil
+		}
+	}
+	return stale, nil
 }
 
 // awaitRun returns when the workflow has ended, however it does. It may return

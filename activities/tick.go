@@ -64,6 +64,7 @@ func tickOf(p *pipeline.Pipeline, calendar period.Calendar, in wire.TickRequest)
 		tick.Lookback = back(min(int(p.Schedule.Lookback), period.MaxRange), start)
 	case p.Start != "":
 		tick.Lookback = back(period.MaxRange, start)
+		tick.Lookback.OnlyStale = true
 	}
 	return tick, nil
 }

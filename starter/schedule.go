@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -75,7 +74,7 @@ func (s *Starter) SetSchedule(ctx context.Context, p *pipeline.Pipeline) (Change
 		return "", err
 	}
 	was := found.Schedule
-	if reflect.DeepEqual(was.Spec.Calendars, calendars) && len(was.Spec.Intervals) == 0 && was.Spec.TimeZoneName == spec.TimeZoneName &&
+	if slices.EqualFunc(was.Spec.Calendars, calendars, sameCalendar) && len(was.Spec.Intervals) == 0 && was.Spec.TimeZoneName == spec.TimeZoneName &&
 		s.inputOf(found) == input && actionOf(found).TaskQueue == action.TaskQueue &&
 		was.Policy.Overlap == overlap && was.Policy.CatchupWindow == catchUpWindow {
 		return Unchanged, nil
@@ -218,6 +217,13 @@ func calendarsOf(expression string) ([]client.ScheduleCalendarSpec, error) {
 		return []client.ScheduleCalendarSpec{calendar(fields.Dom, fields.Dow)}, nil
 	}
 	return []client.ScheduleCalendarSpec{calendar(fields.Dom, all), calendar(all, fields.Dow)}, nil
+}
+
+func sameCalendar(a, b client.ScheduleCalendarSpec) bool {
+	fields := func(c client.ScheduleCalendarSpec) [][]client.ScheduleRange {
+		return [][]client.ScheduleRange{c.Second, c.Minute, c.Hour, c.DayOfMonth, c.Month, c.Year, c.DayOfWeek}
+	}
+	return a.Comment == b.Comment && slices.EqualFunc(fields(a), fields(b), slices.Equal)
 }
 
 // ranges lists the runs of set bits from low to high.

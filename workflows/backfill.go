@@ -27,23 +27,25 @@ func backfill(ctx workflow.Context, raw, carried json.RawMessage) (Report, error
 	r := &f.Report
 	r.Backfill = cmp.Or(r.Backfill, wire.BackfillID(workflow.GetInfo(ctx).WorkflowExecution.RunID))
 
-	span := wire.Span{First: r.From, Last: r.To, Count: r.Total}
-	if span.Count == 0 {
+	if f.Span.Count == 0 {
 		workflow.SetCurrentDetails(ctx, "Checking the range and settling the schema")
 		request := wire.BackfillRequest{Named: wire.Named{Pipeline: in.Pipeline, Hash: in.Definition}, From: in.From, To: in.To, Now: began(ctx), Guards: *care}
-		if err := call(ctx, wire.ActivityPlanBackfill, "Check the range and settle the schema", request, &span); err != nil {
+		if err := call(ctx, wire.ActivityPlanBackfill, "Check the range and settle the schema", request, &f.Span); err != nil {
 			return *r, failure(err, *r)
 		}
-		r.From, r.To, r.Total = span.First, span.Last, span.Count
+		r.From, r.To, r.Total = f.Span.First, f.Span.Last, f.Span.Count
 	}
 
 	// Dates come from an activity because they depend on the worker's zone rules, which replay must not.
 	var page wire.Page
-	request := wire.PageRequest{Named: wire.Named{Pipeline: in.Pipeline}, Span: span, Reverse: in.Reverse, After: f.After, Limit: pageSize}
+	request := wire.PageRequest{Named: wire.Named{Pipeline: in.Pipeline}, Span: f.Span, Reverse: in.Reverse, After: f.After, Limit: pageSize}
 	if err := call(ctx, wire.ActivityListDates, "List the next dates", request, &page); err != nil {
 		return *r, failure(err, *r)
 	}
 	index(ctx, page.Indexed, in.Pipeline, "")
+	if f.Span.OnlyStale {
+		r.Total = r.Done + len(page.Dates)
+	}
 
 	return f.run(ctx, raw, page, func(ctx workflow.Context, i int) (Result, error) {
 		date := page.Dates[i]

@@ -4,8 +4,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strconv"
 
-	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
@@ -20,6 +20,8 @@ const pageSize = 400
 // one workflow run hands to the next, as a second argument.
 type fanOut struct {
 	Report Report `json:"report"`
+	// Span is a backfill's range, once it is planned.
+	Span wire.Span `json:"span,omitzero"`
 	// After is the last date that was started.
 	After string `json:"after,omitempty"`
 	// Lookback is set by Scheduled. Input that has not arrived then skips a date instead of failing it.
@@ -31,9 +33,12 @@ type fanOut struct {
 // resume restores what an earlier run or Scheduled handed over, if anything,
 // and begins to answer the query.
 func (f *fanOut) resume(ctx workflow.Context, carried json.RawMessage) error {
-	//workflowcheck:ignore JSON decoding depends on its input alone
-	if len(carried) > 0 && (json.Unmarshal(carried, f) != nil || checkParallel(f.Report.Parallel) != nil) {
-		return invalid("there is more than one input: put all the fields in one JSON object")
+	if len(carried) > 0 {
+		f.Report = Report{}
+		//workflowcheck:ignore JSON decoding depends on its input alone
+		if json.Unmarshal(carried, f) != nil || checkParallel(f.Report.Parallel) != nil {
+			return invalid("there is more than one input: put all the fields in one JSON object")
+		}
 	}
 	return workflow.SetQueryHandler(ctx, QueryProgress, func() (Report, error) { return f.Report, nil })
 }
@@ -88,19 +93,19 @@ func (f *fanOut) run(ctx workflow.Context, input json.RawMessage, page wire.Page
 }
 
 func (f *fanOut) listen(ctx workflow.Context, events workflow.Selector) {
-	// Raw values, because Temporal drops a signal whose input it cannot decode.
-	var input converter.RawValue
 	events.AddReceive(workflow.GetSignalChannel(ctx, SignalPause), func(c workflow.ReceiveChannel, _ bool) {
-		c.ReceiveAsync(&input)
+		c.ReceiveAsync(nil)
 		f.Report.Paused = true
 	})
 	events.AddReceive(workflow.GetSignalChannel(ctx, SignalResume), func(c workflow.ReceiveChannel, _ bool) {
-		c.ReceiveAsync(&input)
+		c.ReceiveAsync(nil)
 		f.Report.Paused = false
 	})
 	events.AddReceive(workflow.GetSignalChannel(ctx, SignalParallel), func(c workflow.ReceiveChannel, _ bool) {
-		var n int
-		if c.ReceiveAsync(&n); checkParallel(n) != nil {
+		var input json.RawMessage // Temporal would drop, without a word, what it cannot decode as a number
+		c.ReceiveAsync(&input)
+		n, err := strconv.Atoi(string(input))
+		if err != nil || checkParallel(n) != nil {
 			f.Report.Warnings = group(f.Report.Warnings, "", fmt.Sprintf("a signal was ignored: parallel takes a number from 1 to %d", MaxParallel), f.After)
 			return
 		}

@@ -2,7 +2,6 @@ package workflows
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -60,7 +59,7 @@ type Report struct {
 	Backfill string `json:"backfill,omitempty"`
 	From     string `json:"from,omitempty"`
 	To       string `json:"to,omitempty"`
-	// Total counts the dates. In a long rollback it grows as they are found.
+	// Total counts the dates. In a rollback, or a lookback on stale dates, it grows as they are found.
 	Total int `json:"total"`
 	// Done counts the dates that have ended, which the next five fields split by outcome.
 	Done        int   `json:"done"`
@@ -144,12 +143,9 @@ func (r *Report) Add(date Result) {
 	}
 }
 
-var numbers = regexp.MustCompile(`[0-9]+`)
-
 func group(groups []Group, kind, message, date string) []Group {
 	message = wire.Cut(message, maxGroupMessage)
-	shape := shapeOf(message)
-	i := slices.IndexFunc(groups, func(g Group) bool { return g.Kind == kind && shapeOf(g.Message) == shape })
+	i := slices.IndexFunc(groups, func(g Group) bool { return g.Kind == kind && alike(g.Message, message) })
 	if i < 0 {
 		if i = min(len(groups), maxGroups); i == maxGroups {
 			kind, message = "", "other causes"
@@ -166,9 +162,16 @@ func group(groups []Group, kind, message, date string) []Group {
 	return groups
 }
 
-// shapeOf hides dates, line numbers and counts.
-func shapeOf(message string) string {
-	return numbers.ReplaceAllLiteralString(message, "0") //workflowcheck:ignore regexp's pools do not affect what it matches
+// alike compares two messages without their dates, line numbers and counts.
+func alike(a, b string) bool {
+	const digits = "0123456789"
+	for {
+		a, b = strings.TrimLeft(a, digits), strings.TrimLeft(b, digits)
+		if a == "" || b == "" || a[0] != b[0] {
+			return a == b
+		}
+		a, b = a[1:], b[1:]
+	}
 }
 
 // markdown is the report as the Web UI shows it.

@@ -47,9 +47,6 @@ func rollback(ctx workflow.Context, raw, carried json.RawMessage) (Report, error
 
 // restoreDate has the workflow ID of the date's runs, and so takes turns with them.
 func restoreDate(ctx workflow.Context, in wire.Restore) (Result, error) {
-	if in.Target.Skip != "" {
-		return finishDate(ctx, in.Pipeline, in.Target.Date, wire.Report{Outcome: wire.Skipped, Reason: in.Target.Skip}, nil)
-	}
 	self := workflow.GetInfo(ctx).WorkflowExecution
 	in.Workflow, in.Run = self.ID, self.RunID
 	report, err := changeDate(ctx, func() (wire.Staged, error) {

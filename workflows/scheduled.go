@@ -89,7 +89,7 @@ func runSpan(ctx workflow.Context, pipeline string, span wire.Span, lookback boo
 	}
 	workflow.SetCurrentDetails(ctx, c.summary)
 	report := Report{Pipeline: pipeline, From: span.First, To: span.Last, Total: span.Count, Parallel: DefaultParallel}
-	err := c.run(ctx, &report, BackfillInput{Pipeline: pipeline, From: span.First, To: span.Last}, fanOut{Report: report, Lookback: lookback})
+	err := c.run(ctx, &report, BackfillInput{Pipeline: pipeline, From: span.First, To: span.Last}, fanOut{Report: report, Span: span, Lookback: lookback})
 	detailsOf(err, &report)
 	return &report, err
 }

@@ -107,6 +107,8 @@ type Span struct {
 	First string `json:"first"`
 	Last  string `json:"last"`
 	Count int    `json:"count"`
+	// OnlyStale leaves out the dates whose state is ok. Count includes them.
+	OnlyStale bool `json:"only_stale,omitempty"`
 }
 
 // PageRequest is the input of ListDates, which pages through Span, and of
