@@ -1,0 +1,32 @@
+package workflows
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+)
+
+func TestAReportStaysSmall(t *testing.T) {
+	var r Report
+	const dates = 5000
+	for i := range dates {
+		message := string(rune('A'+i%50)) + strings.Repeat("x", 100+i%2*8000)
+		r.Add(Result{Date: fmt.Sprint(i), Outcome: Failed, Error: message, Warnings: []string{message}})
+	}
+	counted := 0
+	for _, g := range r.Failures {
+		counted += g.Count
+	}
+	encoded, _ := json.Marshal(r)
+	if counted != dates || len(encoded) > 128<<10 || len(r.markdown()) > 20_000 {
+		t.Errorf("%d failures are counted, in %d bytes of JSON and %d of Markdown", counted, len(encoded), len(r.markdown()))
+	}
+}
+
+func TestValuesStayTextInMarkdown(t *testing.T) {
+	got := Result{Outcome: Failed, Error: "bad value\n# big\r![x](y)"}.markdown()
+	if want := "**Failed**\n\n    bad value\n    # big\n    ![x](y)"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
