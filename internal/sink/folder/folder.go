@@ -37,6 +37,7 @@ var _ sink.Sink = (*Sink)(nil)
 // disk holds the calls in which filesystems differ, so that tests can play other ones.
 type disk struct {
 	exchange func(a, b string) error
+	writable func(dir string) bool
 	mkdir    func(path string) error
 	create   func(path string) (file, error)
 }
@@ -54,6 +55,7 @@ func New(p *pipeline.Pipeline, calendar period.Calendar) (*Sink, error) {
 	}
 	return &Sink{claim: claim, partitionBy: p.Sink.PartitionBy, disk: disk{
 		exchange: exchange,
+		writable: writable,
 		mkdir:    func(path string) error { return os.Mkdir(path, 0o777) },
 		create: func(path string) (file, error) {
 			return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)

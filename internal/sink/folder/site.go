@@ -38,7 +38,7 @@ func (s *Sink) locate() site {
 		if isMountPoint(beside.ledger) {
 			return inside
 		}
-	case exists(root) && unix.Access(filepath.Dir(root), unix.W_OK) != nil:
+	case exists(root) && !s.disk.writable(filepath.Dir(root)):
 		return inside
 	}
 	return beside
@@ -64,6 +64,8 @@ func resolve(path string, hops int) string {
 	}
 	return resolve(target, hops-1)
 }
+
+func writable(dir string) bool { return unix.Access(dir, unix.W_OK) == nil }
 
 func onAnotherDevice(path string) bool {
 	var own, parent unix.Stat_t
