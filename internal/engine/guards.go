@@ -115,4 +115,3 @@ func (j *Job) settleSchema(ctx context.Context, head ledger.Head, first, last pe
 	}
 	return nil
 }
-

@@ -6,6 +6,7 @@ import (
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/sink"
 	"github.com/idemdata/idem/internal/sink/folder"
+	"github.com/idemdata/idem/internal/sink/s3folder"
 	tablesink "github.com/idemdata/idem/internal/sink/table"
 	"github.com/idemdata/idem/internal/source"
 	"github.com/idemdata/idem/internal/source/files"
@@ -43,8 +44,11 @@ func (j *Job) open() error {
 }
 
 func (j *Job) openSink() (sink.Sink, error) {
-	if j.pipeline.Sink.Database != "" {
+	switch settings := j.pipeline.Sink; {
+	case settings.Database != "":
 		return tablesink.New(j.pipeline, j.calendar)
+	case strings.HasPrefix(settings.Path, "s3://"):
+		return s3folder.New(j.pipeline, j.calendar)
 	}
 	return folder.New(j.pipeline, j.calendar)
 }

@@ -4,12 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
+	"io"
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/idemdata/idem/internal/batch"
+	"github.com/idemdata/idem/internal/duck"
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/schema"
@@ -75,14 +76,8 @@ func (p *pass) once(ctx context.Context, consume func(sink.Content) error) error
 	}
 
 	out, err := p.job.plan.Apply(ctx, p.date, in, lookups)
-	if err != nil && p.bound == nil && fault.KindOf(err) == fault.Settings {
-		// The types that the SQL was refused for were guessed from the first rows, or from none.
-		switch restErr := drain(in); {
-		case restErr != nil:
-			return restErr
-		case in.rows == 0 && guessedFromNothing(in.Columns(), err):
-			out, err = nothing, nil
-		}
+	if p.bound == nil && errors.Is(err, duck.ErrTextColumn) && in.ended && in.rows == 0 {
+		out, err = nothing, nil // the columns are text only because no row told their types
 	}
 	if err != nil {
 		return err
@@ -97,11 +92,6 @@ func (p *pass) once(ctx context.Context, consume func(sink.Content) error) error
 			r.Read, r.Rejected, r.Outside, in.rows)
 	}
 	return nil
-}
-
-// guessedFromNothing reports whether SQL failed on columns that are text only because no row told their type.
-func guessedFromNothing(columns schema.Schema, err error) bool {
-	return len(columns) == 0 || strings.Contains(err.Error(), "VARCHAR")
 }
 
 func (p *pass) open(ctx context.Context, name string, req source.Request) (*input, error) {
@@ -119,14 +109,16 @@ func (p *pass) open(ctx context.Context, name string, req source.Request) (*inpu
 // input counts an input's rows, and tells the pass which input asked for a restart.
 type input struct {
 	source.Reader
-	pass *pass
-	name string
-	rows int64
+	pass  *pass
+	name  string
+	rows  int64
+	ended bool
 }
 
 func (in *input) Next() (arrow.RecordBatch, error) {
 	b, err := in.Reader.Next()
 	if err != nil {
+		in.ended = errors.Is(err, io.EOF)
 		return nil, in.noted(err)
 	}
 	in.rows += b.NumRows()

@@ -27,20 +27,30 @@ func TestRerunLeavesOnlyItsOwnRows(t *testing.T) {
 	p.holds(d2, "9,a")
 }
 
-func TestHeaderOnlyInputPassesANumericFilter(t *testing.T) {
-	p := newProject(t, perDate+"\ntransform: [{filter: n > 1}]")
-	p.write("in/"+d1+".csv", "n | 1 | 2")
-	p.publish(d1)
-	p.write("in/"+d1+".csv", "n")
-	p.publish(d1)
-	p.holds(d1, "")
+var numericSteps = []string{"filter: n > 1", "sql: SELECT * FROM input WHERE n > 1"}
+
+func TestHeaderOnlyInputPassesSQLOnNumbers(t *testing.T) {
+	for _, step := range numericSteps {
+		t.Run(step, func(t *testing.T) {
+			p := newProject(t, perDate+"\ntransform: [{"+step+"}]")
+			p.write("in/"+d1+".csv", "n | 1 | 2")
+			p.publish(d1)
+			p.write("in/"+d1+".csv", "n")
+			p.publish(d1)
+			p.holds(d1, "")
+		})
+	}
 }
 
 func TestSQLSeesTypesThatOnlyLateRowsShow(t *testing.T) {
-	p := newProject(t, perDate+"\ntransform: [{filter: n > 1}]")
-	p.write("in/"+d1+".csv", numbered("id,n", "%d,", 400_000)+" | 0,2")
-	p.publish(d1)
-	p.holds(d1, "0,2")
+	for _, step := range numericSteps {
+		t.Run(step, func(t *testing.T) {
+			p := newProject(t, perDate+"\ntransform: [{"+step+"}]")
+			p.write("in/"+d1+".csv", numbered("id,n", "%d,", 400_000)+" | 0,2")
+			p.publish(d1)
+			p.holds(d1, "0,2")
+		})
+	}
 }
 
 func TestFailedRunsLeaveThePublishedVersion(t *testing.T) {
