@@ -35,6 +35,7 @@ linters:
         only-the-cli-embeds-the-server:
           files:
             - "!$test"
+            - "!**/bench/**"
             - "!**/internal/cli/**"
             - "!**/internal/embedded/**"
           deny:

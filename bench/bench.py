@@ -1,0 +1,181 @@
+"""Times idem against its peers, as whole processes, and checks that their outputs agree.
+
+usage: bench.py --idem BINARY [--floor BINARY] [--runs N] [--work DIR] [JOB...]
+
+Run it with the Python that .ci/tools installs. The parking input and the
+reference job come from ../shared/bench. With no JOB, all of them run.
+"""
+
+import argparse
+import datetime
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import inputs
+from measure import Bench, Contender, agree, duck, folder_bytes, parquet
+from postgres import postgres
+
+PEER = inputs.SHARED / "bench" / "peer.py"
+STATE = "Registration State"
+NOT_99 = f"\"{STATE}\" IS DISTINCT FROM '99'"
+
+
+def idem_run(b: Bench, source: Path, *flags: str, fresh: bool = True) -> Contender:
+    command = [b.idem, "run", "--input-file", source, "--output-loc", "idem/out", "--run-id", "20210519", *flags]
+    return Contender("idem", command, clear=["idem"] if fresh else [])
+
+
+def parking_job(b: Bench, source: Path, fresh: bool = True) -> Contender:
+    return idem_run(b, source, "--partition-by", STATE, "--filter", NOT_99, fresh=fresh)
+
+
+def peer(tool: str, source: Path) -> Contender:
+    return Contender(tool, [sys.executable, PEER, tool, source, tool], clear=[tool])
+
+
+def duck_job(sql: str) -> Contender:
+    script = "import duckdb, sys; duckdb.sql('set enable_progress_bar = false'); duckdb.sql(sys.argv[1])"
+    return Contender("duckdb", [sys.executable, "-c", script, sql], clear=["duckdb"])
+
+
+def pipeline(b: Bench, name: str, text: str) -> Path:
+    path = b.work / f"{name}.yaml"
+    path.write_text(text)
+    return path
+
+
+def against_peers(b: Bench, title: str, source: Path, target: float, columns: list[str]) -> None:
+    times = b.race(parking_job(b, source), peer("duckdb", source), peer("polars", source))
+    for tool in ("duckdb", "polars"):
+        agree(parquet(b.work / "idem/out"), parquet(b.work / tool), [STATE, *columns])
+    b.report(title, times["idem"], min(times["duckdb"], times["polars"]), target)
+
+
+def parking(b: Bench) -> None:
+    source = inputs.parking(b.work, 3_000_000)
+    against_peers(b, "3,000,000 parking rows", source, 0.6, inputs.COMPARABLE)
+    ours, theirs = folder_bytes(b.work / "idem/out"), folder_bytes(b.work / "duckdb")
+    b.note(f"files: {ours / 1e6:.1f} MB against DuckDB's {theirs / 1e6:.1f} MB, {ours / theirs:.2f} x (target 1.05)")
+
+
+def shapes(b: Bench) -> None:
+    against_peers(b, "quote-heavy", inputs.quoted(b.work), 1, ["id", "note", "address"])
+    against_peers(b, "narrow numeric", inputs.numeric(b.work), 1, ["id", "count", "price"])
+    against_peers(b, "2,000 partitions", inputs.partitions(b.work), 1, ["id", "word", "price"])
+
+
+def scale(b: Bench) -> None:
+    small = b.race(parking_job(b, inputs.parking(b.work, 3_000_000)))["idem"]
+    large = b.race(parking_job(b, inputs.tenfold(b.work)))["idem"]
+    b.report("ten times the rows", large, small, 11)
+
+
+def rerun(b: Bench) -> None:
+    source = inputs.parking(b.work, 3_000_000)
+    b.once(parking_job(b, source))
+    times = b.race(parking_job(b, source, fresh=False), peer("duckdb", source))
+    b.report("rerun with nothing changed", times["idem"], times["duckdb"], 0.15)
+
+
+def sample(b: Bench) -> None:
+    times = b.race(parking_job(b, inputs.SAMPLE), peer("pandas", inputs.SAMPLE))
+    agree(parquet(b.work / "idem/out"), parquet(b.work / "pandas"), [STATE, "Summons Number"])
+    b.report("the 1,000-row sample", times["idem"], times["pandas"], 1)
+
+
+def aggregate(b: Bench) -> None:
+    source = inputs.parking(b.work, 3_000_000)
+    query = f'SELECT "{STATE}", "Violation Code", count(*) AS n, max("Vehicle Year") AS newest FROM input GROUP BY ALL'
+    file = pipeline(b, "aggregate", f"source: {{path: '{source}'}}\ntransform:\n- sql: {query}\nsink: {{path: 'idem/out/{{run_id}}'}}")
+    times = b.race(
+        Contender("idem", [b.idem, "run", file, "--date", "20210519"], clear=["idem"]),
+        duck_job(f"COPY (WITH input AS (FROM read_csv('{source}')) {query}) TO 'duckdb' (FORMAT parquet, PER_THREAD_OUTPUT)"),
+    )
+    agree(parquet(b.work / "idem/out"), parquet(b.work / "duckdb"), [STATE, "Violation Code", "n", "newest"])
+    b.report("a sql aggregate", times["idem"], times["duckdb"], 1)
+
+
+def backfill(b: Bench, file: Path, first: datetime.date, dates: int) -> Contender:
+    last = first + datetime.timedelta(dates - 1)
+    return Contender("idem", [b.idem, "backfill", file, "--from", str(first), "--to", str(last)], clear=["idem", "cache"])
+
+
+def floor(b: Bench, dates: int) -> Contender:
+    return Contender("empty activities", [b.floor, str(dates)])
+
+
+def split(b: Bench) -> None:
+    source = inputs.parking(b.work, 3_000_000)
+    text = f"source: {{path: '{source}', date_column: Issue Date}}\nsink: {{path: 'idem/out/{{run_id}}', partition_by: [{STATE}]}}"
+    times = b.race(
+        backfill(b, pipeline(b, "split", text), datetime.date(2019, 5, 26), 156),
+        duck_job(f"""COPY (SELECT *, "Issue Date"::DATE AS day FROM read_csv('{source}'))
+                     TO 'duckdb' (FORMAT parquet, PARTITION_BY (day, "{STATE}"))"""),
+        floor(b, 156),
+    )
+    agree(parquet(b.work / "idem/out"), parquet(b.work / "duckdb"), [STATE, "Summons Number", "Issue Date"])
+    allowed = 2 * times["duckdb"].seconds + times["empty activities"].seconds
+    b.report("one file into 156 dates", times["idem"], times["duckdb"], allowed / times["duckdb"].seconds)
+
+
+def dates(b: Bench) -> None:
+    first = datetime.date(2010, 1, 1)
+    file = pipeline(b, "dates", f"source: {{path: '{inputs.small_dates(b.work, first, 3650)}/{{date}}.csv'}}\nsink: {{path: 'idem/out/{{run_id}}'}}")
+    year = b.race(backfill(b, file, first, 365), floor(b, 365))
+    b.report("365 small dates", year["idem"], year["empty activities"], 1.5)
+    decade = b.race(backfill(b, file, first, 3650))["idem"]
+    if duck().sql(f"SELECT count(*) FROM {parquet(b.work / 'idem/out')}").fetchone() != (3650 * inputs.SMALL_ROWS,):
+        raise SystemExit("the backfill lost rows")
+    b.report("3,650 small dates", decade, year["idem"], 11)
+    status = b.race(Contender("idem", [b.idem, "status", file]))["idem"]
+    b.note(f"status of 3,650 dates: {status.seconds:.2f} s")
+
+
+def table(b: Bench) -> None:
+    source = inputs.parking(b.work, 1_000_000)
+    with postgres() as server:
+        file = pipeline(b, "table", f"source: {{path: '{source}'}}\nsink: {{database: '{server.url}', table: ours, date_column: day}}")
+        idem = [b.idem, "run", file, "--date", "20210519"]
+        b.once(Contender("idem", idem))
+        server.sql("CREATE TABLE theirs (LIKE ours); CREATE TABLE shape (LIKE ours); ALTER TABLE shape DROP day")
+        load = server.psql(
+            "CREATE TABLE stage (LIKE shape)",
+            f"\\copy stage FROM '{source}' CSV HEADER",
+            "BEGIN; DELETE FROM theirs WHERE day = '2021-05-19'; INSERT INTO theirs SELECT *, '2021-05-19' FROM stage; COMMIT",
+            "DROP TABLE stage",
+        )
+        tables = "SELECT string_agg(quote_ident(tablename), ', ') FROM pg_tables WHERE schemaname = 'public' AND tablename NOT IN ('theirs', 'shape')"
+        times = b.race(
+            Contender("idem", idem, before=lambda: server.sql(f"DROP TABLE {server.sql(tables)}", "CHECKPOINT")),
+            Contender("psql", load, before=lambda: server.sql("TRUNCATE theirs", "CHECKPOINT")),
+        )
+        if server.sql("SELECT count(*) FROM ((TABLE ours EXCEPT ALL TABLE theirs) UNION ALL (TABLE theirs EXCEPT ALL TABLE ours)) d") != "0":
+            raise SystemExit("the two tables differ")
+    b.report("1,000,000 rows into PostgreSQL", times["idem"], times["psql"], 1.3)
+
+
+JOBS = {job.__name__: job for job in (parking, shapes, scale, rerun, sample, aggregate, split, dates, table)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--idem", required=True, type=Path)
+    parser.add_argument("--floor", type=Path, help="bench/floor, built; the jobs split and dates need it")
+    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--work", type=Path, help="keeps the generated input between calls; it takes 8 GB")
+    parser.add_argument("jobs", nargs="*", choices=list(JOBS), metavar="JOB", help=", ".join(JOBS))
+    args = parser.parse_args()
+    chosen = args.jobs or list(JOBS)
+    if args.floor is None and {"split", "dates"} & set(chosen):
+        parser.error("split and dates need --floor")
+    work = (args.work or Path(tempfile.mkdtemp(prefix="idem-bench-"))).resolve()
+    work.mkdir(parents=True, exist_ok=True)
+    bench = Bench(args.idem.resolve(), args.floor and args.floor.resolve(), work, args.runs)
+    try:
+        for name in chosen:
+            JOBS[name](bench)
+    finally:
+        if args.work is None:
+            shutil.rmtree(work)
+    print("\n" + "\n".join(bench.lines))

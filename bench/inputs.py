@@ -1,0 +1,83 @@
+"""Makes the benchmark's input files, once each. Every one has the column that the reference job partitions by."""
+
+import datetime
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from measure import duck
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+SAMPLE = SHARED / "data" / "pv_2018_sample.csv"
+SMALL_ROWS = 20
+
+# Parking columns that all tools type alike. The peers drop the zeros of 0084, or take T for true.
+COMPARABLE = [
+    "Summons Number", "Plate ID", "Plate Type", "Violation Code", "Vehicle Make", "Street Code1",
+    "Vehicle Expiration Date", "Violation Time", "House Number", "Street Name", "Vehicle Color", "Vehicle Year",
+]
+
+STATES = "['NY', 'NY', 'NY', 'NY', 'NJ', 'PA', 'CT', 'FL', '99'][1 + (hash(i) % 9)::INT]"
+WORD = "['alpha', 'bravo', 'charlie', 'delta', 'echo', 'foxtrot', 'golf'][1 + (hash(i + {}) % 7)::INT]"
+PRICE = "(hash(i + 2) % 100000) / 100"
+
+
+def made(path: Path, make: Callable[[Path], object]) -> Path:
+    if not path.exists():
+        partial = path.with_suffix(".partial")
+        make(partial)
+        partial.rename(path)
+    return path
+
+
+def parking(work: Path, rows: int) -> Path:
+    grow = [sys.executable, SHARED / "bench" / "grow.py", str(rows)]
+    return made(work / f"parking-{rows}.csv", lambda path: subprocess.run([*grow, path], check=True))
+
+
+def tenfold(work: Path) -> Path:
+    """The 3,000,000 parking rows ten times over, each time with other summons numbers."""
+
+    def make(path: Path) -> None:
+        header, rows = parking(work, 3_000_000).read_bytes().split(b"\n", 1)
+        with path.open("wb") as out:
+            out.write(header)
+            for n in range(10):
+                out.write((b"\n" + rows[:-1]).replace(b"\n87", b"\n8%d" % n))
+            out.write(b"\n")
+
+    return made(work / "parking-tenfold.csv", make)
+
+
+def generated(path: Path, rows: int, columns: str, options: str = "") -> Path:
+    query = f"SELECT i AS id, {columns} FROM range({rows}) t(i)"
+    return made(path, lambda to: duck().sql(f"COPY ({query}) TO '{to}' (FORMAT csv, HEADER {options})"))
+
+
+def quoted(work: Path) -> Path:
+    """Every field quoted, with commas, doubled quotes and line breaks inside."""
+    note = f"""'said "' || {WORD.format(1)} || '", then ' || md5(i::VARCHAR)[:12] || if(i % 10 = 0, chr(10), ' ') || {WORD.format(2)}"""
+    address = f"(hash(i) % 9000) || ' ' || {WORD.format(3)} || ' St, Floor ' || (i % 40)"
+    columns = f'{STATES} AS "Registration State", {note} AS note, {address} AS address, {WORD.format(4)} AS word, {PRICE} AS price'
+    return generated(work / "quoted.csv", 4_000_000, columns, ", FORCE_QUOTE *")
+
+
+def numeric(work: Path) -> Path:
+    columns = f'{STATES} AS "Registration State", hash(i + 1) % 1000 AS count, {PRICE} AS price, (hash(i + 3) % 10000000) / 1000 AS reading'
+    return generated(work / "numeric.csv", 15_000_000, columns)
+
+
+def partitions(work: Path) -> Path:
+    columns = f"""'S' || (hash(i) % 2000) AS "Registration State", {WORD.format(1)} AS word, {PRICE} AS price, md5(i::VARCHAR)[:10] AS code"""
+    return generated(work / "partitions.csv", 3_000_000, columns)
+
+
+def small_dates(work: Path, first: datetime.date, dates: int) -> Path:
+    def make(folder: Path) -> None:
+        folder.mkdir(exist_ok=True)
+        for n in range(dates):
+            rows = "".join(f"{n * SMALL_ROWS + i},item {i},{i}.5\n" for i in range(SMALL_ROWS))
+            (folder / f"{first + datetime.timedelta(n)}.csv").write_text("id,name,amount\n" + rows)
+
+    return made(work / "small-dates", make)
