@@ -163,6 +163,7 @@ func TestMistakesAreNamedWithTheirLine(t *testing.T) {
 		{top("zzz: 1"), "the keys here are name, period"},
 		{top(source), `3: the key "source" is already set on line 1`},
 		{top("name: a/b"), `3: name: "a/b" cannot name a pipeline`},
+		{top("name: " + strings.Repeat("é", 101)), "cannot name a pipeline"},
 		{top("period: week"), `3: period: unknown period "week"`},
 		{top("timezone: Local"), "3: timezone: unknown time zone"},
 		{top("start: yesterday"), "3: start: \"yesterday\" is not a fixed date"},

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/robfig/cron/v3"
 
@@ -15,14 +16,14 @@ import (
 )
 
 // A name has no slash, which separates it from the date in a workflow ID.
-var nameSyntax = regexp.MustCompile(`^[\pL\pN_][\pL\pM\pN_.-]{0,99}$`)
+var nameSyntax = regexp.MustCompile(`^[\pL\pN_][\pL\pM\pN_.-]*$`)
 
 // Validate checks all that can be known without looking at data, and changes
 // nothing. Load has already done it; it is for pipelines built in Go.
 func (p *Pipeline) Validate() error { return p.problems().err("") }
 
 func (p *Pipeline) problems() (ps problems) {
-	if !nameSyntax.MatchString(p.Name) {
+	if !nameSyntax.MatchString(p.Name) || utf8.RuneCountInString(p.Name) > 100 {
 		ps.add("name", "%s cannot name a pipeline: set name to at most 100 letters, digits, _, - and dots, starting with a letter or digit", quote(p.Name))
 	}
 	_, err := period.NewCalendar(p.Period, "")

@@ -67,6 +67,9 @@ func tuning(minimal bool) dc.StaticClient {
 		dc.VisibilityProcessorSchedulerWorkerCount.Key():  4,
 		dc.HistoryCacheHostLevelMaxSize.Key():             2048,
 
+		// idem keeps no payload outside Temporal, and looking for such payloads is costly.
+		dc.ExternalPayloadsEnabled.Key(): false,
+
 		// History closes children itself, where it would hand many to a system workflow.
 		dc.EnableParentClosePolicyWorker.Key(): false,
 		dc.TaskQueueScannerEnabled.Key():       false,
