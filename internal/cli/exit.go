@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"io"
 	"os"
 	"os/signal"
 	"syscall"
@@ -70,6 +71,9 @@ func (a *app) untilSignal(ctx context.Context) context.Context {
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 	go func() {
 		first, _ := (<-signals).(syscall.Signal)
+		if a.live {
+			_, _ = io.WriteString(a.stderr, "\r\x1b[K") // the ^C that the terminal echoed would shift a bar
+		}
 		if !a.idle.Load() {
 			a.notef("Stopping cleanly. Press Ctrl-C again to quit at once.")
 		}

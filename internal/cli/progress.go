@@ -61,7 +61,7 @@ func (b *bar) stop() {
 // plainInterval is how often a long step says that it goes on, where there is no bar.
 const plainInterval = 10 * time.Second
 
-var activityStages = map[string]string{"Read": "reading", "Transform": "transforming", "ClearPartition": "publishing", "Write": "publishing"}
+var activityStages = map[string]string{"Read": "pinning the input", "Transform": "reading", "ClearPartition": "publishing", "Write": "publishing"}
 
 // watchRun returns a function that shows a run's progress, and one that ends the display.
 func (c *console) watchRun(title string) (watch func(starter.Progress), stop func()) {
