@@ -22,10 +22,29 @@ type encoder struct {
 	parts []column.Part
 }
 
-// largestKept stops each core's encoder from keeping the memory of the largest chunk that it has met.
-const largestKept = 6 << 20
-
 var encoders = sync.Pool{New: func() any { return new(encoder) }}
+
+// largeChunk is the size from which a chunk takes one of the writer's own few
+// encoders. From the pool, each core would come to keep that much memory.
+const largeChunk = 4 << 20
+
+func (w *writer) borrowEncoder(size int) (e *encoder, giveBack func()) {
+	if size < largeChunk {
+		e = encoders.Get().(*encoder)
+		return e, func() { encoders.Put(e) }
+	}
+	select {
+	case e = <-w.largeEncoders:
+	default:
+		e = new(encoder)
+	}
+	return e, func() {
+		select {
+		case w.largeEncoders <- e:
+		default:
+		}
+	}
+}
 
 // encode encodes and compresses a row group's columns side by side, and frees its pieces.
 func (w *writer) encode(g *rowGroup) (encodedGroup, error) {
@@ -37,19 +56,20 @@ func (w *writer) encode(g *rowGroup) (encodedGroup, error) {
 	buffers := w.segment.buffers
 	group := encodedGroup{int64(g.rows), make([]*memory.Buffer, len(buffers)), make([]format.ColumnChunk, len(buffers))}
 	err = each(len(buffers), workersFor(g.rows*len(buffers)/8), func(_, leaf int) error {
-		e := encoders.Get().(*encoder)
-		e.parts = resized(e.parts, len(pieces))
 		size := 0
+		for _, p := range pieces {
+			size += len(p.part(leaf).Bytes)
+		}
+		e, giveBack := w.borrowEncoder(size)
+		e.parts = resized(e.parts, len(pieces))
 		for i, p := range pieces {
 			e.parts[i] = p.part(leaf)
-			size += len(e.parts[i].Bytes)
 		}
 		pages, meta, err := e.Encode(&buffers[leaf], e.parts)
 		group.pages[leaf], group.columns[leaf].MetaData = batch.NewBuffer(len(pages)), meta
 		copy(group.pages[leaf].Bytes(), pages)
-		if clear(e.parts); meta.TotalUncompressedSize+int64(size) < largestKept {
-			encoders.Put(e)
-		}
+		clear(e.parts)
+		giveBack()
 		return err
 	})
 	return group, err

@@ -44,6 +44,9 @@ type extent struct {
 	size   int
 }
 
+// extentBytes keeps the buffers that extents are read into small enough to be reused.
+const extentBytes = 4 << 20
+
 // spill keeps pieces: in memory, or in a temporary file that has no name, so that not even a kill leaves it behind.
 type spill struct {
 	held atomic.Int64
@@ -89,14 +92,15 @@ func (s *spill) moveOut(partitions []*partition, spare int) error {
 			if p == busiest && p.streams && g.heldBytes <= spare {
 				continue
 			}
-			run := extent{offset: s.size}
-			for _, buffer := range g.held {
+			for i, buffer := range g.held {
+				if i == 0 || g.spilled[len(g.spilled)-1].size+buffer.Len() > extentBytes {
+					g.spilled = append(g.spilled, extent{offset: s.size})
+				}
 				_, _ = s.out.Write(buffer.Bytes()) // Flush reports the error
-				run.size += buffer.Len()
+				g.spilled[len(g.spilled)-1].size += buffer.Len()
+				s.size += int64(buffer.Len())
 			}
-			if s.drop(g); run.size > 0 {
-				g.spilled, s.size = append(g.spilled, run), s.size+int64(run.size)
-			}
+			s.drop(g)
 		}
 	}
 	if err := s.out.Flush(); err != nil {

@@ -80,7 +80,8 @@ type writer struct {
 	spill   spill
 	files   *fileFormat
 
-	streaming int
+	largeEncoders chan *encoder
+	streaming     int
 	// writing gives the result of the row group that is on its way to the Target, if one is.
 	writing chan error
 }
@@ -108,7 +109,10 @@ func newWriter(s *arrow.Schema, partitionBy []string, to Target, sizes limits) (
 	if err != nil {
 		return nil, err
 	}
-	return &writer{limits: sizes, router: r, segment: newSegment(stored, places, r, sizes), files: files}, nil
+	return &writer{
+		limits: sizes, router: r, segment: newSegment(stored, places, r, sizes), files: files,
+		largeEncoders: make(chan *encoder, 2),
+	}, nil
 }
 
 func (w *writer) add(ctx context.Context, b arrow.RecordBatch) error {
