@@ -86,7 +86,7 @@ func (t *turn) prepareTarget(next *content) (now live, created bool, err error) 
 		return now, false, err
 	}
 	for _, s := range next.slots() {
-		if column, ok := named(now.columns, s.Name); !ok || column.Type != s.Type {
+		if now.lacks(s) {
 			return now, false, fault.Errorf(fault.Moved, "the column %q of the %s changed during the run", s.Name, t.sink.place())
 		}
 	}
@@ -124,7 +124,7 @@ func (t *turn) survey(now live, next *content) (written []database.Column, found
 	output := ledger.Output{Digest: database.NoRows}
 	if written = columnsOf(described.Written); now.exists() {
 		written = now.written(described)
-		if output, err = t.measure(now.rows(), written); err != nil {
+		if output, err = t.measureLive(now, described); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -151,10 +151,16 @@ func (t *turn) replace(ctx context.Context, now live, found *ledger.Output, next
 	}
 	sink.Checkpoint(ctx, "inserted the new rows")
 	doubtful, err := t.MayRewrite(t.target)
-	if err != nil || !doubtful && inserted == next.Output.Rows {
+	if err != nil {
 		return err
 	}
-	return t.confirm(now, next)
+	if doubtful || inserted != next.Output.Rows {
+		return t.confirm(now, next)
+	}
+	if next.Witness, err = t.witness(); err != nil {
+		return err
+	}
+	return t.saveContent(t.date, next)
 }
 
 func (t *turn) insert(next *content) (int64, error) {

@@ -77,6 +77,10 @@ func TestSubtleChangesAreDamage(t *testing.T) {
 				t.Errorf("%s went unnoticed", change)
 			}
 		}
+		r.must(r.run(d1, r.rows("a int; b int", `[{"a":1,"b":3}]`)))
+		if db.Do("ALTER TABLE final DROP COLUMN b"); r.damage(d1) == nil {
+			t.Error("a dropped column went unnoticed")
+		}
 		db.Do("DROP TABLE final")
 		if damage := fmt.Sprint(r.damage(d1)); !strings.Contains(damage, "missing") {
 			t.Errorf("the damage is %s", damage)
@@ -130,6 +134,25 @@ func TestScopes(t *testing.T) {
 			t.Error(damage)
 		}
 	})
+}
+
+func TestAScopeHasOneSpelling(t *testing.T) {
+	db := sqltest.Postgres(t)
+	db.Do("CREATE TABLE final (id bigint, day date, paid boolean)")
+	r := newRig(t, db.Address, func(p *pipeline.Pipeline) { p.Sink.Scope = map[string]string{"paid": "yes"} })
+	r.fails(r.run(d1, r.ids("1")), fault.Settings, "spell the scope")
+}
+
+func TestAPartitionedTable(t *testing.T) {
+	db := sqltest.Postgres(t)
+	db.Do(`CREATE TABLE final (id int, day date) PARTITION BY RANGE (day);
+		CREATE TABLE march PARTITION OF final FOR VALUES FROM ('2024-03-01') TO ('2024-04-01')`)
+	r := newRig(t, db.Address)
+	r.must(r.run(d1, r.ids("1")))
+	r.must(r.run(d1, r.ids("2")))
+	r.must(r.rollBack(d1))
+	r.fails(r.run("2024-04-01", r.ids("3")), fault.Data, "no partition")
+	db.Want("SELECT id FROM march", "1")
 }
 
 func TestACommitThatCannotSucceedBlocksNobody(t *testing.T) {

@@ -30,6 +30,8 @@ type content struct {
 	Output ledger.Output `json:"output"`
 	// Untyped says that no row has told the columns' types, so no target is created from them.
 	Untyped bool `json:"untyped,omitempty"`
+	// Witness is set by the commit, on PostgreSQL.
+	Witness witness `json:"witness,omitzero"`
 }
 
 // slot is a column of the target.
@@ -173,6 +175,12 @@ func (l live) written(c *content) []database.Column {
 		return l.columns
 	}
 	return columns
+}
+
+// lacks reports whether the target has lost a column, or has it with another type.
+func (l live) lacks(s slot) bool {
+	column, ok := named(l.columns, s.Name)
+	return !ok || column.Type != s.Type
 }
 
 func named(columns []database.Column, name string) (database.Column, bool) {

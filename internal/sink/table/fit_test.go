@@ -140,6 +140,7 @@ func TestNoRowsAndNoColumns(t *testing.T) {
 	sqltest.Each(t, func(t *testing.T, db *sqltest.DB) {
 		r := newRig(t, db.Address)
 		r.must(r.run(d1, batch.Of(arrow.NewSchema(nil, nil))))
+		r.must(r.run(d2, r.rows("id text; declared int", `[]`)))
 		if tables := db.Tables("final"); len(tables) > 0 || r.damage(d1) != nil {
 			t.Fatalf("the tables are %q, and the damage %q", tables, r.damage(d1))
 		}

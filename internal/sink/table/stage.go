@@ -80,11 +80,10 @@ func (s *Sink) extend(ctx context.Context, date period.Period, h ledger.Handle, 
 	})
 }
 
-// tellsTypes reports whether columns have types of their own. Without rows to
-// infer them from, all but the date are text.
+// tellsTypes reports whether columns have their types even without rows. Text
+// may be only what a column is taken for when there is nothing to infer from.
 func (t *session) tellsTypes(given []database.Column) bool {
-	dated, _ := t.Dialect.Find(given, t.sink.dateColumn)
-	return slices.ContainsFunc(given, func(c database.Column) bool { return c != dated && c.Type != textType.in(t.Dialect).Type })
+	return len(given) > 0 && !slices.ContainsFunc(given, func(c database.Column) bool { return c.Type == textType.in(t.Dialect).Type })
 }
 
 func (t *session) createStaging(date period.Period, c *content) error {
@@ -116,23 +115,32 @@ func (t *session) seal(date period.Period, l *layout, guessedTypes bool) (err er
 			return err
 		}
 	}
-	if err := t.checkWithin(date, l.content); err != nil {
+	if err := t.checkWithin(date, l); err != nil {
 		return err
 	}
 	return t.saveContent(date, l.content)
 }
 
 // checkWithin refuses rows that the date's own DELETE would never remove.
-func (t *session) checkWithin(date period.Period, c *content) error {
-	columns := columnsOf(c.slots())
+func (t *session) checkWithin(date period.Period, l *layout) error {
+	columns := columnsOf(l.slots())
 	within, err := t.within(columns, date)
 	if err != nil {
 		return err
 	}
-	outside := database.Build("SELECT * FROM %s WHERE (%s) IS NOT TRUE", t.rows(c), within)
+	rows := t.rows(l.content)
+	filled := len(l.constants) == 1+len(t.sink.scope)
+	if filled { // one row then stands for all
+		rows = database.Build("(SELECT * FROM %s LIMIT 1) AS first", rows)
+	}
+	outside := database.Build("SELECT * FROM %s WHERE (%s) IS NOT TRUE", rows, within)
 	n, err := t.Count(database.Build("(%s) AS outside", outside))
 	if n == 0 || err != nil {
 		return err
+	}
+	if filled {
+		return fault.Errorf(fault.Settings, "the columns of %s cannot hold the run's date and scope as they are spelt, so no rerun would find the rows: "+
+			"spell the scope as the database does, and give hours a column with a time zone", t.sink.Place(date))
 	}
 	var values []string
 	for _, name := range append([]string{t.sink.dateColumn}, t.sink.scopeNames()...) {
@@ -149,5 +157,5 @@ func (t *session) checkWithin(date period.Period, c *content) error {
 	}
 	return fault.Errorf(fault.Data, "%d of %d rows lie outside the run's date or scope (%s), so no rerun would remove them; one has %s: "+
 		"keep only the date's rows, with source.date_column or a filter, or name a new column as sink.date_column to have it filled",
-		n, c.Output.Rows, t.sink.Place(date), strings.Join(values, " and "))
+		n, l.Output.Rows, t.sink.Place(date), strings.Join(values, " and "))
 }

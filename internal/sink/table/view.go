@@ -60,10 +60,16 @@ func (s *Sink) Inspect(ctx context.Context, date period.Period, want *ledger.Ver
 			return err
 		}
 		var wanted *content
-		if i := slices.IndexFunc(all, func(c *content) bool { return c.Output.Digest == want.Output.Digest }); i >= 0 {
-			wanted = all[i]
+		for _, c := range all {
+			if c.Output.Digest == want.Output.Digest && (wanted == nil || c.Handle == want.Home) {
+				wanted = c
+			}
 		}
-		found, err = t.measure(now.rows(), now.written(wanted))
+		if depth == sink.Reread {
+			found, err = t.measure(now.rows(), now.written(wanted))
+		} else {
+			found, err = t.measureLive(now, wanted)
+		}
 		return err
 	})
 	inspection := sink.Inspection{Occupied: found.Rows > 0}
