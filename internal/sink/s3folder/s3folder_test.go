@@ -271,7 +271,9 @@ func TestOpaqueETagsAreLearnedOnce(t *testing.T) {
 	r := newRig(t, s3test.Fake(t))
 	etag := regexp.MustCompile(`(<ETag>(&#34;|&quot;|")?)`)
 	var downloads atomic.Int64
-	r.proxy.Inject(s3test.When(func(q *http.Request) bool { return strings.Contains(q.URL.Path+q.URL.Query().Get("prefix"), "out/2024") },
+	r.proxy.Inject(s3test.When(func(q *http.Request) bool {
+		return strings.Contains(q.URL.Path+q.URL.Query().Get("prefix"), "out/2024")
+	},
 		func(w http.ResponseWriter, q *http.Request, server http.Handler) {
 			if q.Header.Get("Range") != "" {
 				downloads.Add(1)

@@ -3,6 +3,7 @@
 package s3
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -54,7 +55,6 @@ func (s *Store) Client(ctx context.Context) (*sdk.Client, error) {
 	settings, err := config.LoadDefaultConfig(ctx,
 		config.WithDefaultRegion("us-east-1"),
 		config.WithLogger(logging.Nop{}),
-		config.WithRetryer(newRetryer),
 	)
 	if err != nil {
 		return nil, fault.Errorf(fault.Storage, "the AWS settings cannot be used: %w", err)
@@ -66,6 +66,7 @@ func (s *Store) Client(ctx context.Context) (*sdk.Client, error) {
 		return nil, fault.Errorf(fault.Storage, "there are no AWS credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE (%w)", err)
 	}
 	s.client = sdk.NewFromConfig(settings, func(o *sdk.Options) {
+		o.Retryer = newRetryer(cmp.Or(settings.RetryMaxAttempts, attempts))
 		o.UsePathStyle = o.BaseEndpoint != nil
 		// Many imitations refuse the SDK's own checksums. Uploads carry Content-MD5 instead.
 		o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
@@ -80,9 +81,9 @@ func (s *Store) Client(ctx context.Context) (*sdk.Client, error) {
 	return s.client, nil
 }
 
-func newRetryer() aws.Retryer {
+func newRetryer(maxAttempts int) aws.Retryer {
 	return retry.NewStandard(func(o *retry.StandardOptions) {
-		o.MaxAttempts = attempts
+		o.MaxAttempts = maxAttempts
 		o.RateLimiter = ratelimit.None // one throttled date must not use up the retries of the others
 		o.Backoff = retry.BackoffDelayerFunc(func(attempt int, _ error) (time.Duration, error) { return backoff(attempt), nil })
 		o.Retryables = append(o.Retryables, retry.RetryableHTTPStatusCode{Codes: map[int]struct{}{http.StatusTooManyRequests: {}}})

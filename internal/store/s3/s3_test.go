@@ -261,10 +261,10 @@ func TestRedirectNamesTheRegion(t *testing.T) {
 	fails(t, err, fault.Storage, `set AWS_REGION to "eu-west-1"`)
 }
 
-func TestLastingThrottlingIsPassing(t *testing.T) {
+func TestThrottlingBeyondTheAttemptsIsPassing(t *testing.T) {
 	server := s3test.Fake(t)
 	t.Setenv("AWS_MAX_ATTEMPTS", "2")
-	server.Proxy(t).Inject(s3test.Refuse(503, "SlowDown"))
+	server.Proxy(t).Inject(s3test.First(2, s3test.Refuse(503, "SlowDown")))
 	_, err := New().List(t.Context(), server.Bucket(t), nil)
 	fails(t, err, fault.Passing, "SlowDown")
 }
