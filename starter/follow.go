@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	commonpb "go.temporal.io/api/common/v1"
 	enumspb "go.temporal.io/api/enums/v1"
@@ -33,6 +34,9 @@ type Event struct {
 	// Date is set when the step is the end of a date.
 	Date *workflows.Result
 }
+
+// gatherTime lets the events of busy workflows gather, so that the server is not asked for each one.
+const gatherTime = 50 * time.Millisecond
 
 // follower reads a workflow's history as it grows. That holds each date's
 // result, which the workflow itself cannot keep for a long range.
@@ -66,7 +70,8 @@ func (s *Starter) follow(ctx context.Context, id, runID string, report workflows
 // readRun reads one run to its end, and returns the run that continues it, if any.
 func (f *follower) readRun(ctx context.Context, id, runID string) (next string, err error) {
 	events := f.starter.client.GetWorkflowHistory(ctx, id, runID, true, enumspb.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT)
-	for events.HasNext() {
+	for asked := time.Now(); events.HasNext(); asked = time.Now() {
+		fetched := time.Since(asked) > 200*time.Microsecond
 		e, err := events.Next()
 		if err != nil {
 			return "", err
@@ -89,6 +94,9 @@ func (f *follower) readRun(ctx context.Context, id, runID string) (next string, 
 		}
 		if err := f.step(e); err != nil {
 			return "", err
+		}
+		if fetched && len(f.results.Running) > 1 {
+			time.Sleep(gatherTime)
 		}
 	}
 	return "", fmt.Errorf("the history of %s ends before the workflow does", id)

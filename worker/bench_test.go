@@ -15,6 +15,7 @@ import (
 	sdk "go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/idemdata/idem/internal/embedded"
 	"github.com/idemdata/idem/pipeline"
 	"github.com/idemdata/idem/starter"
 	"github.com/idemdata/idem/worker"
@@ -24,13 +25,10 @@ import (
 // BenchmarkBackfill compares small dates with the least that Temporal can do
 // for them: a child of four empty activities each. Run it with -benchtime 1x.
 func BenchmarkBackfill(b *testing.B) {
-	c, err := client.Dial(client.Options{HostPort: address, Logger: quiet})
-	check(err)
-	defer c.Close()
-	b.Run("empty/365", func(b *testing.B) { emptyBackfill(b, c, 365) })
+	b.Run("empty/365", func(b *testing.B) { emptyBackfill(b, privateServer(b), 365) })
 	for _, dates := range []int{365, 3650} {
 		b.Run(fmt.Sprint("small/", dates), func(b *testing.B) {
-			p, first, last := smallDates(b, c, dates)
+			p, first, last := smallDates(b, privateServer(b), dates)
 			measure(b, func() {
 				backfill, err := p.StartBackfill(b.Context(), workflows.BackfillInput{From: first, To: last, Rerun: "all"})
 				check(err)
@@ -42,14 +40,22 @@ func BenchmarkBackfill(b *testing.B) {
 }
 
 func BenchmarkRun(b *testing.B) {
-	c, err := client.Dial(client.Options{HostPort: address, Logger: quiet})
-	check(err)
-	defer c.Close()
-	p, date, _ := smallDates(b, c, 1)
+	p, date, _ := smallDates(b, privateServer(b), 1)
 	measure(b, func() {
 		_, err := p.Run(b.Context(), workflows.RunDateInput{Date: date, Force: true}, nil)
 		check(err)
 	})
+}
+
+// privateServer is the server that a command starts for itself.
+func privateServer(b *testing.B) client.Client {
+	server, err := embedded.Start(b.Context(), embedded.Options{Minimal: true})
+	check(err)
+	b.Cleanup(func() { check(server.Stop()) })
+	c, err := client.Dial(client.Options{HostPort: server.Address(), Logger: quiet})
+	check(err)
+	b.Cleanup(c.Close)
+	return c
 }
 
 // measure adds the CPU time of the server, the worker and the starter together.
