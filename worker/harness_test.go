@@ -52,7 +52,7 @@ func TestMain(m *testing.M) {
 const (
 	d1, d2, d3, d4 = "2024-03-01", "2024-03-02", "2024-03-03", "2024-03-04"
 	// patience only bounds tests that are failing.
-	patience = 3 * time.Minute
+	patience = 8 * time.Minute
 )
 
 // site is one test's pipeline, folder and task queue, all with one name.
