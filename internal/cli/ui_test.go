@@ -75,6 +75,9 @@ func browser(t *testing.T, chromium string) context.Context {
 	return ctx
 }
 
+// pageText includes the frames in which the UI shows summaries and details.
+const pageText = `[document, ...[...document.querySelectorAll('iframe')].map(f => f.contentDocument)].map(d => d?.body?.innerText).join(' ')`
+
 func TestRunsReadWellInTheWebUI(t *testing.T) {
 	chromium := testenv.Program(t, "chromium")
 	t.Parallel()
@@ -89,12 +92,13 @@ func TestRunsReadWellInTheWebUI(t *testing.T) {
 	}
 
 	ctx := browser(t, chromium)
+	const workflows = "/namespaces/default/workflows"
 	shows := func(path string, wanted ...string) {
 		t.Helper()
-		check(t, chromedp.Do(ctx, chromedp.Navigate(server.UI+"/namespaces/default/workflows"+path)))
+		check(t, chromedp.Do(ctx, chromedp.Navigate(server.UI+workflows+path)))
 		var text string
 		if !eventually(func() bool {
-			text, _ = chromedp.Run(ctx, chromedp.Evaluate[string]("document.body.innerText")) // it fails while the page redirects
+			text, _ = chromedp.Run(ctx, chromedp.Evaluate[string](pageText)) // it fails while the page redirects
 			text = strings.Join(strings.Fields(text), " ")
 			return !slices.ContainsFunc(wanted, func(want string) bool { return !strings.Contains(strings.ToLower(text), strings.ToLower(want)) })
 		}) {
@@ -111,7 +115,10 @@ func TestRunsReadWellInTheWebUI(t *testing.T) {
 	shows("/"+url.PathEscape("parking/2021-05-01"), "parking/2021-05-01", "Completed", "rows_written", "937")
 	shows("/"+url.PathEscape("parking/2021-05-04"), "Failed", "waived")
 	shows("?query="+url.QueryEscape("IdemPipeline='parking' AND IdemDate='2021-05-02'"), "parking/2021-05-02", "1 Workflow")
-	shows("/"+url.PathEscape("parking/backfill/2021-05-01..2021-05-07"), "Running", "Backfill")
+	shows("/"+url.PathEscape("parking/backfill/2021-05-01..2021-05-07"), "Running", "Backfill", "User Metadata")
+	tab, err := chromedp.Run(ctx, chromedp.Evaluate[string](`document.querySelector('a[href*="user-metadata"]').pathname`))
+	check(t, err)
+	shows(strings.TrimPrefix(tab, workflows), "Backfill parking from 2021-05-01 to 2021-05-07", "6 of 7 dates done", "1 failed")
 	shows("", "parking/backfill/2021-05-01..2021-05-07", "parking/2021-05-07", "Failed")
 
 	if *screenshot != "" {

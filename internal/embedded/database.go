@@ -27,8 +27,8 @@ import (
 // SQLite schema, so a file of any other format is refused.
 const format = "1/" + sqliteschema.Version + "/" + sqliteschema.VisibilityVersion
 
-// How long a closed workflow's history is kept.
-const (
+// How long a closed workflow's history is kept. Tests shorten it.
+var (
 	retention        = 30 * 24 * time.Hour
 	minimalRetention = 2 * time.Minute
 )

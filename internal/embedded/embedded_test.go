@@ -3,6 +3,7 @@ package embedded
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"io"
 	"log/slog"
 	"net"
@@ -14,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/temporal"
@@ -117,6 +119,23 @@ func TestServersRunSideBySide(t *testing.T) {
 			work(t, c)
 			check(t, begin(t, c, fanOut, 3).Get(t.Context(), nil))
 		})
+	}
+}
+
+func TestAMinimalServerForgetsClosedWorkflows(t *testing.T) {
+	defer func(was time.Duration) { minimalRetention = was }(minimalRetention)
+	minimalRetention = time.Second
+	_, c := start(t, Options{Minimal: true})
+	work(t, c)
+	run := begin(t, c, fourSteps)
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+	defer cancel()
+	for range time.Tick(100 * time.Millisecond) {
+		_, err := c.DescribeWorkflowExecution(ctx, run.GetID(), run.GetRunID())
+		if _, gone := errors.AsType[*serviceerror.NotFound](err); gone {
+			return
+		}
+		check(t, err)
 	}
 }
 
