@@ -1,0 +1,115 @@
+//go:build linux
+
+package torture
+
+import (
+	"encoding/json"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/idemdata/idem/internal/testenv"
+)
+
+// mutant is idem with one safeguard taken out of its source.
+type mutant struct {
+	name  string
+	edits []edit
+	sinks []string
+	// breaks lists the promises whose breach counts. A crash would prove nothing.
+	breaks []string
+}
+
+type edit struct{ file, old, new string }
+
+var allMutants = []mutant{
+	{
+		name: "fence", sinks: []string{"disk", "s3", "postgres", "sqlite"}, breaks: []string{wentBack, notWhole},
+		edits: []edit{
+			{"internal/ledger/entry.go", "case f.Ledger != e.ID || f.N < e.Floor:", "case f.Ledger != e.ID:"},
+			// Otherwise the later run would still stop the earlier one, by deleting its staging.
+			{"internal/ledger/entry.go", "(f.N < e.Floor || f.N <= e.Reaped)", "(e.Done(f) || f.N <= e.Reaped)"},
+		},
+	},
+	{
+		name: "lock", sinks: []string{"disk", "s3", "postgres"}, breaks: []string{wentBack, notWhole, wrongLedger, leftBehind},
+		edits: []edit{
+			{"internal/sink/folder/files.go", "held, err = l.TryLock()", "held, err = true, os.MkdirAll(dir, 0o777)"},
+			{"internal/sink/s3folder/visit.go", "v.swap(ctx, v.entryPath(), data, v.etag)", "v.store.Put(ctx, v.entryPath(), data)"},
+			{"internal/sink/table/turn.go", "t.lock(s.scopeKey, date.String())", "error(nil)"},
+		},
+	},
+	{
+		name: "swap", sinks: []string{"disk", "s3", "postgres", "sqlite"}, breaks: []string{notWhole},
+		edits: []edit{
+			{"internal/sink/folder/commit.go", "if !atomic {", "if _ = atomic; true {"},
+			{"internal/sink/s3folder/show.go", `v.store.Delete(ctx, v.published+"/"+fileset.Marker)`, "error(nil)"},
+			{"internal/sink/table/commit.go", `sink.Checkpoint(ctx, "deleted the old rows")`, `_ = t.Exec(database.Raw("COMMIT"), database.Raw("BEGIN"))`},
+		},
+	},
+}
+
+// sources returns the edited files by path.
+func (m mutant) sources(t *testing.T) map[string]string {
+	sources := map[string]string{}
+	for _, e := range m.edits {
+		path := filepath.Join(testenv.Root(), e.file)
+		if sources[path] == "" {
+			data, err := os.ReadFile(path)
+			must(t, err)
+			sources[path] = string(data)
+		}
+		if n := strings.Count(sources[path], e.old); n != 1 {
+			t.Fatalf("%s holds %q %d times, not once: make the mutant %q follow the source", e.file, e.old, n, m.name)
+		}
+		sources[path] = strings.Replace(sources[path], e.old, e.new, 1)
+	}
+	return sources
+}
+
+func (m mutant) build(t *testing.T) string {
+	dir := t.TempDir()
+	overlay := struct{ Replace map[string]string }{map[string]string{}}
+	for path, source := range m.sources(t) {
+		overlay.Replace[path] = filepath.Join(dir, strconv.Itoa(len(overlay.Replace))+".go")
+		must(t, os.WriteFile(overlay.Replace[path], []byte(source), 0o644))
+	}
+	data, err := json.Marshal(overlay)
+	must(t, errors.Join(err, os.WriteFile(filepath.Join(dir, "overlay.json"), data, 0o644)))
+	return build(t, "-overlay", filepath.Join(dir, "overlay.json"))
+}
+
+func TestEditsFitTheSource(t *testing.T) {
+	for _, m := range allMutants {
+		m.sources(t)
+	}
+}
+
+func TestMutants(t *testing.T) {
+	if !*mutants {
+		t.Skip("links idem three more times: give -mutants")
+	}
+	needGate(t)
+	for _, m := range allMutants {
+		t.Run(m.name, func(t *testing.T) {
+			idem := m.build(t)
+			chosen := slices.DeleteFunc(strings.Split(*sinks, ","), func(sink string) bool { return !slices.Contains(m.sinks, sink) })
+			sideBySide(t, chosen, func(t *testing.T, sink string) {
+				a := newArena(t, sink, idem)
+				err := a.torture(max(*faults, 200))
+				switch found, ok := errors.AsType[*violation](err); {
+				case err == nil:
+					t.Errorf("idem passes without its %s\n%s", m.name, &a.tally)
+				case !ok || !slices.Contains(m.breaks, found.promise):
+					t.Errorf("it fails for another reason: %v\n%s", err, a.keepEvidence())
+				default:
+					t.Logf("caught after %d faults: %.300v", a.tally.sum("faults"), err)
+				}
+			})
+		})
+	}
+}
