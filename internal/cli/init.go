@@ -127,7 +127,7 @@ func pipelineText(p *pipeline.Pipeline, columns schema.Schema, report source.Rep
 	}
 	for _, c := range columns {
 		if declarable(c) {
-			line("    %s", typing.ColumnLine(c))
+			out.WriteString("    " + typing.ColumnLine(c) + "\n") // keys take no variables
 		} else {
 			line("    # %q keeps its type, %q", c.Name, c.Type)
 		}

@@ -34,7 +34,7 @@ func (j *Job) Read(ctx context.Context, req wire.Request) (wire.Pinned, error) {
 	}); err != nil {
 		return out, err
 	}
-	// The fence comes before the pin, so that a higher number never has older input.
+	// The fence comes before the pin, so that a run can never draw a new number for old input.
 	var lost string
 	if e.entry, err = j.sink.Update(ctx, date, func(entry *ledger.Entry) error {
 		lost, out.Fence = entry.Lost, entry.Issue(req.Run.ID)

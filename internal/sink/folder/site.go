@@ -87,7 +87,7 @@ func (at site) ledgerAbove() (string, bool) {
 				return other, true
 			}
 		}
-		if dir == "/" {
+		if dir == filepath.Dir(dir) {
 			return "", false
 		}
 	}
