@@ -3,6 +3,7 @@ package typing
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"math/big"
 	"strconv"
 	"strings"
@@ -66,7 +67,7 @@ func (c *conversion) fromTyped(values arrow.Array) arrow.Array {
 	case from.ID() == arrow.NULL || values.NullN() == values.Len():
 		return nulls(c.dataType, values.Len())
 	case relabels(from, c.dataType):
-		data := relabel(values.Data(), c.dataType)
+		data := Relabel(values.Data(), c.dataType)
 		defer data.Release()
 		return array.MakeFromData(data)
 	case castable(from, c.dataType):
@@ -99,10 +100,11 @@ func nulls(t arrow.DataType, rows int) arrow.Array {
 	return b.NewArray()
 }
 
-func relabel(data arrow.ArrayData, to arrow.DataType) arrow.ArrayData {
+// Relabel gives data a type that differs from its own only in names and in allowing nulls. The caller releases the result.
+func Relabel(data arrow.ArrayData, to arrow.DataType) arrow.ArrayData {
 	children := make([]arrow.ArrayData, len(data.Children()))
 	for i, child := range data.Children() {
-		children[i] = relabel(child, to.(arrow.NestedType).Fields()[i].Type)
+		children[i] = Relabel(child, to.(arrow.NestedType).Fields()[i].Type)
 		defer children[i].Release()
 	}
 	return array.NewData(to, data.Len(), data.Buffers(), children, data.NullN(), data.Offset())
@@ -228,4 +230,17 @@ func spellDecimal(unscaled *big.Int, t arrow.DataType) string {
 		digits = digits[:len(digits)-scale] + "." + digits[len(digits)-scale:]
 	}
 	return pick(negative, "-", "") + digits
+}
+
+// Cast converts an array to another type, or fails with the first value that
+// would change. Timestamps without a zone are in zone. The caller releases the result.
+func Cast(values arrow.Array, to arrow.DataType, zone *time.Location) (arrow.Array, error) {
+	name := batch.TypeOf(to)
+	c := conversion{target: &target{dataType: to, declarable: batch.ArrowType(name) != nil, point: '.', order: noOrder, zone: zone}}
+	result := c.convert(raw.Column{Kind: raw.Typed, Values: values}, nil)
+	if len(c.misfits) > 0 {
+		result.Release()
+		return nil, fmt.Errorf("the %s %q does not fit the type %s", batch.TypeOf(values.DataType()), c.misfits[0].value, name)
+	}
+	return result, nil
 }
