@@ -1,0 +1,205 @@
+package iceberg
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/idemdata/idem/internal/batch"
+	"github.com/idemdata/idem/internal/digest"
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/ledger"
+)
+
+// content is what the current snapshot holds of a date.
+type content struct {
+	ledger.Output
+	// tasks read every file that may hold the date's rows, and readable leaves out the broken ones.
+	tasks, readable []table.FileScanTask
+	// seal is set if the files are those of one staging, whole and unchanged.
+	seal   *seal
+	damage []string
+}
+
+func (c *content) occupied() bool { return c.Rows > 0 || len(c.damage) > 0 }
+
+// effort is how far measure goes.
+type effort int
+
+const (
+	countRows  effort = iota // leaves the digest empty where no seal gives it
+	trustSeals               // takes a seal's word for the rows in files whose bytes match it
+	readRows
+)
+
+// plan finds the files that may hold the date's rows.
+func (st *state) plan(t *table.Table, options ...table.ScanOption) ([]table.FileScanTask, error) {
+	if t == nil || t.CurrentSnapshot() == nil && len(options) == 0 {
+		return nil, nil
+	}
+	dates, err := st.span(t.Schema())
+	if err != nil {
+		return nil, err
+	}
+	tasks, err := st.bind(t.Metadata(), st.files, nil).Scan(append(options, table.WithRowFilter(dates.filter()))...).PlanFiles(st.files.ctx)
+	if err != nil {
+		return nil, st.explain("listing the files of", err)
+	}
+	for i := range tasks {
+		tasks[i].Residual = nil // readTasks picks the rows, on either side of the date
+	}
+	slices.SortStableFunc(tasks, func(a, b table.FileScanTask) int { return strings.Compare(a.File.FilePath(), b.File.FilePath()) })
+	return tasks, nil
+}
+
+// byFile groups sorted tasks, since a large file is read in several.
+func byFile(tasks []table.FileScanTask) (files [][]table.FileScanTask) {
+	for i, task := range tasks {
+		if i == 0 || task.File.FilePath() != tasks[i-1].File.FilePath() {
+			files = append(files, nil)
+		}
+		files[len(files)-1] = append(files[len(files)-1], task)
+	}
+	return files
+}
+
+// signature names the data files and the delete files that tasks read.
+func signature(tasks []table.FileScanTask) (locations []string) {
+	for _, task := range tasks {
+		locations = append(locations, task.File.FilePath())
+		for _, deletes := range slices.Concat(task.DeleteFiles, task.EqualityDeleteFiles, task.DeletionVectorFiles) {
+			locations = append(locations, deletes.FilePath())
+		}
+	}
+	slices.Sort(locations)
+	return slices.Compact(locations)
+}
+
+func (st *state) measure(how effort) (*content, error) {
+	tasks, err := st.plan(st.table)
+	if err != nil {
+		return nil, err
+	}
+	c := &content{tasks: tasks}
+	sealed, err := st.sealOf(tasks)
+	if err != nil {
+		return nil, err
+	}
+	if sealed != nil {
+		if err := c.compare(sealed, st.files, how); err != nil {
+			return nil, err
+		}
+		if c.seal != nil && how != readRows {
+			c.Output = sealed.Output
+			return c, nil
+		}
+	}
+	var sum rowSum
+	for _, file := range byFile(tasks) {
+		location := file[0].File.FilePath()
+		part, failure, err := st.sumFile(file, how)
+		if _, _, own := st.stagingOf(location); failure != nil || err != nil && !own {
+			kind := fault.Data
+			if failure != nil {
+				kind, err = fault.KindOf(failure), failure
+			}
+			return nil, fault.Errorf(kind, "%q, a file of %s, cannot be read: %w", location, st.place(), err)
+		} else if err != nil {
+			c.damage = append(c.damage, fmt.Sprintf("%q cannot be read", location))
+			continue
+		}
+		sum.merge(part)
+		c.readable = append(c.readable, file...)
+		c.Files, c.Bytes = c.Files+1, c.Bytes+file[0].File.FileSizeBytes()
+	}
+	if c.Rows = sum.rows; len(c.damage) > 0 {
+		c.Digest = digest.Of(sum.String(), "damaged")
+	} else if how != countRows {
+		c.Digest = sum.String()
+	}
+	return c, nil
+}
+
+// sealOf returns the seal of the staging whose files, and no others, the tasks read.
+func (st *state) sealOf(tasks []table.FileScanTask) (*seal, error) {
+	if len(tasks) == 0 {
+		return nil, nil
+	}
+	h, _, own := st.stagingOf(tasks[0].File.FilePath())
+	if !own {
+		return nil, nil
+	}
+	sealed, err := st.openSeal(h)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	if !slices.EqualFunc(sealed.Files, signature(tasks), func(f sealedFile, location string) bool { return sealed.location(f) == location }) {
+		return nil, nil
+	}
+	// A column that was dropped or renamed since reads differently from the same bytes.
+	for _, field := range sealed.Schema.Fields() {
+		if now, _ := st.table.Schema().FindFieldByID(field.ID); !now.Equals(field) {
+			return nil, nil
+		}
+	}
+	return sealed, nil
+}
+
+func (c *content) compare(sealed *seal, files *storage, how effort) error {
+	if how == countRows {
+		err := sealed.checkSizes(files)
+		if errors.Is(err, fs.ErrNotExist) {
+			c.damage = append(c.damage, strings.TrimSuffix(err.Error(), ": "+fs.ErrNotExist.Error()))
+			return nil
+		}
+		c.seal = sealed
+		return err
+	}
+	altered, err := sealed.altered(files)
+	for _, name := range altered {
+		c.damage = append(c.damage, fmt.Sprintf("%q is missing or altered", sealed.folder+"/"+name))
+	}
+	if len(altered) == 0 {
+		c.seal = sealed
+	}
+	return err
+}
+
+// sumFile reads a file's rows of the date. failure is set if the storage failed, and err alone if the file is at fault.
+func (st *state) sumFile(tasks []table.FileScanTask, how effort) (sum rowSum, failure, err error) {
+	files := st.storage(st.files.ctx)
+	var columns []string
+	if how == countRows {
+		dated, _ := st.datedBy(st.table.Schema()) // plan has found it
+		columns = []string{dated.Name}
+	}
+	rows, err := st.readTasks(st.bind(st.table.Metadata(), files, nil), tasks, inside, columns)
+	if err == nil {
+		for b, readErr := range batch.All(rows) {
+			if err = readErr; err == nil {
+				sum.add(b)
+			}
+		}
+		_ = rows.Close()
+	}
+	if failure = files.ctx.Err(); failure == nil && err != nil {
+		files.mu.Lock()
+		defer files.mu.Unlock()
+		failure = files.failure
+	}
+	return sum, failure, err
+}
+
+func (st *state) readPublished(tasks []table.FileScanTask, columns []string) (batch.Reader, error) {
+	if len(tasks) == 0 {
+		return batch.Of(arrow.NewSchema(nil, nil)), nil
+	}
+	return st.readTasks(st.bind(st.table.Metadata(), st.files, nil), tasks, inside, columns)
+}

@@ -1,0 +1,178 @@
+package iceberg
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/ledger"
+	"github.com/idemdata/idem/internal/period"
+)
+
+// Clear implements sink.Sink.
+func (s *Sink) Clear(ctx context.Context, date period.Period, plan ledger.Plan) error {
+	st, err := s.amend(ctx, date, plan.Fence, func(st *state) error {
+		if st.entry.Done(plan.Fence) {
+			return nil
+		}
+		if err := st.entry.Admit(plan.Fence); err != nil {
+			return err
+		}
+		_, _, err := st.intend(plan)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return st.sweep()
+}
+
+// Write implements sink.Sink.
+func (s *Sink) Write(ctx context.Context, date period.Period, fence ledger.Fence) (ledger.Entry, error) {
+	st, err := s.amend(ctx, date, ledger.Fence{}, func(st *state) error {
+		if st.entry.Done(fence) {
+			return nil
+		}
+		if err := st.entry.Admit(fence); err != nil {
+			return err
+		}
+		if st.abandoned != nil {
+			return st.abandoned
+		}
+		return fault.Errorf(fault.Moved, "%s has no record of the run's intent", s.Place(date))
+	})
+	if err != nil {
+		return ledger.Entry{}, err
+	}
+	st.expire()
+	return st.entry, st.sweep()
+}
+
+// intend puts the plan into the entry, having checked its staging and secured what the date holds.
+func (st *state) intend(plan ledger.Plan) (*seal, *content, error) {
+	staged, err := st.openSeal(plan.Next.Home)
+	if err == nil {
+		err = staged.checkSizes(st.files)
+	}
+	if err != nil {
+		return nil, nil, gone(err)
+	}
+	found, err := st.measure(trustSeals)
+	if err != nil {
+		return nil, nil, err
+	}
+	earlier := st.entry.Intent
+	if found.occupied() || st.entry.Current != nil {
+		st.entry.Intend(plan, &found.Output)
+	} else {
+		st.entry.Intend(plan, nil)
+	}
+	retire := st.entry.Intent.Retire
+	switch {
+	case retire == nil:
+	case plan.Keep == 0:
+		retire.Home = "" // the commit drops it
+	case earlier != nil && earlier.Retire != nil && earlier.Retire.Output.Digest == found.Digest && st.holds(earlier.Retire.Home):
+		retire.Home = earlier.Retire.Home
+	default:
+		// A name of its own keeps a late attempt from writing over the copy that was committed.
+		retire.Home = plan.Fence.NewStaging()
+		err = st.retire(found, retire.Home)
+	}
+	return staged, found, err
+}
+
+// resolve completes the open intent. If that can never succeed it abandons the intent, and says why.
+func (st *state) resolve() (abandoned, err error) {
+	untouched := st.entry
+	untouched.Tickets = slices.Clone(st.entry.Tickets)
+	plan := st.entry.Intent.Plan
+	staged, found, err := st.intend(plan)
+	if err == nil {
+		st.entry.Commit()
+		err = st.commit(func(now *table.Table, files *storage, e *edit) error {
+			return st.replace(now, files, e, plan.Next.Home, staged, found)
+		})
+	}
+	if kind := fault.KindOf(err); kind != fault.Moved && kind != fault.Data && kind != fault.Settings {
+		return nil, err
+	}
+	st.entry = untouched
+	st.entry.Abandon()
+	if commitErr := st.commit(nil); commitErr != nil {
+		return nil, commitErr
+	}
+	return err, nil
+}
+
+// replace adds to an edit the one snapshot that puts staged in the place of found.
+func (st *state) replace(now *table.Table, files *storage, e *edit, h ledger.Handle, staged *seal, found *content) error {
+	tasks, err := st.plan(now)
+	if err != nil {
+		return err
+	}
+	if !slices.Equal(signature(tasks), signature(found.tasks)) {
+		return errChanged
+	}
+	if found.Digest == staged.Output.Digest {
+		var main *int64
+		if current := now.CurrentSnapshot(); current != nil {
+			main = &current.SnapshotID
+		}
+		e.requirements = append(e.requirements, table.AssertRefSnapshotID(table.MainBranch, main))
+		return nil
+	}
+	tx := st.bind(now.Metadata(), files, e).NewTransaction()
+	added, err := st.adopt(tx, staged)
+	if err != nil {
+		return err
+	}
+	others, err := st.otherDates(tx, now, files, tasks)
+	if err != nil {
+		return err
+	}
+	var removed []iceberg.DataFile
+	for _, file := range byFile(tasks) {
+		removed = append(removed, file[0].File)
+	}
+	summary := iceberg.Properties{summaryDate: st.date.String(), summaryStaging: string(h)}
+	err = tx.ReplaceDataFilesWithDataFiles(files.ctx, removed, append(added, others...), summary, table.WithoutAutoNameMapping(), table.WithoutDuplicateCheck())
+	if err != nil {
+		return st.explain("writing a snapshot of", err)
+	}
+	next, err := tx.StagedTable()
+	if err != nil {
+		return err
+	}
+	e.snapshot = next.CurrentSnapshot().SnapshotID
+	if _, err := tx.Commit(files.ctx); !errors.Is(err, errCaptured) {
+		return fmt.Errorf("preparing the commit to %s: %w", st.place(), err)
+	}
+	return nil
+}
+
+// otherDates writes again the rows of other dates, or of none, that share a file with this date's.
+func (st *state) otherDates(tx *table.Transaction, now *table.Table, files *storage, tasks []table.FileScanTask) ([]iceberg.DataFile, error) {
+	foreign := slices.DeleteFunc(slices.Clone(tasks), func(task table.FileScanTask) bool {
+		_, _, own := st.stagingOf(task.File.FilePath())
+		return own
+	})
+	if len(foreign) == 0 {
+		return nil, nil
+	}
+	next, err := tx.StagedTable()
+	if err != nil {
+		return nil, err
+	}
+	rows, err := st.readTasks(st.bind(now.Metadata(), files, nil), foreign, outside, nil)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	return writeFiles(files.ctx, st.bind(next.Metadata(), files, nil), rows)
+}

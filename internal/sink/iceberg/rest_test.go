@@ -1,0 +1,183 @@
+package iceberg
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/catalog"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/ledger"
+	"github.com/idemdata/idem/internal/sink/sinktest"
+	"github.com/idemdata/idem/internal/store/s3"
+)
+
+// restServer speaks the REST protocol over a site's catalog. Like a real one, it checks only what a commit asserts.
+type restServer struct {
+	*httptest.Server
+	// beforeCommit runs once, before the next commit is looked at.
+	beforeCommit atomic.Pointer[func()]
+	loseReplies  atomic.Bool
+	token        atomic.Pointer[string]
+}
+
+func serveREST(t *testing.T, s *site) *restServer {
+	server, mux, cat := &restServer{}, http.NewServeMux(), s.outside()
+	bucket := s3.New()
+	reach := func(r *http.Request) context.Context { return newStorage(r.Context(), bucket).ctx }
+	handle := func(pattern string, answer func(*http.Request) (any, error)) {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			body, err := answer(r)
+			status, kind := http.StatusOK, ""
+			switch token := server.token.Load(); {
+			case token != nil && r.Header.Get("Authorization") != "Bearer "+*token:
+				status, err = http.StatusUnauthorized, errors.New("no such token")
+			case errors.Is(err, catalog.ErrNoSuchTable):
+				status, kind = http.StatusNotFound, "NoSuchTableException"
+			case errors.Is(err, catalog.ErrNoSuchNamespace):
+				status, kind = http.StatusNotFound, "NoSuchNamespaceException"
+			case errors.Is(err, errors.ErrUnsupported):
+				status = http.StatusGatewayTimeout
+			case err != nil:
+				status = http.StatusConflict
+			}
+			if err != nil {
+				body = map[string]any{"error": map[string]any{"message": err.Error(), "type": kind, "code": status}}
+			}
+			w.WriteHeader(status)
+			_ = json.NewEncoder(w).Encode(body)
+		})
+	}
+	loaded := func(t *table.Table, err error) (any, error) {
+		if err != nil {
+			return nil, err
+		}
+		return map[string]any{"metadata-location": t.MetadataLocation(), "metadata": t.Metadata()}, nil
+	}
+	handle("GET /v1/config", func(*http.Request) (any, error) {
+		return map[string]any{"defaults": struct{}{}, "overrides": struct{}{}}, nil
+	})
+	handle("GET /v1/namespaces/parking", func(r *http.Request) (any, error) {
+		_, err := cat.LoadNamespaceProperties(r.Context(), tableName[:1])
+		return struct{}{}, err
+	})
+	handle("POST /v1/namespaces", func(r *http.Request) (any, error) {
+		return struct{}{}, cat.CreateNamespace(r.Context(), tableName[:1], nil)
+	})
+	handle("POST /v1/namespaces/parking/tables", func(r *http.Request) (any, error) {
+		var request struct {
+			Schema     *iceberg.Schema    `json:"schema"`
+			Properties iceberg.Properties `json:"properties"`
+		}
+		if err := json.NewDecoder(r.Body).Decode(&request); err != nil {
+			return nil, err
+		}
+		return loaded(cat.CreateTable(reach(r), tableName, request.Schema, catalog.WithProperties(request.Properties)))
+	})
+	handle("GET /v1/namespaces/parking/tables/tickets", func(r *http.Request) (any, error) {
+		return loaded(cat.LoadTable(reach(r), tableName))
+	})
+	var committing sync.Mutex
+	handle("POST /v1/namespaces/parking/tables/tickets", func(r *http.Request) (any, error) {
+		var request struct {
+			Requirements table.Requirements `json:"requirements"`
+			Updates      table.Updates      `json:"updates"`
+		}
+		if err := json.NewDecoder(r.Body).Decode(&request); err != nil {
+			return nil, err
+		}
+		if before := server.beforeCommit.Swap(nil); before != nil {
+			(*before)()
+		}
+		committing.Lock()
+		defer committing.Unlock()
+		meta, location, err := cat.CommitTable(reach(r), tableName, request.Requirements, request.Updates)
+		if err == nil && server.loseReplies.Load() {
+			err = errors.ErrUnsupported
+		}
+		return map[string]any{"metadata-location": location, "metadata": meta}, err
+	})
+	server.Server = httptest.NewServer(mux)
+	t.Cleanup(server.Close)
+	return server
+}
+
+func newRESTSite(t *testing.T) (*site, *restServer) {
+	s := newSite(t, "")
+	server := serveREST(t, s)
+	s.settings.Catalog = server.URL
+	return s, server
+}
+
+func TestACommitOnItsWayCannotUndoAFence(t *testing.T) {
+	s, server := newRESTSite(t)
+	out, rival := s.open(), s.open()
+	s.publish(out, 1, rowsA)
+	issue := func(out *Sink, run string) (fence ledger.Fence) {
+		if _, err := out.Update(t.Context(), sinktest.Day(1), func(e *ledger.Entry) error { fence = e.Issue(run); return nil }); err != nil {
+			t.Error(err)
+		}
+		return fence
+	}
+	for _, tagRemoved := range []bool{false, true} {
+		for name := range turnTags(s.table()) {
+			if tagRemoved {
+				_, _, err := s.outside().CommitTable(t.Context(), tableName, nil, []table.Update{table.NewRemoveSnapshotRefUpdate(name)})
+				s.must(err)
+			}
+		}
+		var overtaking ledger.Fence
+		server.beforeCommit.Store(new(func() { overtaking = issue(rival, randomName()) }))
+		if slow := issue(out, randomName()); slow.N != overtaking.N+1 {
+			t.Errorf("the fences are %d and %d", overtaking.N, slow.N)
+		}
+	}
+}
+
+func TestAConflictRetriesOnlyTheCommit(t *testing.T) {
+	s, server := newRESTSite(t)
+	out := s.open()
+	s.publish(out, 1, rowsA)
+	a := &sinktest.Attempt{RunID: "again", Day: 1, Rows: rowsB, Keep: 1}
+	s.must(errors.Join(a.Begin(t.Context(), out), a.Stage(t.Context(), out), a.Clear(t.Context(), out)))
+	server.beforeCommit.Store(new(func() { s.place().Plant(sinktest.Day(2), rowsA) }))
+	s.must(a.Write(t.Context(), out))
+	s.shows(1, rowsB)
+	s.shows(2, rowsA)
+	if files := s.files(sinktest.Day(1)); !strings.Contains(files[0], string(a.Plan.Next.Home)) {
+		t.Errorf("the date's files are %q, and not those that were staged", files)
+	}
+	s.noOrphans()
+}
+
+func TestCommitsWhoseRepliesAreLost(t *testing.T) {
+	s, server := newRESTSite(t)
+	server.loseReplies.Store(true)
+	out := s.open()
+	s.publish(out, 1, rowsA)
+	s.publish(out, 1, rowsB)
+	s.shows(1, rowsB)
+	if snapshots := s.table().Metadata().Snapshots(); len(snapshots) != 2 {
+		t.Errorf("two runs made %d snapshots", len(snapshots))
+	}
+}
+
+func TestRESTToken(t *testing.T) {
+	s, server := newRESTSite(t)
+	server.token.Store(new("right"))
+	t.Setenv("ICEBERG_REST_TOKEN", "wrong-secret")
+	if _, err := s.open().Head(t.Context()); fault.KindOf(err) != fault.Storage || strings.Contains(err.Error(), "wrong-secret") {
+		t.Errorf("got %v", err)
+	}
+	t.Setenv("ICEBERG_REST_TOKEN", "right")
+	s.publish(s.open(), 1, rowsA)
+}

@@ -1,0 +1,170 @@
+package iceberg
+
+import (
+	"context"
+	"io"
+	"iter"
+	"sync"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/idemdata/idem/internal/batch"
+)
+
+// side says which rows of a file are wanted: the date's, or all others.
+type side bool
+
+const (
+	inside  side = true
+	outside side = false
+)
+
+// pulled is a batch.Reader over a function.
+type pulled struct {
+	schema *arrow.Schema
+	next   func() (arrow.RecordBatch, error)
+	stop   func()
+}
+
+func (p pulled) Schema() *arrow.Schema            { return p.schema }
+func (p pulled) Next() (arrow.RecordBatch, error) { return p.next() }
+
+func (p pulled) Close() error {
+	if p.stop != nil {
+		p.stop()
+	}
+	return nil
+}
+
+// readTasks streams rows of the table's files, less those that delete files take away. The columns include the date's.
+func (st *state) readTasks(t *table.Table, tasks []table.FileScanTask, wanted side, columns []string) (batch.Reader, error) {
+	dates, err := st.span(t.Schema())
+	if err != nil {
+		return nil, err
+	}
+	files, err := t.FS(st.files.ctx)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancel(files.(*storage).ctx)
+	// One file at a time, because the library holds back every batch that arrives early.
+	options := []table.ScanOption{table.WithMaxConcurrency(1)}
+	if columns != nil {
+		options = append(options, table.WithSelectedFields(columns...))
+	}
+	schema, records, err := t.Scan(options...).ReadTasks(ctx, tasks)
+	if err != nil {
+		cancel()
+		return nil, err
+	}
+	next, stop := iter.Pull2(records)
+	at := schema.FieldIndices(dates.field.Name)[0]
+	return pulled{schema: schema, stop: func() { cancel(); stop() }, next: func() (arrow.RecordBatch, error) {
+		for {
+			b, err, more := next()
+			if !more {
+				if err = ctx.Err(); err == nil {
+					err = io.EOF
+				}
+			}
+			if err != nil {
+				return nil, err
+			}
+			kept, err := keepRows(b, func(row int) bool { return side(dates.contains(b.Column(at), row)) == wanted })
+			if b.Release(); kept != nil || err != nil {
+				return kept, err
+			}
+		}
+	}}, nil
+}
+
+// keepRows returns nil if it keeps none.
+func keepRows(b arrow.RecordBatch, keep func(row int) bool) (arrow.RecordBatch, error) {
+	var runs [][2]int64
+	var rows int64
+	for row := range b.NumRows() {
+		if !keep(int(row)) {
+			continue
+		}
+		if rows++; len(runs) > 0 && runs[len(runs)-1][1] == row {
+			runs[len(runs)-1][1]++
+		} else {
+			runs = append(runs, [2]int64{row, row + 1})
+		}
+	}
+	switch rows {
+	case 0:
+		return nil, nil
+	case b.NumRows():
+		b.Retain()
+		return b, nil
+	}
+	var columns []arrow.Array
+	defer func() { release(columns) }()
+	for _, column := range b.Columns() {
+		parts := make([]arrow.Array, len(runs))
+		for i, run := range runs {
+			parts[i] = array.NewSlice(column, run[0], run[1])
+		}
+		joined, err := array.Concatenate(parts, memory.DefaultAllocator)
+		if release(parts); err != nil {
+			return nil, err
+		}
+		columns = append(columns, joined)
+	}
+	return array.NewRecordBatch(b.Schema(), columns, rows), nil
+}
+
+func release(arrays []arrow.Array) {
+	for _, a := range arrays {
+		a.Release()
+	}
+}
+
+// writeFiles writes rows as data files of the table, without committing them. An error of the rows comes back as it is.
+func writeFiles(ctx context.Context, t *table.Table, rows batch.Reader) (files []iceberg.DataFile, err error) {
+	// The library reads on a goroutine of its own, which may outlive a failure.
+	var reading sync.Mutex
+	var rowsErr error
+	over := false
+	next := func() (b arrow.RecordBatch, err error) {
+		reading.Lock()
+		defer reading.Unlock()
+		if over {
+			return nil, context.Canceled
+		}
+		if b, err = rows.Next(); err != io.EOF { //nolint:errorlint // a wrapped EOF is a cut stream
+			rowsErr = err
+		}
+		return b, err
+	}
+	records := func(yield func(arrow.RecordBatch, error) bool) {
+		for b, err := range batch.All(pulled{next: next}) {
+			if err == nil {
+				b.Retain() // the library releases it too
+			}
+			if !yield(b, err) {
+				return
+			}
+		}
+	}
+	for file, fileErr := range table.WriteRecords(ctx, t, rows.Schema(), records, table.WithRecordBatchBufferSize(2), table.WithParquetRowGroupLimit(1<<17)) {
+		if err = fileErr; err != nil {
+			break
+		}
+		files = append(files, file)
+	}
+	reading.Lock()
+	defer reading.Unlock()
+	if over = true; rowsErr != nil {
+		return nil, rowsErr
+	}
+	if err == nil {
+		err = ctx.Err()
+	}
+	return files, err
+}

@@ -1,0 +1,209 @@
+package iceberg
+
+import (
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/codec"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/idemdata/idem/internal/batch"
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/schema"
+)
+
+// noColumnsYet is the partitionProperty of a table that has had no rows.
+const noColumnsYet = "none yet"
+
+func (s *Sink) filledType() iceberg.Type {
+	if s.calendar.Unit == period.Hour {
+		return iceberg.PrimitiveTypes.TimestampTz
+	}
+	return iceberg.PrimitiveTypes.Date
+}
+
+func findField(fields []iceberg.NestedField, name string) (iceberg.NestedField, error) {
+	names := make([]string, len(fields))
+	for i, f := range fields {
+		names[i] = f.Name
+	}
+	i, err := schema.Find(names, name)
+	if err != nil {
+		return iceberg.NestedField{}, err
+	}
+	return fields[i], nil
+}
+
+// storedAs returns the nearest type that Iceberg has. Values that it would change are refused later.
+func storedAs(t arrow.DataType) arrow.DataType {
+	switch t.ID() {
+	case arrow.NULL:
+		return arrow.BinaryTypes.String
+	case arrow.UINT32:
+		return arrow.PrimitiveTypes.Int64
+	case arrow.UINT64:
+		return batch.ArrowType(schema.Decimal(20, 0))
+	case arrow.TIME32, arrow.TIME64:
+		return arrow.FixedWidthTypes.Time64us
+	case arrow.TIMESTAMP:
+		if t.(*arrow.TimestampType).TimeZone == "" {
+			return batch.ArrowType(schema.Timestamp)
+		}
+		return batch.ArrowType(schema.TimestampTZ)
+	}
+	return t
+}
+
+// columnsFor returns the columns that the rows need and the table lacks, or all of them for a table without rows.
+func (s *Sink) columnsFor(t *table.Table, rows *arrow.Schema) ([]iceberg.NestedField, error) {
+	partitioned, created := t.Properties()[partitionProperty]
+	var existing, columns []iceberg.NestedField
+	if partitioned != noColumnsYet {
+		existing = t.Schema().Fields()
+	}
+	for i, f := range rows.Fields() {
+		if first := slices.IndexFunc(rows.Fields(), func(g arrow.Field) bool { return schema.Fold(g.Name) == schema.Fold(f.Name) }); first != i {
+			return nil, fault.Errorf(fault.Settings, "the columns %q and %q are one to Iceberg's readers: rename one", rows.Field(first).Name, f.Name)
+		}
+		if _, err := findField(existing, f.Name); err == nil {
+			continue
+		}
+		if !created && !s.allowNew {
+			return nil, fault.Errorf(fault.Data, "%s has no column %q: add it to the table, leave it out with a sql step, or set source.allow_new_columns", s.place(), f.Name)
+		}
+		one, err := table.ArrowSchemaToIcebergWithFreshIDs(arrow.NewSchema([]arrow.Field{{Name: f.Name, Type: storedAs(f.Type), Nullable: true}}, nil), false)
+		if err != nil {
+			return nil, fault.Errorf(fault.Data, "the column %q is %s, for which Iceberg has no type: cast it in a sql step", f.Name, batch.TypeOf(f.Type))
+		}
+		columns = append(columns, one.Field(0))
+	}
+	if _, err := findField(columns, s.dateColumn); err != nil && partitioned == noColumnsYet {
+		columns = append(columns, iceberg.NestedField{Name: s.dateColumn, Type: s.filledType()})
+	}
+	return columns, nil
+}
+
+// reshape adds the columns that the table lacks and, if idem created the table,
+// partitions it as the pipeline asks. From one state of the table it always
+// gives the same field IDs, so the commit can repeat what staging assumed.
+func (s *Sink) reshape(tx *table.Transaction, columns []iceberg.NestedField) (*table.Table, error) {
+	before, err := tx.StagedTable()
+	if err != nil {
+		return nil, err
+	}
+	partitioned, created := before.Properties()[partitionProperty]
+	change, existing := tx.UpdateSchema(true, false), before.Schema().Fields()
+	if partitioned == noColumnsYet {
+		change, existing = change.DeleteColumn([]string{existing[0].Name}), nil
+	}
+	changed := false
+	for _, column := range columns {
+		if _, err := findField(existing, column.Name); err != nil {
+			change, changed = change.AddColumn([]string{column.Name}, column.Type, "", false, nil), true
+		}
+	}
+	if changed {
+		if err := change.Commit(); err != nil {
+			return nil, fault.Errorf(fault.Data, "adding columns to %s: %w", s.place(), err)
+		}
+	}
+	wanted, _ := json.Marshal(append([]string{s.dateColumn}, s.partitionBy...))
+	if created && partitioned != string(wanted) {
+		if err := s.repartition(tx); err != nil {
+			return nil, err
+		}
+		if err := tx.SetProperties(iceberg.Properties{partitionProperty: string(wanted)}); err != nil {
+			return nil, err
+		}
+	}
+	after, err := tx.StagedTable()
+	if err != nil {
+		return nil, err
+	}
+	return after.Table, nil
+}
+
+func (s *Sink) repartition(tx *table.Transaction) error {
+	t, err := tx.StagedTable()
+	if err != nil {
+		return err
+	}
+	dated, err := s.datedBy(t.Schema())
+	if err != nil {
+		return err
+	}
+	change, spec := tx.UpdateSpec(true), t.Spec()
+	wanted := []iceberg.NestedField{dated}
+	for _, name := range s.partitionBy {
+		field, err := findField(t.Schema().Fields(), name)
+		if err != nil {
+			return fault.Errorf(fault.Settings, "sink.partition_by: %w", err)
+		}
+		wanted = append(wanted, field)
+	}
+	for _, field := range spec.Fields() {
+		if !slices.ContainsFunc(wanted, func(f iceberg.NestedField) bool { return f.ID == field.SourceID() }) {
+			change = change.RemoveField(field.Name)
+		}
+	}
+	for i, field := range wanted {
+		if len(spec.FieldsBySourceID(field.ID)) > 0 {
+			continue
+		}
+		transform, name := iceberg.Transform(iceberg.IdentityTransform{}), field.Name
+		if byDay := field.Type == iceberg.PrimitiveTypes.Date && s.calendar.Unit == period.Day; i == 0 && !byDay && field.Type != iceberg.PrimitiveTypes.String {
+			transform = map[period.Unit]iceberg.Transform{period.Hour: iceberg.HourTransform{}, period.Day: iceberg.DayTransform{}, period.Month: iceberg.MonthTransform{}}[s.calendar.Unit]
+			name += "_" + transform.String()
+		}
+		change = change.AddField(field.Name, transform, partitionName(name, field, t.Schema()))
+	}
+	if err := change.Commit(); err != nil {
+		return fault.Errorf(fault.Settings, "sink.partition_by: partitioning %s: %w", s.place(), err)
+	}
+	return nil
+}
+
+var notInAvro = regexp.MustCompile(`^[0-9]|[^0-9A-Za-z_]`)
+
+// partitionName makes a name fit for a manifest, whose fields are Avro's, and keeps it clear of other columns.
+func partitionName(name string, source iceberg.NestedField, columns *iceberg.Schema) string {
+	name = notInAvro.ReplaceAllStringFunc(name, func(c string) string { return fmt.Sprintf("_x%X", []rune(c)[0]) })
+	for {
+		if other, taken := columns.FindFieldByName(name); !taken || other.ID == source.ID {
+			return name
+		}
+		name += "_"
+	}
+}
+
+// adopt reshapes the table for staged files, and returns them as its data files.
+func (s *Sink) adopt(tx *table.Transaction, staged *seal) ([]iceberg.DataFile, error) {
+	if len(staged.Files) == 0 {
+		return nil, nil
+	}
+	t, err := s.reshape(tx, staged.Schema.Fields())
+	if err != nil {
+		return nil, err
+	}
+	spec := t.Spec()
+	same := spec.CompatibleWith(staged.Spec) && spec.LastAssignedFieldID() == staged.Spec.LastAssignedFieldID()
+	for _, field := range staged.Schema.Fields() {
+		now, _ := t.Schema().FindFieldByID(field.ID)
+		same = same && now.Equals(field)
+	}
+	if !same {
+		return nil, fault.Errorf(fault.Moved, "the columns or partitions of %s changed during the run", s.place())
+	}
+	files := make([]iceberg.DataFile, len(staged.Files))
+	for i, file := range staged.Files {
+		if files[i], err = codec.DecodeDataFile(file.Entry, spec, t.Schema(), t.Metadata().Version()); err != nil {
+			return nil, fault.Errorf(fault.Moved, "the staged file %q no longer suits %s: %w", file.Name, s.place(), err)
+		}
+	}
+	return files, nil
+}

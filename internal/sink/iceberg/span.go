@@ -1,0 +1,105 @@
+package iceberg
+
+import (
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/iceberg-go"
+
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/period"
+)
+
+// span is the values of the date column that belong to one date: from the first, up to the next date's first.
+type span struct {
+	field iceberg.NestedField
+	// from and to are days or microseconds, and first and next their ISO days for a column of text.
+	from, to    int64
+	first, next string
+}
+
+// datedBy returns the table's date column.
+func (s *Sink) datedBy(columns *iceberg.Schema) (iceberg.NestedField, error) {
+	field, err := findField(columns.Fields(), s.dateColumn)
+	if err != nil {
+		return field, fault.Errorf(fault.Settings, "sink.date_column: in %s %w", s.place(), err)
+	}
+	switch field.Type.(type) {
+	case iceberg.TimestampType, iceberg.TimestampTzType:
+		return field, nil
+	case iceberg.DateType, iceberg.StringType:
+		if s.calendar.Unit != period.Hour {
+			return field, nil
+		}
+	}
+	return field, fault.Errorf(fault.Settings, "sink.date_column: %q is %s, which cannot say what %s a row belongs to: "+
+		"name a timestamp or a date, or a new column to have it filled", field.Name, field.Type, s.calendar.Unit)
+}
+
+func (st *state) span(columns *iceberg.Schema) (span, error) {
+	field, err := st.datedBy(columns)
+	value := func(t time.Time) int64 {
+		_, offset := t.Zone()
+		wall := t.Add(time.Duration(offset) * time.Second).UTC()
+		switch field.Type.(type) {
+		case iceberg.TimestampTzType:
+			return t.UnixMicro()
+		case iceberg.TimestampType:
+			return wall.UnixMicro()
+		}
+		return wall.Truncate(24*time.Hour).Unix() / 86_400
+	}
+	start, end := st.date.Start.In(st.calendar.Zone), st.date.End.In(st.calendar.Zone)
+	return span{field, value(start), value(end), start.Format(time.DateOnly), end.Format(time.DateOnly)}, err
+}
+
+func (p span) filter() iceberg.BooleanExpression {
+	switch p.field.Type.(type) {
+	case iceberg.StringType:
+		return between(p.field.Name, p.first, p.next)
+	case iceberg.DateType:
+		return between(p.field.Name, iceberg.Date(p.from), iceberg.Date(p.to))
+	}
+	return between(p.field.Name, iceberg.Timestamp(p.from), iceberg.Timestamp(p.to))
+}
+
+func between[T iceberg.LiteralType](name string, from, to T) iceberg.BooleanExpression {
+	return iceberg.NewAnd(iceberg.GreaterThanEqual(iceberg.Reference(name), from), iceberg.LessThan(iceberg.Reference(name), to))
+}
+
+func (p span) contains(column arrow.Array, row int) bool {
+	if column.IsNull(row) {
+		return false
+	}
+	var value int64
+	switch a := column.(type) {
+	case *array.Date32:
+		value = int64(a.Value(row))
+	case *array.Timestamp:
+		value = int64(a.Value(row))
+	default:
+		text := column.ValueStr(row)
+		return text >= p.first && text < p.next
+	}
+	return value >= p.from && value < p.to
+}
+
+// filled returns a date column that holds the date's start.
+func (p span) filled(t arrow.DataType, rows int) arrow.Array {
+	builder := array.NewBuilder(memory.DefaultAllocator, t)
+	defer builder.Release()
+	builder.Reserve(rows)
+	for range rows {
+		switch b := builder.(type) {
+		case *array.Date32Builder:
+			b.UnsafeAppend(arrow.Date32(p.from))
+		case *array.TimestampBuilder:
+			b.UnsafeAppend(arrow.Timestamp(p.from))
+		case *array.StringBuilder:
+			b.Append(p.first)
+		}
+	}
+	return builder.NewArray()
+}

@@ -1,0 +1,208 @@
+package iceberg
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/codec"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/idemdata/idem/internal/batch"
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/ledger"
+	"github.com/idemdata/idem/internal/parquet"
+	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/sink"
+)
+
+// Stage implements sink.Sink. It writes the table's own data files, which no snapshot has yet.
+func (s *Sink) Stage(ctx context.Context, date period.Period, to ledger.Handle, from sink.Content) (ledger.Output, error) {
+	return s.stage(ctx, date, to, func(st *state) (*seal, error) {
+		staged, err := st.write(from.Rows, st.dataOf(to))
+		if err != nil || from.Rejects == nil {
+			return staged, err
+		}
+		rejects, err := from.Rejects()
+		if err != nil || rejects == nil {
+			return staged, err
+		}
+		return staged, st.files.save(st.sideOf(to)+"/"+rejectsName, rejects)
+	})
+}
+
+// Restage implements sink.Sink. The rows are written anew, since the table's columns or partitions may have changed.
+func (s *Sink) Restage(ctx context.Context, date period.Period, to ledger.Handle, from ledger.Version) (ledger.Output, error) {
+	return s.stage(ctx, date, to, func(st *state) (*seal, error) {
+		retired, err := st.openSeal(from.Home)
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil, fault.Errorf(fault.Data, "the earlier version of %s is no longer kept: run the date again from its input", s.Place(date))
+		} else if err != nil {
+			return nil, err
+		}
+		if altered, err := retired.altered(st.files); err != nil {
+			return nil, err
+		} else if len(altered) > 0 {
+			return nil, fault.Errorf(fault.Data, "the earlier version of %s is damaged, in %q: run the date again from its input", s.Place(date), retired.folder+"/"+altered[0])
+		}
+		rows, err := retired.scan(st.files, nil)
+		if err != nil {
+			return nil, err
+		}
+		defer rows.Close()
+		staged, err := st.write(rows, st.dataOf(to))
+		if err != nil {
+			return nil, err
+		}
+		return staged, st.copyRejects(from.Home, to)
+	})
+}
+
+func (s *Sink) stage(ctx context.Context, date period.Period, to ledger.Handle, fill func(*state) (*seal, error)) (ledger.Output, error) {
+	st, err := s.look(ctx, date, true)
+	if err != nil {
+		return ledger.Output{}, err
+	}
+	staged, err := fill(st)
+	if err == nil {
+		sink.Checkpoint(ctx, "files staged")
+		err = staged.save(st.files)
+	}
+	if err != nil {
+		st.files = s.storage(context.WithoutCancel(ctx))
+		_ = st.remove(to) // Sweep takes what stays
+		return ledger.Output{}, fmt.Errorf("%w", gone(err))
+	}
+	return staged.Output, nil
+}
+
+// Discard implements sink.Sink.
+func (s *Sink) Discard(ctx context.Context, date period.Period, staging ledger.Handle) error {
+	st, err := s.look(ctx, date, false)
+	if _, ok := staging.Fence(); err != nil || st.table == nil || !ok || slices.Contains(st.entry.Homes(), staging) {
+		return err
+	}
+	if used, err := st.inSnapshots(staging); err != nil || used {
+		return err
+	}
+	return st.remove(staging)
+}
+
+func (st *state) remove(h ledger.Handle) error {
+	return errors.Join(st.files.removeFolder(st.dataOf(h)), st.files.removeFolder(st.sideOf(h)))
+}
+
+// write stores the date's rows in a folder, as the table would be with their columns. The seal is not saved yet.
+func (st *state) write(rows batch.Reader, folder string) (*seal, error) {
+	result := &seal{folder: folder, Output: ledger.Output{Digest: rowSum{}.String()}}
+	// Without rows, the columns' types are guesses, which must not shape the table.
+	first, err := firstRows(rows)
+	if first == nil {
+		return result, err
+	}
+	fitted := &fitter{state: st, rows: rows, first: first}
+	defer fitted.Close()
+	columns, err := st.columnsFor(st.table, rows.Schema())
+	if err != nil {
+		return nil, err
+	}
+	// The library writes below a table's location, so it is shown a table that lies in the folder.
+	moved, err := table.UpdateTableMetadata(st.table.Metadata(), []table.Update{
+		table.NewSetLocationUpdate(folder),
+		table.NewSetPropertiesUpdate(iceberg.Properties{table.WriteDataPathKey: folder, table.ObjectStoreEnabledKey: "false", table.WriteFormatDefaultKey: "parquet"}),
+	}, "")
+	if err != nil {
+		return nil, err
+	}
+	tx := st.bind(moved, st.files, nil).NewTransaction()
+	t, err := st.reshape(tx, columns)
+	if err == nil {
+		err = fitted.aim(t.Schema())
+	}
+	if err != nil {
+		return nil, err
+	}
+	files, err := writeFiles(st.files.ctx, t, fitted)
+	if err != nil {
+		return nil, err
+	}
+	slices.SortFunc(files, func(a, b iceberg.DataFile) int { return strings.Compare(a.FilePath(), b.FilePath()) })
+	spec, partitions := t.Spec(), map[string]bool{}
+	result.Schema, result.Spec = t.Schema(), &spec
+	for _, file := range files {
+		name, within := strings.CutPrefix(file.FilePath(), folder+"/")
+		entry, err := codec.EncodeDataFile(file, spec, t.Schema(), t.Metadata().Version())
+		if err != nil {
+			return nil, fault.Errorf(fault.Settings, "the partitions of %s cannot be written; their fields need names of ASCII letters, digits and underscores: %w", st.place(), err)
+		}
+		if !within {
+			return nil, fmt.Errorf("the file %q was written outside %q", file.FilePath(), folder)
+		}
+		result.Files = append(result.Files, sealedFile{parquet.File{Name: name, Bytes: file.FileSizeBytes(), Rows: file.Count(), Digest: st.files.written[file.FilePath()]}, entry})
+		result.Output.Rows += file.Count()
+		result.Output.Bytes += file.FileSizeBytes()
+		partitions[name[:strings.LastIndex(name, "/")+1]] = true
+	}
+	if result.Output.Rows != fitted.sum.rows {
+		return nil, fmt.Errorf("%d rows were written of %d", result.Output.Rows, fitted.sum.rows)
+	}
+	result.Output.Digest, result.Output.Files, result.Output.Partitions = fitted.sum.String(), len(files), len(partitions)
+	return result, nil
+}
+
+// retire copies what the date holds to where no snapshot's expiry can delete it.
+func (st *state) retire(found *content, to ledger.Handle) (err error) {
+	var kept *seal
+	if found.seal != nil {
+		kept, err = st.copyFiles(found.seal, st.sideOf(to))
+	} else {
+		var rows batch.Reader
+		if rows, err = st.readPublished(found.readable, nil); err == nil {
+			kept, err = st.write(rows, st.sideOf(to))
+			_ = rows.Close()
+		}
+	}
+	if current := st.entry.Current; err == nil && current != nil && current.Home != "" {
+		err = st.copyRejects(current.Home, to)
+	}
+	if err == nil {
+		err = kept.save(st.files)
+	}
+	if err != nil {
+		_ = st.files.removeFolder(st.sideOf(to)) // Sweep takes what stays
+	}
+	return gone(err)
+}
+
+func (st *state) copyFiles(from *seal, folder string) (*seal, error) {
+	copied := *from
+	copied.folder, copied.Files = folder, slices.Clone(from.Files)
+	for i, f := range from.Files {
+		copied.Files[i].Entry = nil
+		if err := st.copy(from.location(f), copied.location(f)); err != nil {
+			return nil, err
+		}
+	}
+	return &copied, nil
+}
+
+func (st *state) copyRejects(from, to ledger.Handle) error {
+	source := st.sideOf(from) + "/" + rejectsName
+	if _, err := st.files.stat(source); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return st.copy(source, st.sideOf(to)+"/"+rejectsName)
+}
+
+func (st *state) copy(from, to string) error {
+	r, err := st.files.Open(from)
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	return st.files.save(to, r)
+}

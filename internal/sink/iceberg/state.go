@@ -1,0 +1,175 @@
+package iceberg
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/catalog"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/ledger"
+	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/sink"
+	"github.com/idemdata/idem/internal/store/s3"
+)
+
+var entryName = regexp.MustCompile(`^entry-(\d{1,18})-[0-9a-z]+\.json$`)
+
+// state is one date of the table at one moment.
+type state struct {
+	*Sink
+	files *storage
+	date  period.Period
+	// table is nil if there is none yet.
+	table *table.Table
+	// pointer names the entry's file, and is empty if the date has none.
+	pointer string
+	entry   ledger.Entry
+	// abandoned is why an intent was given up on the way to this state, if one was.
+	abandoned error
+}
+
+func (s *Sink) explain(doing string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &fault.Error{Kind: catalogKind(err), Err: fmt.Errorf("%s %s: %w", doing, s.place(), err)}
+}
+
+// load returns the table as it is now. Unless create is set, it returns nil if there is none.
+func (s *Sink) load(files *storage, create bool) (*table.Table, error) {
+	cat, err := s.catalog.open(files.ctx, create)
+	if cat == nil {
+		return nil, s.explain("opening", err)
+	}
+	var failure error
+	for attempt := range 4 {
+		t, err := cat.LoadTable(files.ctx, s.name)
+		switch {
+		case err == nil && t.Metadata().Version() > 2:
+			return nil, fault.Errorf(fault.Settings, "%s has format version %d: idem writes versions 1 and 2", s.place(), t.Metadata().Version())
+		case err == nil:
+			return t, checkLocation(t.Location())
+		case errors.Is(err, fs.ErrNotExist): // later commits may have pushed this metadata out of the log
+			failure = &fault.Error{Kind: fault.Storage, Err: fmt.Errorf("the catalog names metadata that is gone; restore it, or drop the table: %w", err)}
+		case !errors.Is(err, catalog.ErrNoSuchTable) && !errors.Is(err, catalog.ErrNoSuchNamespace):
+			return nil, s.explain("loading", err)
+		case !create:
+			return nil, nil
+		default:
+			if failure = s.create(files.ctx, cat); failure == nil {
+				sink.Checkpoint(files.ctx, "table created")
+				continue
+			}
+		}
+		if err := s3.Pause(files.ctx, attempt); err != nil {
+			return nil, err
+		}
+	}
+	return nil, s.explain("opening", failure)
+}
+
+// create makes a table that only holds the ledger, since the first fence is
+// taken before the columns are known. The first rows bring their columns with them.
+func (s *Sink) create(ctx context.Context, cat catalog.Catalog) error {
+	namespace := catalog.NamespaceFromIdent(s.name)
+	if exists, err := cat.CheckNamespaceExists(ctx, namespace); err != nil {
+		return err
+	} else if !exists {
+		if err := cat.CreateNamespace(ctx, namespace, nil); err != nil && !errors.Is(err, catalog.ErrNamespaceAlreadyExists) {
+			return err
+		}
+	}
+	columns := iceberg.NewSchema(0, iceberg.NestedField{ID: 1, Name: s.dateColumn, Type: s.filledType()})
+	_, err := cat.CreateTable(ctx, s.name, columns, catalog.WithLocation(s.catalog.location), catalog.WithProperties(iceberg.Properties{
+		table.PropertyFormatVersion:               "2",
+		table.ManifestMergeEnabledKey:             "true",
+		table.MetadataDeleteAfterCommitEnabledKey: "true",
+		table.MetadataPreviousVersionsMaxKey:      "30",
+		table.MaxSnapshotAgeMsKey:                 strconv.FormatInt(snapshotAge.Milliseconds(), 10),
+		partitionProperty:                         noColumnsYet,
+	}))
+	return err
+}
+
+// look reads the table and the date's entry.
+func (s *Sink) look(ctx context.Context, date period.Period, create bool) (*state, error) {
+	st := &state{Sink: s, files: s.storage(ctx), date: date}
+	for missing := ""; ; missing = st.pointer {
+		var err error
+		if st.table, err = s.load(st.files, create); st.table == nil || err != nil {
+			return st, err
+		}
+		if st.pointer = st.pointerIn(st.table); st.pointer == "" {
+			return st, nil
+		}
+		data, err := []byte(nil), fs.ErrNotExist
+		if entryName.MatchString(st.pointer) {
+			data, err = st.files.read(st.sideFolder() + "/" + st.pointer)
+		}
+		switch {
+		case err == nil:
+			st.entry, err = ledger.DecodeEntry(data, s.Place(date))
+			return st, err
+		case !errors.Is(err, fs.ErrNotExist):
+			return nil, err
+		case missing == st.pointer: // and not just replaced since the table was loaded
+			st.entry.Lost = fmt.Sprintf("the ledger file %q of %s is gone", st.pointer, s.Place(date))
+			return st, nil
+		}
+	}
+}
+
+func (st *state) pointerIn(t *table.Table) string {
+	return t.Properties()[entryProperty+st.date.String()]
+}
+
+// entryNumber counts a date's entries, so that a file that is still on its way can be told from one that is past.
+func entryNumber(name string) int64 {
+	var n int64
+	if m := entryName.FindStringSubmatch(name); m != nil {
+		n, _ = strconv.ParseInt(m[1], 10, 64)
+	}
+	return n
+}
+
+// dateFolder has no + for other engines to take for a space.
+func (st *state) dateFolder() string { return strings.ReplaceAll(st.date.String(), "+", "_") }
+
+func (st *state) dataFolder() string {
+	return strings.TrimSuffix(st.table.Location(), "/") + "/data/" + st.dateFolder()
+}
+
+func (st *state) sideFolder() string {
+	return strings.TrimSuffix(st.table.Location(), "/") + ".idem/" + st.dateFolder()
+}
+
+func (st *state) dataOf(h ledger.Handle) string { return st.dataFolder() + "/" + string(h) }
+func (st *state) sideOf(h ledger.Handle) string { return st.sideFolder() + "/" + string(h) }
+
+// stagingOf returns the staging of this date that a data file came from, and the file's name in it.
+func (st *state) stagingOf(location string) (h ledger.Handle, name string, ok bool) {
+	rest, inside := strings.CutPrefix(location, st.dataFolder()+"/")
+	folder, name, _ := strings.Cut(rest, "/")
+	_, isHandle := ledger.Handle(folder).Fence()
+	return ledger.Handle(folder), name, inside && isHandle
+}
+
+func (s *Sink) headOf(t *table.Table) (ledger.Head, error) {
+	if t == nil || t.Properties()[headProperty] == "" {
+		return ledger.Head{}, nil
+	}
+	return ledger.DecodeHead([]byte(t.Properties()[headProperty]), s.place())
+}
+
+// bind returns a table of the given metadata that uses these files, and commits to catalog.
+func (s *Sink) bind(meta table.Metadata, files *storage, to table.CatalogIO) *table.Table {
+	return table.New(s.name, meta, "", files.load, to)
+}

@@ -1,0 +1,203 @@
+package iceberg
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"errors"
+	mathrand "math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/idemdata/idem/internal/store/s3"
+)
+
+// A catalog checks only what a commit asserts, and the protocol has no way to
+// assert a property. So each commit of the ledger asserts a tag with a random
+// name, and replaces it with another: of two commits from one state, one fails.
+const turnTag = "idem-turn-"
+
+// errChanged says that what a commit was worked out from no longer holds.
+var errChanged = errors.New("the table has changed")
+
+// edit is one commit in the making.
+type edit struct {
+	requirements []table.Requirement
+	updates      []table.Update
+	// snapshot is the ID of the snapshot that it adds, or 0.
+	snapshot int64
+}
+
+func (e *edit) set(key, value string) {
+	e.updates = append(e.updates, table.NewSetPropertiesUpdate(iceberg.Properties{key: value}))
+}
+
+var errCaptured = errors.New("captured")
+
+// CommitTable lets an edit stand in for the catalog, and so take over what a transaction would commit.
+func (e *edit) CommitTable(_ context.Context, _ table.Identifier, requirements []table.Requirement, updates []table.Update) (table.Metadata, string, error) {
+	e.requirements, e.updates = append(e.requirements, requirements...), append(e.updates, updates...)
+	return nil, "", errCaptured
+}
+
+func (e *edit) LoadTable(context.Context, table.Identifier) (*table.Table, error) {
+	return nil, errors.ErrUnsupported
+}
+
+func randomName() string { return strings.ToLower(rand.Text()[:12]) }
+
+// swap commits what build makes of the table, and builds again for as long as
+// other commits come between. An edit without updates is not committed. After a
+// lost reply, build may be shown a table that has its edit already.
+func (s *Sink) swap(ctx context.Context, build func(*table.Table, *storage, *edit) error) (*table.Table, error) {
+	select {
+	case s.turn <- struct{}{}:
+		defer func() { <-s.turn }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	base, err := s.load(s.storage(ctx), true)
+	for conflicts := 0; err == nil; {
+		files, e := s.storage(ctx), &edit{}
+		armed := len(turnTags(base)) > 0
+		if armed {
+			if err = build(base, files, e); err != nil || len(e.updates) == 0 {
+				files.removeWritten()
+				return base, err
+			}
+		}
+		var next *table.Table
+		if next, err = s.attempt(base, files, e); err == nil && armed {
+			return next, nil
+		}
+		if errors.Is(err, errChanged) {
+			conflicts++
+			if err = s3.Pause(ctx, min(conflicts-1, 3)); err == nil {
+				next, err = s.load(s.storage(ctx), true)
+			}
+		}
+		base = next
+	}
+	return nil, err
+}
+
+// attempt commits an edit once. It returns errChanged if the table has moved on, with or without it.
+func (s *Sink) attempt(base *table.Table, files *storage, e *edit) (*table.Table, error) {
+	cat, err := s.catalog.open(files.ctx, true)
+	if err != nil {
+		return nil, err
+	}
+	dropped, err := takeTurn(base, files, e)
+	if err != nil {
+		return nil, err
+	}
+	meta, location, err := cat.CommitTable(files.ctx, s.name, e.requirements, e.updates)
+	if err == nil {
+		// These files are no longer part of the table, and any that stay are only orphans.
+		for _, old := range append(dropped, unlogged(base.Metadata(), meta)...) {
+			_ = files.Remove(old)
+		}
+		return table.New(s.name, meta, location, files.load, cat), nil
+	}
+	now, loadErr := s.load(s.storage(files.ctx), false)
+	refused := errors.Is(err, table.ErrCommitFailed) || strings.Contains(strings.ToLower(err.Error()), "requirement failed")
+	if loadErr != nil || now == nil || !refused && now.MetadataLocation() == base.MetadataLocation() {
+		return nil, s.explain("committing to", err)
+	}
+	// A client that repeats a request by itself can be refused for its own success.
+	landed := now.SnapshotByID(e.snapshot) != nil || slices.ContainsFunc(metadataFiles(now), func(f string) bool { return files.written[f] != "" })
+	if refused && !landed {
+		files.removeWritten()
+	}
+	return nil, errChanged
+}
+
+func turnTags(t *table.Table) map[string]int64 {
+	tags := map[string]int64{}
+	for name, ref := range t.Metadata().Refs() {
+		if strings.HasPrefix(name, turnTag) {
+			tags[name] = ref.SnapshotID
+		}
+	}
+	return tags
+}
+
+// takeTurn adds the change of tags to an edit, and returns the files that it makes needless.
+func takeTurn(base *table.Table, files *storage, e *edit) (dropped []string, err error) {
+	e.requirements = append(e.requirements, table.AssertTableUUID(base.Metadata().TableUUID()))
+	target := e.snapshot
+	if current := base.CurrentSnapshot(); target == 0 && current != nil {
+		target = current.SnapshotID
+	}
+	for name, id := range turnTags(base) {
+		e.requirements = append(e.requirements, table.AssertRefSnapshotID(name, &id))
+		e.updates = append(e.updates, table.NewRemoveSnapshotRefUpdate(name))
+		if target == 0 {
+			target = id
+		}
+	}
+	if target == 0 {
+		if target, err = addAnchor(base, files, e); err != nil {
+			return nil, err
+		}
+	}
+	e.updates = append(e.updates, table.NewSetSnapshotRefUpdate(turnTag+randomName(), target, table.TagRef, 0, 0, 0))
+	for _, snapshot := range base.Metadata().Snapshots() {
+		if summaryOf(snapshot, summaryAnchor) != "" && snapshot.SnapshotID != target && len(turnTags(base)) > 0 {
+			e.updates = append(e.updates, table.NewRemoveSnapshotsUpdate([]int64{snapshot.SnapshotID}, false))
+			dropped = append(dropped, snapshot.ManifestList)
+		}
+	}
+	return dropped, nil
+}
+
+// addAnchor gives a table without snapshots an empty one for the tag, outside its history.
+func addAnchor(base *table.Table, files *storage, e *edit) (int64, error) {
+	meta := base.Metadata()
+	anchor := &table.Snapshot{
+		SnapshotID: 1 + mathrand.Int64N(1<<62), TimestampMs: time.Now().UnixMilli(),
+		ManifestList: strings.TrimSuffix(base.Location(), "/") + "/metadata/snap-" + randomName() + ".avro",
+		Summary:      &table.Summary{Operation: table.OpAppend, Properties: iceberg.Properties{summaryAnchor: "true"}},
+	}
+	if meta.Version() > 1 {
+		anchor.SequenceNumber = meta.LastSequenceNumber() + 1
+	}
+	var list bytes.Buffer
+	if err := iceberg.WriteManifestList(meta.Version(), &list, anchor.SnapshotID, nil, &anchor.SequenceNumber, 0, nil); err != nil {
+		return 0, err
+	}
+	e.requirements = append(e.requirements, table.AssertRefSnapshotID(table.MainBranch, nil))
+	e.updates, e.snapshot = append(e.updates, table.NewAddSnapshotUpdate(anchor)), anchor.SnapshotID
+	return anchor.SnapshotID, files.WriteFile(anchor.ManifestList, list.Bytes())
+}
+
+func summaryOf(snapshot table.Snapshot, key string) string {
+	if snapshot.Summary == nil {
+		return ""
+	}
+	return snapshot.Summary.Properties[key]
+}
+
+func logged(meta table.Metadata) (locations []string) {
+	for entry := range meta.PreviousFiles() {
+		locations = append(locations, entry.MetadataFile)
+	}
+	return locations
+}
+
+func metadataFiles(t *table.Table) []string {
+	return append(logged(t.Metadata()), t.MetadataLocation())
+}
+
+// unlogged returns the metadata files that have left the log, if the table asks for their deletion.
+func unlogged(before, after table.Metadata) []string {
+	if !after.Properties().GetBool(table.MetadataDeleteAfterCommitEnabledKey, false) {
+		return nil
+	}
+	kept := logged(after)
+	return slices.DeleteFunc(logged(before), func(location string) bool { return slices.Contains(kept, location) })
+}

@@ -1,0 +1,188 @@
+package iceberg
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/idemdata/idem/internal/ledger"
+	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/sink"
+)
+
+// snapshotAge is how long a table that idem created keeps a snapshot after the next has replaced it.
+const snapshotAge = 5 * 24 * time.Hour
+
+// Sweep implements sink.Sink.
+func (s *Sink) Sweep(ctx context.Context, date period.Period) error {
+	if st, err := s.glimpse(ctx, date); err != nil || st.table == nil {
+		return err
+	}
+	st, err := s.amend(ctx, date, ledger.Fence{}, func(*state) error { return nil })
+	if err != nil {
+		return err
+	}
+	return st.sweep()
+}
+
+// Stored implements sink.Viewer. Files that a snapshot still has are the table's, and are not listed.
+func (s *Sink) Stored(ctx context.Context, date period.Period) ([]sink.Stored, error) {
+	st, err := s.glimpse(ctx, date)
+	if err != nil || st.table == nil {
+		return nil, err
+	}
+	sizes, _, err := st.handlesIn(st.sideFolder())
+	if err != nil {
+		return nil, err
+	}
+	staged, _, err := st.handlesIn(st.dataFolder())
+	if err != nil {
+		return nil, err
+	}
+	for h, bytes := range staged {
+		if used, err := st.inSnapshots(h); err != nil {
+			return nil, err
+		} else if !used {
+			sizes[h] += bytes
+		}
+	}
+	var stored []sink.Stored
+	for _, h := range slices.Sorted(maps.Keys(sizes)) {
+		stored = append(stored, sink.Stored{Handle: h, Bytes: sizes[h]})
+	}
+	return stored, nil
+}
+
+// handlesIn returns the sizes of a folder's versions, and the names of its entry files.
+func (st *state) handlesIn(folder string) (sizes map[ledger.Handle]int64, entries []string, err error) {
+	objects, err := st.files.list(folder)
+	sizes = map[ledger.Handle]int64{}
+	for _, o := range objects {
+		name, _, _ := strings.Cut(o.Path, "/")
+		if _, ok := ledger.Handle(name).Fence(); ok {
+			sizes[ledger.Handle(name)] += o.Size
+		} else if entryName.MatchString(name) {
+			entries = append(entries, name)
+		}
+	}
+	return sizes, entries, err
+}
+
+// sweep is safe on a state of any age: what was garbage can never be committed.
+func (st *state) sweep() error {
+	kept, entries, err := st.handlesIn(st.sideFolder())
+	if err != nil {
+		return err
+	}
+	staged, _, err := st.handlesIn(st.dataFolder())
+	if err != nil {
+		return err
+	}
+	var folders []string
+	for h := range kept {
+		if st.entry.Garbage(h) {
+			folders = append(folders, st.sideOf(h))
+		}
+	}
+	for h := range staged {
+		// The current version's own files go unused when the table had the same rows already.
+		if !st.entry.Garbage(h) && (st.entry.Current == nil || st.entry.Current.Home != h) {
+			continue
+		}
+		if used, err := st.inSnapshots(h); err != nil {
+			return err
+		} else if !used {
+			folders = append(folders, st.dataOf(h))
+		}
+	}
+	for _, folder := range folders {
+		if err := st.files.removeFolder(folder); err != nil {
+			return err
+		}
+		sink.Checkpoint(st.files.ctx, "swept")
+	}
+	return st.sweepEntries(entries)
+}
+
+// sweepEntries removes the entry files that crashes and lost races have left.
+func (st *state) sweepEntries(names []string) error {
+	names = slices.DeleteFunc(names, func(name string) bool { return name == st.pointer })
+	if len(names) == 0 {
+		return nil
+	}
+	// Numbers start again if the property is removed, so only the table as it is now can judge them.
+	now, err := st.load(st.files, false)
+	if err != nil || now == nil {
+		return err
+	}
+	current := st.pointerIn(now)
+	for _, name := range names {
+		if name != current && entryNumber(name) <= entryNumber(current) {
+			if err := st.files.Remove(st.sideFolder() + "/" + name); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// inSnapshots reports whether any snapshot has files of a staging. They enter a
+// line of snapshots only with the one that committed them, or with one whose parent has expired.
+func (st *state) inSnapshots(h ledger.Handle) (bool, error) {
+	snapshots := st.table.Metadata().Snapshots()
+	if slices.ContainsFunc(snapshots, func(s table.Snapshot) bool { return summaryOf(s, summaryStaging) == string(h) }) {
+		return true, nil
+	}
+	for _, snapshot := range snapshots {
+		inherits := snapshot.ParentSnapshotID == nil || st.table.SnapshotByID(*snapshot.ParentSnapshotID) == nil
+		if !inherits || summaryOf(snapshot, summaryAnchor) != "" {
+			continue
+		}
+		tasks, err := st.plan(st.table, table.WithSnapshotID(snapshot.SnapshotID))
+		if err != nil {
+			return false, err
+		}
+		for _, task := range tasks {
+			if from, _, own := st.stagingOf(task.File.FilePath()); own && from == h {
+				return true, nil
+			}
+		}
+	}
+	return false, nil
+}
+
+// expire drops old snapshots of a table that idem created, with the files that
+// only they have. It is housekeeping: after a failure the next run tries again.
+func (st *state) expire() {
+	properties := st.table.Properties()
+	if _, created := properties[partitionProperty]; !created {
+		return
+	}
+	age := properties.GetInt64(table.MaxSnapshotAgeMsKey, snapshotAge.Milliseconds())
+	now := time.Now().UnixMilli()
+	// Expiry reads every manifest, so it waits until there is a fair amount to drop.
+	young, overdue := 0, 0
+	for _, snapshot := range st.table.Metadata().Snapshots() {
+		if elapsed := now - snapshot.TimestampMs; elapsed <= age {
+			young++
+		} else if elapsed > age+age/5 {
+			overdue++
+		}
+	}
+	// The newest of the old ones was current until recently, and may still have readers.
+	keep := max(young+1, properties.GetInt(table.MinSnapshotsToKeepKey, 1))
+	if overdue < 2 || keep >= len(st.table.Metadata().Snapshots()) {
+		return
+	}
+	tx := st.table.NewTransaction()
+	if tx.ExpireSnapshots(table.WithRetainLast(keep)) != nil {
+		return
+	}
+	if expired, err := tx.Commit(st.files.ctx); err == nil && st.pointerIn(expired) == st.pointer {
+		st.table = expired
+	}
+}

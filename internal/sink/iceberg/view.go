@@ -1,0 +1,118 @@
+package iceberg
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"io/fs"
+	"strings"
+
+	"github.com/idemdata/idem/internal/batch"
+	"github.com/idemdata/idem/internal/ledger"
+	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/sink"
+)
+
+// Head implements sink.Viewer.
+func (s *Sink) Head(ctx context.Context) (ledger.Head, error) {
+	t, err := s.load(s.storage(ctx), false)
+	if err != nil {
+		return ledger.Head{}, err
+	}
+	head, err := s.headOf(t)
+	if claimed := head; err == nil {
+		err = claimed.Claim(s.owner, s.place())
+	}
+	return head, err
+}
+
+// Dates implements sink.Viewer.
+func (s *Sink) Dates(ctx context.Context) ([]string, error) {
+	t, err := s.load(s.storage(ctx), false)
+	if t == nil || err != nil {
+		return nil, err
+	}
+	var dates []string
+	for key := range t.Properties() {
+		if date, ok := strings.CutPrefix(key, entryProperty); ok {
+			dates = append(dates, date)
+		}
+	}
+	return dates, nil
+}
+
+// Entry implements sink.Viewer.
+func (s *Sink) Entry(ctx context.Context, date period.Period) (ledger.Entry, error) {
+	st, err := s.look(ctx, date, false)
+	if err != nil {
+		return ledger.Entry{}, err
+	}
+	return st.entry, nil
+}
+
+// glimpse is look for callers that do not need the entry.
+func (s *Sink) glimpse(ctx context.Context, date period.Period) (st *state, err error) {
+	st = &state{Sink: s, files: s.storage(ctx), date: date}
+	st.table, err = s.load(st.files, false)
+	return st, err
+}
+
+// Inspect implements sink.Viewer. Files that another engine has compacted are no damage if their rows are the same.
+func (s *Sink) Inspect(ctx context.Context, date period.Period, want *ledger.Version, depth sink.Depth) (sink.Inspection, error) {
+	st, err := s.glimpse(ctx, date)
+	if err != nil {
+		return sink.Inspection{}, err
+	}
+	how := countRows
+	if want != nil {
+		how = map[sink.Depth]effort{sink.Glance: countRows, sink.Trust: trustSeals, sink.Reread: readRows}[depth]
+	}
+	found, err := st.measure(how)
+	if err != nil {
+		return sink.Inspection{}, err
+	}
+	const shown = 5
+	result := sink.Inspection{Occupied: found.occupied()}
+	switch {
+	case want == nil:
+	case len(found.damage) > 0:
+		result.Damage = found.damage[:min(len(found.damage), shown)]
+	case found.Rows != want.Output.Rows:
+		result.Damage = []string{fmt.Sprintf("the table has %d rows of the date, and %d were published", found.Rows, want.Output.Rows)}
+	case found.Digest != "" && found.Digest != want.Output.Digest:
+		result.Damage = []string{"the table's rows of the date are not those that were published"}
+	}
+	return result, nil
+}
+
+// Scan implements sink.Viewer.
+func (s *Sink) Scan(ctx context.Context, date period.Period, h ledger.Handle, columns []string) (batch.Reader, error) {
+	st, err := s.glimpse(ctx, date)
+	if err != nil {
+		return nil, err
+	}
+	if h == ledger.Published {
+		tasks, err := st.plan(st.table)
+		if err != nil {
+			return nil, err
+		}
+		return st.readPublished(tasks, nil)
+	}
+	sealed, err := st.openSeal(h)
+	if err != nil {
+		return nil, gone(err)
+	}
+	return sealed.scan(st.files, columns)
+}
+
+// Rejects implements sink.Viewer.
+func (s *Sink) Rejects(ctx context.Context, date period.Period) (io.ReadCloser, error) {
+	st, err := s.look(ctx, date, false)
+	if err != nil {
+		return nil, err
+	}
+	if st.entry.Current == nil || st.entry.Current.Home == "" {
+		return nil, fs.ErrNotExist
+	}
+	return st.files.Open(st.sideOf(st.entry.Current.Home) + "/" + rejectsName)
+}
