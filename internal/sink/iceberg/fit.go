@@ -1,6 +1,7 @@
 package iceberg
 
 import (
+	"cmp"
 	"io"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -34,6 +35,7 @@ type fitter struct {
 	state *state
 	rows  batch.Reader
 	first arrow.RecordBatch // taken from rows already
+	ended bool
 
 	schema *arrow.Schema
 	// sources holds the place in rows of each of the table's columns, or -1.
@@ -71,10 +73,11 @@ func (f *fitter) Close() error {
 
 func (f *fitter) Next() (b arrow.RecordBatch, err error) {
 	if b, f.first = f.first, nil; b == nil {
-		if b, err = firstRows(f.rows); err != nil {
-			return nil, err
-		} else if b == nil {
-			return nil, io.EOF
+		if !f.ended {
+			b, err = firstRows(f.rows)
+		}
+		if f.ended = b == nil; f.ended {
+			return nil, cmp.Or(err, io.EOF)
 		}
 	}
 	defer b.Release()
