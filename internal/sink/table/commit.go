@@ -136,6 +136,9 @@ func (t *turn) survey(now live, next *content) (written []database.Column, found
 
 func (t *turn) replace(ctx context.Context, now live, found *ledger.Output, next *content) error {
 	if found != nil {
+		if err := t.refuseCascade(now); err != nil {
+			return err
+		}
 		deleted, err := t.Change(database.Build("DELETE FROM %s", now.selection))
 		if err != nil {
 			return fmt.Errorf("deleting the date's rows from %q: %w", t.target, err)

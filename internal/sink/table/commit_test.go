@@ -305,3 +305,49 @@ func TestWhatNeedsAPersonFailsAtOnce(t *testing.T) {
 	r := newRig(t, db.Address, func(p *pipeline.Pipeline) { p.Sink.Table = "absent.final" })
 	r.fails(r.run(d1, r.ids("1")), fault.Settings, `schema "absent" does not exist`)
 }
+
+func TestADeleteNeverCascadesBeyondTheDate(t *testing.T) {
+	const plain = "CREATE TABLE final (id bigint PRIMARY KEY, day date); "
+	const parted = "CREATE TABLE final (id bigint, day date, UNIQUE (id, day)) PARTITION BY RANGE (day); CREATE TABLE part PARTITION OF final DEFAULT; "
+	for name, c := range map[string]struct{ tables, refer, kept string }{
+		"cascade":  {plain + `CREATE TABLE "Notes" ("Of ?" bigint REFERENCES final ON DELETE CASCADE)`, `INSERT INTO "Notes" VALUES (1)`, `SELECT * FROM "Notes"`},
+		"set null": {plain + "CREATE TABLE notes (id bigint REFERENCES final ON DELETE SET NULL)", "INSERT INTO notes VALUES (1)", "SELECT id FROM notes"},
+		"another date": {
+			plain + "ALTER TABLE final ADD up bigint DEFAULT 1 REFERENCES final ON DELETE CASCADE",
+			"INSERT INTO final VALUES (9, '2024-03-02')", "SELECT up FROM final WHERE id = 9",
+		},
+		"partitioned": {
+			parted + "CREATE TABLE notes (day date, id bigint, FOREIGN KEY (id, day) REFERENCES final (id, day) ON DELETE CASCADE)",
+			"INSERT INTO notes VALUES ('2024-03-01', 1)", "SELECT id FROM notes",
+		},
+		"one partition": {
+			parted + "CREATE TABLE notes (day date, id bigint, FOREIGN KEY (id, day) REFERENCES part (id, day) ON DELETE CASCADE)",
+			"INSERT INTO notes VALUES ('2024-03-01', 1)", "SELECT id FROM notes",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			db := sqltest.Postgres(t)
+			db.Do(c.tables)
+			r := newRig(t, db.Address)
+			r.must(r.run(d1, r.ids("1", "2")))
+			r.must(r.run(d1, r.ids("1", "3")))
+			db.Do(c.refer)
+			r.fails(r.run(d1, r.ids("1", "4")), fault.Data, "1 of the rows", "foreign key", "DEFERRABLE")
+			db.Want(c.kept, "1")
+			db.Want("SELECT id FROM final WHERE day = '2024-03-01'", "1", "3")
+		})
+	}
+}
+
+func TestADeferredKeyLetsRowsBeReplaced(t *testing.T) {
+	db := sqltest.Postgres(t)
+	db.Do("CREATE TABLE final (id bigint PRIMARY KEY, day date); CREATE TABLE notes (id bigint REFERENCES final DEFERRABLE INITIALLY DEFERRED)")
+	r := newRig(t, db.Address)
+	r.must(r.run(d1, r.ids("1", "2")))
+	db.Do("INSERT INTO notes VALUES (1)")
+	r.must(r.run(d1, r.ids("1", "3")))
+	r.fails(r.run(d1, r.ids("4")), fault.Data, "foreign key")
+	db.Want("SELECT id FROM final", "1", "3")
+	r.must(r.run(d1, r.ids("1", "5")))
+	db.Want("SELECT id FROM final", "1", "5")
+}

@@ -46,6 +46,8 @@ func (s slot) altered() database.SQL {
 		return database.Build("%s NOT BETWEEN %s", value, database.Raw(integerRanges[s.Base]))
 	case to == database.Integer:
 		condition = database.Build("%s::numeric NOT BETWEEN %s OR %s::numeric <> trunc(%s::numeric)", text, database.Raw(integerRanges[s.Base]), text, text)
+	case s.Base == "FLOAT4" && s.Held.Base == "FLOAT8": // a real that was widened on its way has more digits, and the same value
+		return database.Build("(%s::text::numeric <> %s::numeric AND %s::float8 <> %s)", cast, text, cast, value)
 	case to.IsNumber():
 		condition = database.Build("%s::text::numeric <> %s::numeric", cast, text)
 	case s.Base == "MONEY" && from.IsNumber():

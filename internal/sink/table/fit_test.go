@@ -45,6 +45,7 @@ func TestValuesFitOrAreRefused(t *testing.T) {
 		{"float", "0.30000000000000004", "numeric", "0.30000000000000004"},
 		{"float", "0.30000000000000004", "real", refused},
 		{"float", "0.1", "real", "0.1"},
+		{"float", "0.10000000149011612", "real", "0.1"},
 		{"float", `"NaN"`, "integer", refused},
 		{"decimal(5,3)", `"1.239"`, "numeric(5,2)", refused},
 		{"decimal(5,3)", `"1.230"`, "numeric(5,2)", "1.23"},
