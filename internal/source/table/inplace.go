@@ -38,5 +38,5 @@ func (s InPlace) Open(ctx context.Context, date period.Period, req source.Reques
 	if err != nil {
 		return nil, err
 	}
-	return s.typed(ctx, now.file, req)
+	return s.typed(ctx, date, now.file, req)
 }

@@ -24,13 +24,22 @@ func (s *Source) Open(ctx context.Context, date period.Period, req source.Reques
 	if err != nil {
 		return nil, err
 	}
-	return s.typed(ctx, file, req)
+	return s.typed(ctx, date, file, req)
 }
 
 // typed takes over an extract's file.
-func (s *Source) typed(ctx context.Context, file *os.File, req source.Request) (source.Reader, error) {
+func (s *Source) typed(ctx context.Context, date period.Period, file *os.File, req source.Request) (source.Reader, error) {
 	open := func() (raw.Stream, error) { return s.stream(file) }
-	rows, err := typing.Read(ctx, open, req, typing.Options{Source: s.settings, Zone: s.calendar.Zone})
+	options := typing.Options{Source: s.settings, Zone: s.calendar.Zone}
+	rows, err := typing.Read(ctx, open, req, options)
+	if err == nil && req.Bound == nil {
+		inferred := rows.Columns()
+		if req.Surveyed, err = s.widened(ctx, date, inferred); err != nil || !req.Surveyed.Equal(inferred) {
+			if err = errors.Join(err, rows.Close()); err == nil {
+				rows, err = typing.Read(ctx, open, req, options)
+			}
+		}
+	}
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}

@@ -1,0 +1,39 @@
+package extract
+
+import (
+	"github.com/idemdata/idem/internal/database"
+	"github.com/idemdata/idem/internal/schema"
+)
+
+// Scales returns, by name, the largest scale in each column whose type leaves
+// that open. It omits a column whose values no one decimal type holds.
+func Scales(tx *database.Tx, from database.SQL, columns []database.Column) (map[string]int, error) {
+	var names []string
+	var measures []database.SQL
+	for _, c := range columns {
+		if declaredType(tx.Dialect, c) == anyDecimal {
+			names = append(names, c.Name)
+			measures = append(measures,
+				database.Build("coalesce(max(scale(%s)), 0)", c.SQL()),
+				database.Build("coalesce(max(length(ltrim(trunc(%s)::text, '-0'))), 0)", c.SQL()))
+		}
+	}
+	if len(names) == 0 {
+		return nil, nil
+	}
+	digits := make([]struct{ fraction, whole int }, len(names))
+	var into []any
+	for i := range digits {
+		into = append(into, &digits[i].fraction, &digits[i].whole)
+	}
+	if _, err := tx.One(database.Build("SELECT %s FROM %s", database.Join(measures, ", "), from), into...); err != nil {
+		return nil, err
+	}
+	scales := map[string]int{}
+	for i, d := range digits {
+		if d.whole+d.fraction <= schema.MaxPrecision {
+			scales[names[i]] = d.fraction
+		}
+	}
+	return scales, nil
+}
