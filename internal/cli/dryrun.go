@@ -40,6 +40,7 @@ type plannedRun struct {
 	Reason       string       `json:"reason,omitempty"`
 	Error        string       `json:"error,omitempty"`
 	Diff         *diff.Report `json:"diff,omitempty"`
+	Unreadable   string       `json:"unreadable,omitempty"`
 
 	err error
 }
@@ -96,14 +97,14 @@ func (a *app) plan(ctx context.Context, job *engine.Job, first, last period.Peri
 		*p = plannedRun{Pipeline: job.Pipeline().Name, Date: s.Date.String(), Outcome: verdict.Outcome, DryRun: true, State: s.State, Reason: verdict.Reason}
 		if p.WouldRun = verdict.Outcome == ""; p.WouldRun {
 			p.Outcome = wire.Skipped
-			if guards == nil || s.State != engine.InputGone { // --allow-shrink needs no input
+			if guards == nil || !s.Shrinks() { // --allow-shrink needs no input
 				p.err = s.InputErr
 			}
 		}
 		if p.WouldRun && f.diff && p.err == nil {
 			var preview engine.Preview
 			if preview, p.err = job.Preview(ctx, s); p.err == nil {
-				p.Diff = &preview.Report
+				p.Diff, p.Unreadable = &preview.Report, preview.Unreadable
 			} else if ctx.Err() != nil {
 				return nil, ctx.Err()
 			}
@@ -131,6 +132,9 @@ func (a *app) printPlan(p plannedRun) {
 	}
 	if p.Diff == nil {
 		return
+	}
+	if p.Unreadable != "" {
+		a.printf("  what it holds now is left out of the comparison: %s", firstLine(p.Unreadable))
 	}
 	a.printf("  %s", diffText(*p.Diff))
 	const shown = 10

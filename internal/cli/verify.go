@@ -34,7 +34,11 @@ the same result.`,
 			}
 			report := a.statusReport(job, file, statuses)
 			var faults []calendar.Date
+			read := 0
 			for i, s := range statuses {
+				if s.Entry.Current != nil {
+					read++
+				}
 				date := &report.Dates[i]
 				if recompute && s.State == engine.OK {
 					if err := recomputeDate(ctx, job, s, date); err != nil {
@@ -45,7 +49,7 @@ the same result.`,
 					faults = append(faults, *date)
 				}
 			}
-			a.printVerified(report, faults)
+			a.printVerified(report, faults, read)
 			if len(faults) > 0 {
 				return reported{errors.New("verification failed")}
 			}
@@ -79,16 +83,13 @@ func recomputeDate(ctx context.Context, job *engine.Job, s engine.Status, date *
 	return nil
 }
 
-func (a *app) printVerified(report calendar.Report, faults []calendar.Date) {
+func (a *app) printVerified(report calendar.Report, faults []calendar.Date, read int) {
 	if a.json || len(report.Dates) == 0 {
 		a.printStatus(report, false)
 		return
 	}
-	var read, recomputed int
+	var recomputed int
 	for _, d := range report.Dates {
-		if d.Rows != nil {
-			read++
-		}
 		if d.Recomputed != "" {
 			recomputed++
 		}

@@ -7,7 +7,9 @@ import (
 
 	"github.com/idemdata/idem/internal/batch"
 	"github.com/idemdata/idem/internal/diff"
+	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/ledger"
+	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/sink"
 )
 
@@ -16,6 +18,8 @@ type Preview struct {
 	diff.Report
 	// Identical says that the sink would hold the very same content: for files, the same names and bytes.
 	Identical bool
+	// Unreadable says why what the date holds could not be compared. All the output then counts as added.
+	Unreadable string
 }
 
 // Preview builds a date's output aside and compares it with what is published.
@@ -26,15 +30,19 @@ func (j *Job) Preview(ctx context.Context, s Status) (Preview, error) {
 		return Preview{}, err
 	}
 	p := &pass{job: j, date: s.Date, bound: head.Bound(j.schemaKey, s.Date.String()), rowsWanted: s.Entry.Current == nil}
-	pinned, err := j.pin(ctx, s.Date, p.bound)
-	if err != nil {
-		return Preview{}, err
+	e := evidence{entry: s.Entry}
+	e.pins, e.pinErr = j.pin(ctx, s.Date, p.bound)
+	if e.acceptAbsence(len(j.sources)); s.Shrinks() {
+		e.pinAbsence(len(j.sources))
 	}
-	p.tokens = pinned.tokens()
+	if e.pinErr != nil {
+		return Preview{}, e.pinErr
+	}
+	p.tokens = e.pins.tokens()
 	var preview Preview
 	err = p.run(ctx, func(content sink.Content) (err error) {
 		if s.Entry.Current == nil {
-			preview.Report, err = j.compare(ctx, s, content.Rows)
+			preview, err = j.compare(ctx, s, content.Rows)
 			return err
 		}
 		// Going through the sink gives the rows its types. The handle is that of a
@@ -55,20 +63,41 @@ func (j *Job) Preview(ctx context.Context, s Status) (Preview, error) {
 			return err
 		}
 		defer after.Close()
-		preview.Report, err = j.compare(ctx, s, after)
+		preview, err = j.compare(ctx, s, after)
 		return err
 	})
 	return preview, err
 }
 
-func (j *Job) compare(ctx context.Context, s Status, after batch.Reader) (diff.Report, error) {
+func (j *Job) compare(ctx context.Context, s Status, after batch.Reader) (preview Preview, err error) {
+	var only []string
+	if s.Entry.Current == nil && j.pipeline.Sink.Database != "" {
+		only = batch.Names(after.Schema()) // a table keeps its other columns
+	}
+	if s.State == Damaged || s.State == Unmanaged {
+		// A run replaces such data without parsing it.
+		if err := j.readPublished(ctx, s.Date, only); fault.KindOf(err) == fault.Data {
+			preview.Unreadable = err.Error()
+		} else if err != nil {
+			return preview, err
+		}
+	}
 	before := batch.Of(arrow.NewSchema(nil, nil))
-	if s.Entry.Current != nil || s.State == Unmanaged {
-		var err error
-		if before, err = j.sink.Scan(ctx, s.Date, ledger.Published, nil); err != nil {
-			return diff.Report{}, err
+	if preview.Unreadable == "" && (s.Entry.Current != nil || s.State == Unmanaged) {
+		if before, err = j.sink.Scan(ctx, s.Date, ledger.Published, only); err != nil {
+			return preview, err
 		}
 	}
 	defer before.Close()
-	return diff.Compare(ctx, before, after, j.pipeline.Sink.PartitionBy)
+	preview.Report, err = diff.Compare(ctx, before, after, j.pipeline.Sink.PartitionBy)
+	return preview, err
+}
+
+func (j *Job) readPublished(ctx context.Context, date period.Period, only []string) error {
+	rows, err := j.sink.Scan(ctx, date, ledger.Published, only)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	return drain(rows)
 }

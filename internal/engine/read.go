@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"fmt"
 	"reflect"
 	"time"
 
@@ -95,7 +94,7 @@ func (j *Job) pinAndDecide(ctx context.Context, req wire.Request, e evidence, ou
 	case wire.Skipped:
 		out.Report.Outcome = wire.Skipped
 		if verdict.Guarded {
-			out.Report.Warnings = append(out.Report.Warnings, fmt.Sprintf("%s is kept as it is: %s", e.date, verdict.Reason))
+			out.Report.Warnings = append(out.Report.Warnings, "kept as it is: "+verdict.Reason)
 		}
 		return nil
 	case wire.Unchanged:

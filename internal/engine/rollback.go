@@ -120,9 +120,15 @@ func (j *Job) Restage(ctx context.Context, target wire.Target, run ledger.Run) (
 		}
 	}
 	if skip != "" {
-		if out.Report.Outcome, out.Report.Reason = wire.Skipped, skip; skip == alreadyRolledBack {
-			out.Report.Outcome = wire.Unchanged
+		out.Report.Outcome = wire.Skipped
+		if skip == alreadyRolledBack {
+			entry, err := j.sink.Entry(ctx, date)
+			if err != nil {
+				return out, err
+			}
+			out.Report = unchanged(out.Report, entry.Current)
 		}
+		out.Report.Reason = skip
 		return out, nil
 	}
 	staging := out.Fence.NewStaging()

@@ -47,6 +47,9 @@ type Status struct {
 	gone string
 }
 
+// Shrinks reports whether a run would leave the date smaller for want of input.
+func (s Status) Shrinks() bool { return s.gone != "" }
+
 // evidence is what a date's state is told from.
 type evidence struct {
 	date   period.Period

@@ -195,3 +195,15 @@ func TestPreviewShowsTheDifferenceAndChangesNothing(t *testing.T) {
 	}
 	p.holds(d1, "1,a | 2,b | 3,b")
 }
+
+func TestARepeatedRollbackTellsWhatTheDateHolds(t *testing.T) {
+	p := newProject(t, perDate)
+	for _, rows := range []string{"id | 1 | 2", "id | 3"} {
+		p.write("in/"+d1+".csv", rows)
+		p.publish(d1)
+	}
+	p.rollBack(d1)
+	if again := p.rollBack(d1); again.Outcome != wire.Unchanged || again.RowsWritten != 2 {
+		t.Errorf("the report is %+v", again)
+	}
+}

@@ -146,3 +146,29 @@ func TestARotatedPasswordChangesNothing(t *testing.T) {
 	p.define(between(tableAt(other, "stage"), tableAt(other, "final")))
 	p.expect(request(d1), wire.Unchanged)
 }
+
+func TestANumericTakesItsScaleFromAllDates(t *testing.T) {
+	db := sqltest.Postgres(t)
+	db.Do(`CREATE TABLE stage (day date, amount numeric, late numeric, fixed numeric(38,1));
+		INSERT INTO stage VALUES ('2024-03-01', 4, NULL, 1), ('2024-03-02', -4.125, 0.5, 2)`)
+	p := newProject(t, between(tableAt(db.Address, "stage"), "{path: 'out/{run_id}'}"))
+	p.publish(d1)
+	p.publish(d2)
+	p.holds(d1, "2024-03-01,4,(null),1")
+	p.holds(d2, "2024-03-02,-4.125,0.5,2")
+	db.Do("INSERT INTO stage VALUES ('2024-03-02', 0.00001, NULL, NULL)")
+	p.is(d1, OK)
+	p.fails(d2, fault.Data, "decimal(38,5)")
+}
+
+func TestPreviewOfAnUnmanagedDateLeavesOutATablesOtherColumns(t *testing.T) {
+	sqltest.Each(t, func(t *testing.T, db *sqltest.DB) {
+		db.Do("CREATE TABLE final (id bigint, day date, note text); INSERT INTO final VALUES (1, '2024-03-01', 'x'), (2, '2024-03-01', 'y')")
+		p := newProject(t, between("{path: in.csv}", tableAt(db.Address, "final")))
+		p.write("in.csv", "id | 1 | 3 | 4")
+		v, err := p.job.Preview(t.Context(), p.is(d1, Unmanaged))
+		if err != nil || v.RowsAdded != 2 || v.RowsRemoved != 1 || len(v.SchemaChanges) > 0 {
+			t.Errorf("the preview is %+v, %v", v, err)
+		}
+	})
+}
