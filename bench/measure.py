@@ -100,8 +100,10 @@ def parquet(folder: Path) -> str:
 
 def agree(ours: str, theirs: str, columns: list[str]) -> None:
     """Requires the same rows over the given columns, in any order."""
-    row = ", ".join(f"""coalesce("{c}"::VARCHAR, '')""" for c in columns)
-    a, b = (duck().sql(f"SELECT count(*), sum(hash([{row}])) FROM {rows}").fetchone() for rows in (ours, theirs))
+    # The peers percent-encode the spaces in a partition column's name.
+    picks = ", ".join(f"""COLUMNS('^{c.replace(" ", "( |%20)")}$') AS c{i}""" for i, c in enumerate(columns))
+    row = ", ".join(f"coalesce(c{i}::VARCHAR, '')" for i in range(len(columns)))
+    a, b = (duck().sql(f"SELECT count(*), sum(hash([{row}])) FROM (SELECT {picks} FROM {rows})").fetchone() for rows in (ours, theirs))
     if a != b:
         raise SystemExit(f"the outputs differ: {ours} has {a} and {theirs} has {b}")
 
