@@ -6,6 +6,7 @@ import (
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/sink"
 	"github.com/idemdata/idem/internal/sink/folder"
+	"github.com/idemdata/idem/internal/sink/iceberg"
 	"github.com/idemdata/idem/internal/sink/s3folder"
 	tablesink "github.com/idemdata/idem/internal/sink/table"
 	"github.com/idemdata/idem/internal/source"
@@ -47,6 +48,8 @@ func (j *Job) openSink() (sink.Sink, error) {
 	switch settings := j.pipeline.Sink; {
 	case settings.Database != "":
 		return tablesink.New(j.pipeline, j.calendar)
+	case settings.Catalog != "":
+		return iceberg.New(j.pipeline, j.calendar)
 	case strings.HasPrefix(settings.Path, "s3://"):
 		return s3folder.New(j.pipeline, j.calendar)
 	}
