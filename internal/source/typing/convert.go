@@ -3,6 +3,7 @@ package typing
 import (
 	"encoding/binary"
 	"math"
+	"math/bits"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -124,12 +125,40 @@ func (c *conversion) floats(t *texts, out []float64) {
 	for row := range out {
 		if t.nulls > 0 && t.null(row) {
 			out[row] = 0
+		} else if value, ok := shortFloat(t.data, t.offsets[row], t.offsets[row+1], point); ok {
+			out[row] = value
 		} else if value, ok := plainFloat(t.at(row), point); ok {
 			out[row] = value
 		} else {
 			out[row] = c.oddFloat(row, t)
 		}
 	}
+}
+
+// shortFloat is plainFloat for up to eight characters after the sign, without a branch for each.
+func shortFloat(data []byte, first, end int32, point byte) (float64, bool) {
+	const each = 0x0101010101010101
+	if int(first)+9 > len(data) {
+		return 0, false
+	}
+	var negative uint64
+	if data[first] == '-' {
+		negative = 1
+	}
+	first += int32(negative)
+	n, word := end-first, binary.LittleEndian.Uint64(data[first:])
+	if uint32(n-1) >= 8 {
+		return 0, false
+	}
+	marks := word ^ uint64(point)*each
+	whole := min(int32(bits.TrailingZeros64((marks-each)&^marks&(0x80*each))>>3), n) // digits before the point
+	scale := max(n-whole-1, 0)
+	below := uint64(1)<<uint(8*whole) - 1
+	mantissa, ok := eightDigits(word&below|word>>8&^below, whole+scale)
+	if !ok || whole == 0 || whole == n-1 || byte(word) == '0' && whole > 1 {
+		return 0, false
+	}
+	return math.Float64frombits(math.Float64bits(float64(int64(mantissa))/powersOfTen[scale]) | negative<<63), true
 }
 
 // plainFloat reads a number of at most 15 digits, which one division turns into the nearest float.
