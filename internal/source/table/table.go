@@ -21,6 +21,8 @@ type Source struct {
 	settings pipeline.Source
 	calendar period.Calendar
 	table    database.Table
+	// sink is the pipeline's target, if that is in the same database.
+	sink database.Table
 	// place names the source in messages and in the ledger.
 	place    string
 	extracts shelf
@@ -39,12 +41,31 @@ func New(p *pipeline.Pipeline, settings pipeline.Source, calendar period.Calenda
 		if s.table, err = db.Dialect.ParseTable(settings.Table); err != nil {
 			return nil, errors.Join(fmt.Errorf("source.table: %w", err), db.Close())
 		}
-		if sink, _ := db.Dialect.ParseTable(p.Sink.Table); sink == s.table && database.Redact(p.Locate(p.Sink.Database)) == db.Place {
-			return nil, errors.Join(fault.Errorf(fault.Settings, "the table %q is both input and sink, so a run would replace its own input: write to another table", sink), db.Close())
+		if database.Redact(p.Locate(p.Sink.Database)) == db.Place {
+			s.sink, _ = db.Dialect.ParseTable(p.Sink.Table) // the sink reports a bad name
+		}
+		if s.sink == s.table {
+			return nil, errors.Join(ownInput(s.table), db.Close())
 		}
 		s.place = fmt.Sprintf("table %q of %s", s.table, db.Place)
 	}
 	return s, nil
+}
+
+func ownInput(table database.Table) error {
+	return fault.Errorf(fault.Settings, "the table %q is both input and sink, so a run would replace its own input: write to another table", table)
+}
+
+// refuseSink finds the sink under another spelling: with its schema, or on SQLite in other letter case.
+func (s *Source) refuseSink(tx *database.Tx, table database.Table) error {
+	if !strings.EqualFold(s.sink.Name, table.Name) {
+		return nil
+	}
+	sink, err := tx.Resolve(s.sink)
+	if err == nil && (sink == table || tx.Dialect == database.SQLite) {
+		return ownInput(table)
+	}
+	return err
 }
 
 // Close removes the extracts that are left, and ends all sessions.
@@ -114,6 +135,9 @@ func (s *Source) all(tx *database.Tx, date period.Period) (database.SQL, error) 
 		return query, nil
 	}
 	table, err := tx.Resolve(s.table)
+	if err == nil {
+		err = s.refuseSink(tx, table)
+	}
 	if err != nil {
 		return nil, err
 	}
