@@ -1,0 +1,7 @@
+
+timezone: America/New_York
+source: {path: in.csv, date_column: day, columns: {n: int}, bad_rows: {max: 1}}
+lookups: {names: {path: names.csv}}
+transform: [{sql: 'SELECT day, n, name FROM input JOIN names USING (n)'}]
+checks: [{unique: [n]}]
+sink: {catalog: 'sqlite:catalog.db', warehouse: 's3://sample/w', table: t, date_column: day}
