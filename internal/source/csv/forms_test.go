@@ -205,6 +205,20 @@ func TestUnitsAndTotalsAreBadRows(t *testing.T) {
 	}
 }
 
+func TestARepeatedHeaderIsABadRow(t *testing.T) {
+	const part = "\"é\",n\r\nx,2\r\n"
+	got, err := read(part+part+"\ufeff"+part, settings{})
+	if err != nil || got.String() != "é/n | x/2 | x/2 | x/2" || len(got.rejects) != 2 {
+		t.Fatalf("got %s, %v, %v", got, got.rejects, err)
+	}
+	if r := got.rejects[1]; r.Line != 5 || !strings.Contains(r.Reason, "repeats the header") {
+		t.Errorf("rejected as %+v", r)
+	}
+	if got, err = read(part+part, settings{Header: new(true)}); err != nil || len(got.rows) != 3 {
+		t.Errorf("with header: true, got %s, %v", got, err)
+	}
+}
+
 func TestLateValueInUnnamedColumn(t *testing.T) {
 	got, err := read("a,b,\n"+strings.Repeat("1,2,\n", sampleRows)+"1,2,3\n", settings{})
 	if err != nil || len(got.rejects) != 1 || !strings.Contains(got.rejects[0].Reason, "declare column_3") || got.texts[0] != "1,2," {

@@ -107,7 +107,14 @@ func (l *layout) read(s sample, text *charset.Reader, settings pipeline.Source) 
 		header[i] = strings.TrimSpace(strings.Trim(string(name), "\ufeff"))
 	}
 	l.firstLine = first.next
-	return first.end, l.setColumns(header, rows[1:], settings)
+	if err := l.setColumns(header, rows[1:], settings); err != nil {
+		return 0, err
+	}
+	if settings.Header == nil && len(l.names) > 1 {
+		row, _ := codec.Decode(bytes.Clone(s.text[first.start:first.end]))
+		l.headerRow = strings.TrimRight(string(row), "\r\n")
+	}
+	return first.end, nil
 }
 
 // findTable settles the dialect, and returns the sample's rows from the header on.

@@ -51,7 +51,7 @@ func TestLimitsAreExact(t *testing.T) {
 		t.Errorf("a field past the limit: %v", err)
 	}
 	widest := strings.Repeat("x,", raw.MaxColumns-1) + "x\n"
-	if got, err := read(widest+widest, settings{}); err != nil || len(got.names) != raw.MaxColumns || len(got.rows) != 1 {
+	if got, err := read(widest+strings.ToUpper(widest), settings{}); err != nil || len(got.names) != raw.MaxColumns || len(got.rows) != 1 {
 		t.Errorf("columns at the limit: %d, %v", len(got.names), err)
 	}
 	if _, err := read("x,"+widest, settings{}); err == nil || !strings.Contains(err.Error(), "line 1: the row has more than") {

@@ -16,6 +16,15 @@ type notes struct {
 	// unitsLine is the line of the row of units, or 0, and unitsColumn one that has a unit.
 	unitsLine   int64
 	unitsColumn int
+	// headerRow is the header's text, or "" if a row like it may be data.
+	headerRow string
+}
+
+// repeatsHeader reports whether a row is the header of another file that was appended to this one.
+func (n *notes) repeatsHeader(row []byte) bool {
+	const mark = "\ufeff"
+	return len(row) == len(n.headerRow) && string(row) == n.headerRow ||
+		len(row) == len(mark)+len(n.headerRow) && string(row[:len(mark)]) == mark && string(row[len(mark):]) == n.headerRow
 }
 
 const noteAdvice = "remove it, let bad_rows set it aside, or declare %.80q as text under columns if it is data"

@@ -80,7 +80,7 @@ func (p *piece) findRows() (rejects []source.Reject, err error) {
 			continue
 		}
 		sound := last-first == width && end <= flaw && end-start <= raw.MaxFieldBytes
-		if sound && !p.mayBeNote(start) {
+		if sound && !p.mayBeNote(start) && !p.repeatsHeader(p.text[start:end]) {
 			p.rows = append(p.rows, uint32(first))
 			continue
 		}
@@ -116,20 +116,25 @@ func (p *piece) nextFlaw(from int) int {
 
 // complaint says what is wrong with a row, if anything.
 func (p *piece) complaint(first, last int) string {
-	_, end := p.span(first, last)
+	start, end := p.span(first, last)
 	fields, width := last-first, len(p.names)
 	switch {
+	case p.repeatsHeader(p.text[start:end]):
+		return "this row repeats the header, as in files that were joined; remove it, let bad_rows set it aside, or set header: true if it is data"
 	case len(p.undecoded) > 0 && p.undecoded[0] < end:
 		return p.codec.Complaint()
 	case len(p.strays) > 0 && p.strays[0] < end:
 		return "text follows a closing quote; close each quoted field and double the quotes inside it, or set quote: none"
 	case fields < width:
-		return fmt.Sprintf("too few fields: %d where %d are expected; mend the row, or check delimiter and skip_rows", fields, width)
+		return fmt.Sprintf("too few fields: %d where %d are expected; check delimiter and skip_rows", fields, width)
 	}
 	for i := width; i < fields; i++ {
 		if i >= p.maxFields || !p.isEmpty(first+i) {
 			if i < width+len(p.unnamed) {
 				return fmt.Sprintf("field %d has a value but no name in the header; name it there, or declare %s under columns", i+1, p.unnamed[i-width])
+			}
+			if width == 1 {
+				return fmt.Sprintf("too many fields: %d where the header has 1; if the file has one column, set delimiter to a character that it lacks, and if not, set skip_rows", fields)
 			}
 			return fmt.Sprintf("too many fields: %d where %d are expected; quote values that hold %q, or check delimiter and skip_rows", fields, width, string(rune(p.delimiter)))
 		}

@@ -49,7 +49,7 @@ func (p *piece) decode() (*raw.Chunk, error) {
 		if len(flaws) > 0 {
 			reason = p.codec.Complaint()
 		} else if reason == "" && len(values) != len(columns) {
-			reason = "not valid JSON; mend the row"
+			reason = "not valid JSON"
 		}
 		if reason != "" {
 			chunk.Rejects = append(chunk.Rejects, source.Reject{File: p.file, Line: r.line, Text: charset.Printable(text), Reason: reason})
@@ -106,13 +106,13 @@ func (p *parser) values(text []byte) (values []jsontext.Value, reason string) {
 	}
 	switch syntax, ok := errors.AsType[*jsontext.SyntacticError](err); {
 	case errors.Is(err, io.ErrUnexpectedEOF):
-		return nil, "the JSON object is cut short; mend the row"
+		return nil, "the JSON object is cut short"
 	case ok:
-		return nil, fmt.Sprintf("not valid JSON at byte %d of the row: %v; mend the row", syntax.ByteOffset+1, syntax.Err)
+		return nil, fmt.Sprintf("not valid JSON at byte %d of the row: %v", syntax.ByteOffset+1, syntax.Err)
 	case err != nil || p.decoder.StackDepth() > 0:
-		return nil, "not valid JSON: each key must be a string; mend the row"
+		return nil, "not valid JSON: each key must be a string"
 	case int(p.decoder.InputOffset()) < len(text):
-		return nil, "text follows the JSON object; mend the row"
+		return nil, "text follows the JSON object"
 	}
 	return p.found, ""
 }
