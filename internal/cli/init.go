@@ -36,9 +36,13 @@ its own folder, so save it in the one that you are in.`,
 
 func (a *app) initPipeline(ctx context.Context, input string) error {
 	name := nameFor(input)
+	folder := "out/"
+	if strings.HasPrefix(path.Clean(input)+"/", folder) { // the input is another pipeline's output
+		folder = "derived/"
+	}
 	p := &pipeline.Pipeline{
 		Name: name, Source: pipeline.Source{Path: input},
-		Sink: pipeline.Sink{Path: "out/" + name + "/dt={date}"},
+		Sink: pipeline.Sink{Path: folder + name + "/dt={date}"},
 	}
 	if err := p.Validate(); err != nil {
 		return err
