@@ -71,6 +71,9 @@ func (s *Source) Pin(ctx context.Context, date period.Period, bound schema.Schem
 			return source.Pin{}, s.explain(ctx, date, in.token, err)
 		}
 	}
+	if pin.Bytes == 0 && len(in.files) > 0 && !in.whole {
+		pin.Warnings = append(pin.Warnings, fmt.Sprintf("%q has 0 bytes, as a failed export leaves, and is read as no rows: the check min_rows: 1 would refuse it", in.files[0].name))
+	}
 	pin.Files = len(feeding)
 	for _, f := range feeding[:min(len(feeding), ledger.MaxParts)] {
 		pin.Parts = append(pin.Parts, ledger.Part{Name: cmp.Or(f.relative, path.Base(f.Path)), Digest: f.digest[:16]})

@@ -91,6 +91,27 @@ func zstandard(text string) string {
 	return string(w.EncodeAll([]byte(text), nil))
 }
 
+func TestAnInputOfNoBytesWarns(t *testing.T) {
+	for content, want := range map[string]int{"": 1, "id\n": 0} {
+		s := newSource(t, pipeline.Source{Path: "a.csv"}, map[string]string{"a.csv": content}, disk.Store{})
+		if pin, err := s.Pin(t.Context(), day, nil); err != nil || len(pin.Warnings) != want {
+			t.Errorf("%q: got %q, %v", content, pin.Warnings, err)
+		}
+	}
+}
+
+func TestFilesThatDisagreeOnTheDecimalMark(t *testing.T) {
+	for _, files := range []map[string]string{
+		{"a.csv": "id;n\n1;1,5\n", "b.csv": "id,n\n2,1.234\n"},
+		{"a.csv": "id,n\n1,1.5\n", "b.csv": "id;n\n2;1,234\n"},
+	} {
+		got, err := read(t.Context(), newSource(t, pipeline.Source{Path: "*.csv"}, files, disk.Store{}), day)
+		if fault.KindOf(err) != fault.Data || !strings.Contains(err.Error(), "b.csv, line 2") {
+			t.Errorf("%q: got %q, %v", files, got, err)
+		}
+	}
+}
+
 func TestWhichFilesAreRead(t *testing.T) {
 	const one, two = "id\n1\n", "id\n2\n"
 	for _, tc := range []struct {

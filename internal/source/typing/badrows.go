@@ -54,7 +54,8 @@ func (r *reader) tooManyBadRows(first *badRow, atEnd bool) error {
 	fmt.Fprintf(&message, "%s, line %d: %s", first.File, first.Line, first.Reason)
 	switch {
 	case advice != "":
-		message.WriteString("." + advice)
+		// A sample below the lines to copy would pass for one of them.
+		return &fault.Error{Kind: fault.Data, Err: errors.New(message.String() + "." + advice)}
 	case r.Source.BadRows.Max != "":
 		message.WriteString(". Mend the input, or raise the limit")
 	case first.column != nil:

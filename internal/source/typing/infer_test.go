@@ -47,6 +47,10 @@ func TestInference(t *testing.T) {
 		{"1234|1E5", "text", ""},
 		{"1E5|2.5", "float", "100000|2.5"},
 		{"true|FALSE|True", "bool", "true|false|true"},
+		{"no|No|YES", "bool", "false|false|true"},
+		{"true|no", "bool", "true|false"},
+		{"NO|NO", "text", ""},
+		{"yes|no|maybe", "text", ""},
 		{"T|F", "text", ""},
 		{"Y|N", "text", ""},
 		{"0|1", "int", ""},
@@ -133,6 +137,49 @@ func TestAmbiguousDatesAskForTheFormat(t *testing.T) {
 	of(text("a: b", "24-03-01 10:00")).read(t).fails(t, fault.Data, `"a: b": {type: timestamp, formats: ["%y-%m-%d %H:%M"]}`, `"%d-%m-%y %H:%M"`)
 }
 
+func TestEveryAmbiguousDateColumnIsNamed(t *testing.T) {
+	of(text("a", "04/03/2024"), text("b", "01.02.2024")).read(t).fails(t, fault.Data,
+		`a: {type: date, formats: ["%d/%m/%Y"]}`, `b: {type: date, formats: ["%m.%d.%Y"]}`)
+}
+
+func TestSemicolonsDoNotShrinkThousands(t *testing.T) {
+	in := of(text("n", "1,000", "25,000", "12"))
+	in.delimiter = ";"
+	in.read(t).fails(t, fault.Data, `"1,000"`, `thousands: ","`)
+
+	in.files = of(text("n", "1,000")).files
+	in.bound = schema.Schema{{Name: "n", Type: schema.Int}}
+	in.read(t).fails(t, fault.Data, `thousands: ","`)
+	in.bound, in.source = nil, declaring("n", "int")
+	in.read(t).fails(t, fault.Data, `thousands: ","`)
+}
+
+func TestAStringsCommaDoesNotInflateAJSONNumber(t *testing.T) {
+	in := of(strs("n", raw.String, "1.234", "1,5")) // as a piece with numbers and strings arrives
+	in.source = declaring("n", "float")
+	in.read(t).fails(t, fault.Data, `"1.234"`, `decimal: ","`)
+	in.source.Decimal = ","
+	in.read(t).has(t, "n", "float", "1234|1.5")
+}
+
+func TestNearlyTypedColumnsWarn(t *testing.T) {
+	for values, want := range map[string]string{
+		"n/a|1.5": `"n/a"`, "2024-03-01|NULL": "null_values", "1|#DIV/0!": "null_values", "1| ": `" "`,
+		"12|(7)": "negative", "19.99-|3": "negative", "$1.50|$-2": "currency", "5 %|7 %": "percent", "1.5|2,5": "no type",
+		"1|2": "", "007|12": "", "NA|EU": "", "NA|NA": "", "12|12B|NA": "", "|": "",
+	} {
+		in := of(text("v", split(values)...))
+		got := strings.Join(readAll(t, in.open, nil, in.options()).report.Warnings, "")
+		if !strings.Contains(got, want) || want == "" && got != "" {
+			t.Errorf("%s: got %q, want %q", values, got, want)
+		}
+		in.source = declaring("v", "text")
+		if got := in.read(t).report.Warnings; len(got) > 0 {
+			t.Errorf("%s, declared: %q", values, got)
+		}
+	}
+}
+
 func TestDecimalMarks(t *testing.T) {
 	for _, c := range []struct {
 		name, delimiter, values, neighbour string
@@ -142,7 +189,7 @@ func TestDecimalMarks(t *testing.T) {
 	}{
 		{"decimal comma", ";", "4|4,5", "", pipeline.Source{}, schema.Column{Type: "float", Decimal: ","}, "4|4.5"},
 		{"both marks", ";", "4|1.234,5", "", pipeline.Source{}, schema.Column{Type: "float", Decimal: ",", Thousands: "."}, "4|1234.5"},
-		{"semicolons speak for the comma", ";", "1|1,234", "", pipeline.Source{}, schema.Column{Type: "float", Decimal: ","}, "1|1.234"},
+		{"semicolons speak for the comma", ";", "1,799|1,234", "", pipeline.Source{}, schema.Column{Type: "float", Decimal: ","}, "1.799|1.234"},
 		{"a neighbour's comma", ";", "1.234|1", "1|0,5", pipeline.Source{}, schema.Column{Type: "int", Decimal: ",", Thousands: "."}, "1234|1"},
 		{"a neighbour's point", ";", "1.234|1", "1|0.5", pipeline.Source{}, schema.Column{Type: "float"}, "1.234|1"},
 		{"a neighbour outweighs semicolons", ";", "1,234|1", "1|0.5", pipeline.Source{}, schema.Column{Type: "int", Thousands: ","}, "1234|1"},

@@ -73,6 +73,26 @@ func (c *census) settleMark(e *entry, given schema.Column, neighbours int) (int,
 	if mark, ok := c.givenMark(); ok {
 		return mark, nil
 	}
+	mark, err := c.likeliestMark(e, given, neighbours)
+	other := &e.numbers[1-mark]
+	if err != nil || !other.fractional || other.marked == nil || !strings.Contains(e.numbers[mark].groups, decimalMarks[1-mark:][:1]) {
+		return mark, err
+	}
+	// That one writer spelt 4,5 does not make thousands of another's 1.234.
+	var cause string
+	switch {
+	case e.commas && e.semicolons:
+		cause = "some files have commas between their fields and some semicolons: set decimal under source if they write numbers alike"
+	case e.quoted && mark == commaMark:
+		cause = `JSON numbers have points and some strings have commas: set decimal: "," under source if all its values are strings`
+	default:
+		return mark, nil
+	}
+	return mark, fault.Errorf(fault.Data, "%scolumn %q: %q may have a decimal mark or a thousands separator, because %s, or declare the column as text",
+		other.marked.place(), cut(e.name), cut(other.marked.value), cause)
+}
+
+func (c *census) likeliestMark(e *entry, given schema.Column, neighbours int) (int, error) {
 	withPoint, withComma := &e.numbers[pointMark], &e.numbers[commaMark]
 	if withPoint.fits != withComma.fits {
 		return pick(withPoint.fits > withComma.fits, pointMark, commaMark), nil
@@ -98,8 +118,9 @@ func (c *census) settleMark(e *entry, given schema.Column, neighbours int) (int,
 		return pointMark, nil
 	case declared && given.Type == schema.Int && points == e.semicolons:
 		return pick(points, commaMark, pointMark), nil
-	case commas && e.semicolons && !hadFractions:
-		return commaMark, nil // spreadsheets write semicolons because the comma is taken
+	case commas && e.semicolons && !e.commas && e.known == nil && given.Type != schema.Int && !withComma.bare:
+		// Spreadsheets write semicolons because the comma is taken. But 12 beside 1,000 speaks as much for thousands.
+		return commaMark, nil
 	}
 	at := withPoint.marked
 	mark := pick(strings.Contains(at.value, ","), ",", ".")

@@ -272,11 +272,11 @@ func notFinite(s string) (float64, bool) {
 	return 0, false
 }
 
-// boolean reads true and false in any letter case and, if loose, their usual stand-ins.
+// boolean reads true, false, yes and no in any letter case and, if loose, their usual stand-ins.
 func boolean(s string, loose bool) (value, ok bool) {
-	words := []string{"false", "true", "0", "1", "f", "t", "n", "y", "no", "yes", "off", "on"}
+	words := []string{"false", "true", "no", "yes", "0", "1", "f", "t", "n", "y", "off", "on"}
 	if !loose {
-		words = words[:2]
+		words = words[:4]
 	}
 	for i, word := range words {
 		if len(s) == len(word) && strings.EqualFold(s, word) {

@@ -60,8 +60,27 @@ func (q *momentProfile) settleOrder(name string, given schema.Column) (order, er
 		column := schema.Column{Name: name, Type: pick(isMoment(given.Type), given.Type, q.narrowest()), Formats: q.formats(o)}
 		fmt.Fprintf(&choices, "\n    %s  # %s first", ColumnLine(column), [...]string{"day", "month", "year"}[o])
 	}
-	return noOrder, fault.Errorf(fault.Data, "%scolumn %q: the order of day and month in %q is ambiguous, and no other value settles it. "+
-		"Give the format with one of these lines under source:\n  columns:%s", at.place(), cut(name), cut(at.value), choices.String())
+	return noOrder, &fault.Error{Kind: fault.Data, Err: &openOrder{name, at, choices.String()}}
+}
+
+// openOrder asks for the order of day and month, of every column that needs it at once.
+type openOrder struct {
+	first   string // the column that at is from
+	at      *example
+	choices string
+}
+
+func (o *openOrder) and(next *openOrder) *openOrder {
+	if o == nil {
+		return next
+	}
+	o.choices += next.choices
+	return o
+}
+
+func (o *openOrder) Error() string {
+	return fmt.Sprintf("%scolumn %q: the order of day and month in %q is ambiguous, and no other value settles it. "+
+		"Give the format under source, with one of these lines for each column:\n  columns:%s", o.at.place(), cut(o.first), cut(o.at.value), o.choices)
 }
 
 func (e *example) place() string {

@@ -15,6 +15,7 @@ import (
 type profile struct {
 	values    int64 // those given as text that are not null
 	booleans  int64
+	noes      int64 // the booleans that are spelt "no"
 	notFinite int64
 	numbers   [2]numberProfile // read with each of decimalMarks
 	moments   momentProfile
@@ -44,6 +45,7 @@ type numberProfile struct {
 	wholeDigits, scale int
 	marked             *example // the first value with a point or a comma
 	fractional         bool     // written with a decimal mark or an exponent
+	bare               bool     // some value has no mark at all
 	beyondInt          bool
 	beyondFloat        bool
 	loose              bool
@@ -109,6 +111,7 @@ func (p *profiler) addTexts(t *texts) {
 		} else if !numeric {
 			if _, ok := boolean(s, false); ok {
 				p.booleans++
+				p.noes += pick[int64](len(s) == len("no"), 1, 0)
 			} else if _, ok := notFinite(s); ok {
 				p.notFinite++
 			}
@@ -125,7 +128,7 @@ func (p *profiler) addNumber(mark int, n *number, row int, s string) {
 	q.wholeDigits, q.scale = max(q.wholeDigits, n.wholeDigits()), max(q.scale, n.scale)
 	fractional := n.pointed || n.exponent
 	q.fractional = q.fractional || fractional
-	q.loose = q.loose || n.loose
+	q.loose, q.bare = q.loose || n.loose, q.bare || !fractional && n.group == 0
 	codeLike := n.codeLike && !p.literal
 	q.codeLike = q.codeLike || codeLike
 	q.measured = q.measured || !codeLike && (fractional || n.group != 0)
@@ -233,6 +236,7 @@ func (p *profile) isText() bool {
 func (p *profile) merge(later *profile) {
 	p.values += later.values
 	p.booleans += later.booleans
+	p.noes += later.noes
 	p.notFinite += later.notFinite
 	p.quoted, p.literal = p.quoted || later.quoted, p.literal || later.literal
 	p.commas, p.semicolons = p.commas || later.commas, p.semicolons || later.semicolons
@@ -247,6 +251,7 @@ func (p *profile) merge(later *profile) {
 
 func (q *numberProfile) merge(later *numberProfile) {
 	q.fits += later.fits
+	q.bare = q.bare || later.bare
 	for i := range len(later.groups) {
 		q.addGroup(later.groups[i])
 	}

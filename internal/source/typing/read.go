@@ -116,6 +116,9 @@ func (r *reader) begin() error {
 	} else {
 		r.watch()
 	}
+	if i := slices.IndexFunc(r.sample, func(p *piece) bool { return p.chunk.Rows > 0 }); i >= 0 {
+		r.report.Warnings = r.plan.nearlyTyped(r.sample[i])
+	}
 	r.published.Store(r.plan)
 	return nil
 }

@@ -1,6 +1,7 @@
 package typing
 
 import (
+	"errors"
 	"maps"
 	"slices"
 
@@ -18,6 +19,7 @@ func (c *census) settle() (schema.Schema, error) {
 	}
 	columns := make(schema.Schema, len(c.entries))
 	neighbours := c.evidentMark()
+	var unsettled *openOrder
 	for i, e := range c.entries {
 		optional, err := e.optional(len(c.bound) > 0, c.Source.AllowNewColumns)
 		if err != nil {
@@ -28,10 +30,15 @@ func (c *census) settle() (schema.Schema, error) {
 		} else {
 			columns[i], err = c.infer(e, neighbours)
 		}
-		if err != nil {
+		if open, ok := errors.AsType[*openOrder](err); ok {
+			unsettled = unsettled.and(open)
+		} else if err != nil {
 			return nil, err
 		}
 		columns[i].Name, columns[i].Optional = e.name, optional
+	}
+	if unsettled != nil {
+		return nil, &fault.Error{Kind: fault.Data, Err: unsettled}
 	}
 	return columns, nil
 }
@@ -102,7 +109,7 @@ func (c *census) inferText(e *entry, neighbours int) (schema.Column, error) {
 		column.Formats = e.moments.formats(o)
 		return column, err
 	case e.allBooleans():
-		return schema.Column{Type: schema.Bool}, nil
+		return pick(e.noes < e.values, schema.Column{Type: schema.Bool}, text), nil // NO alone may be Norway
 	case !e.allNumbers(0) && !e.allNumbers(1):
 		return text, nil
 	}

@@ -72,6 +72,7 @@ func (t *tally) addTo(p *profile) {
 	for mark := range p.numbers {
 		q := &p.numbers[mark]
 		q.fits += t.integers
+		q.bare = q.bare || t.integers > 0
 		q.wholeDigits = max(q.wholeDigits, t.integerDigits)
 		if mark == pointMark || p.literal {
 			q.fits += t.fractions
