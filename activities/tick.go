@@ -21,6 +21,7 @@ func (s *Set) planTick(a *attempt, in wire.TickRequest) (wire.Tick, error) {
 	if err != nil {
 		return tick, fault.Errorf(fault.Settings, "%w", err)
 	}
+	tick.Late = !job.Calendar().At(tick.Nominal).End.After(time.Now())
 	tick.Indexed = s.index.present(a.ctx)
 	return tick, nil
 }

@@ -28,6 +28,7 @@ type Backfill struct {
 
 	starter    *Starter
 	firstRunID string
+	taskQueue  string
 }
 
 // StartBackfill starts a backfill and returns at once. If the same backfill is
@@ -56,7 +57,7 @@ func (p *Pipeline) StartBackfill(ctx context.Context, in workflows.BackfillInput
 	if err != nil {
 		return nil, plain(err)
 	}
-	return &Backfill{ID: wire.BackfillID(run.GetRunID()), WorkflowID: id, Input: in, starter: p.starter, firstRunID: run.GetRunID()}, nil
+	return &Backfill{ID: wire.BackfillID(run.GetRunID()), WorkflowID: id, Input: in, starter: p.starter, firstRunID: run.GetRunID(), taskQueue: p.starter.options.TaskQueue}, nil
 }
 
 func (s *Starter) attach(ctx context.Context, id string, in workflows.BackfillInput) (*Backfill, error) {
@@ -65,10 +66,16 @@ func (s *Starter) attach(ctx context.Context, id string, in workflows.BackfillIn
 		return nil, err
 	}
 	work := func(in workflows.BackfillInput) workflows.BackfillInput {
-		in.Parallel, in.Definition, in.Rerun = 0, "", cmp.Or(in.Rerun, string(wire.RerunStale))
+		in.Parallel, in.Definition, in.Rerun = 0, "", cmp.Or(in.Rerun, workflows.RerunStale)
 		return in
 	}
-	if work(b.Input) != work(in) {
+	switch {
+	case b.taskQueue != s.options.TaskQueue:
+		return nil, settingsf("%s is already running on the task queue %q, whose workers may hold another pipeline of that name: wait for it, or cancel it", id, b.taskQueue)
+	case in.Definition != "" && b.Input.Definition != "" && in.Definition != b.Input.Definition:
+		// The dates that it has passed would stay as the earlier definition left them.
+		return nil, settingsf("%s is already running, and the pipeline has changed since it began: wait for it or cancel it, then start it again", id)
+	case work(b.Input) != work(in):
 		return nil, settingsf("%s is already running with other options: wait for it, or cancel it", id)
 	}
 	if in.Parallel != 0 {
@@ -87,7 +94,7 @@ func (s *Starter) Backfill(ctx context.Context, workflowID string) (*Backfill, e
 		return nil, plain(err)
 	}
 	first := started.GetFirstExecutionRunId()
-	b := &Backfill{ID: wire.BackfillID(first), WorkflowID: workflowID, Attached: true, starter: s, firstRunID: first}
+	b := &Backfill{ID: wire.BackfillID(first), WorkflowID: workflowID, Attached: true, starter: s, firstRunID: first, taskQueue: started.GetTaskQueue().GetName()}
 	if err := s.options.DataConverter.FromPayloads(started.GetInput(), &b.Input); err != nil {
 		return nil, settingsf("the input of %q cannot be read: %w", workflowID, err)
 	}

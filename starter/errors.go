@@ -1,6 +1,7 @@
 package starter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/wire"
+	"github.com/idemdata/idem/workflows"
 )
 
 // Errors to test for with errors.Is. A workflow that was cancelled gives
@@ -41,6 +43,10 @@ func sorted(kind fault.Kind, err error) error {
 		kind = fault.Passing
 	}
 	return &sortedError{&fault.Error{Kind: kind, Err: err}, sort}
+}
+
+func kindOf(err error) workflows.ErrorKind {
+	return cmp.Or(workflows.ErrorKind(fault.KindOf(err)), workflows.KindPassing)
 }
 
 // plain strips Temporal's wrapping from err.

@@ -47,6 +47,8 @@ type follower struct {
 	// activity is the one that was scheduled last, of those that plan.
 	activity   *historypb.HistoryEvent
 	cancelling bool
+	// seen is the ID of the last event of the current run that was taken in.
+	seen int64
 }
 
 func (s *Starter) follow(ctx context.Context, id, runID string, report workflows.Report, watch func(Event)) (Results, error) {
@@ -55,7 +57,9 @@ func (s *Starter) follow(ctx context.Context, id, runID string, report workflows
 	next, err := f.readRun(ctx, id, runID)
 	if is[*serviceerror.NotFound](err) {
 		s.options.Notify("the early history of " + id + " has expired: its first dates are counted, but not listed")
-		next, err = f.readRun(ctx, id, "")
+		if next, err = s.latestRun(ctx, id); err == nil {
+			next, err = f.readRun(ctx, id, next)
+		}
 	}
 	for err == nil && next != "" {
 		next, err = f.readRun(ctx, id, next)
@@ -67,14 +71,47 @@ func (s *Starter) follow(ctx context.Context, id, runID string, report workflows
 	return f.results, err
 }
 
+func (s *Starter) latestRun(ctx context.Context, id string) (string, error) {
+	described, err := s.client.DescribeWorkflowExecution(ctx, id, "")
+	return described.GetWorkflowExecutionInfo().GetExecution().GetRunId(), err
+}
+
+// rereads bounds how often in a row a history is asked for again without giving a new event.
+const rereads = 5
+
 // readRun reads one run to its end, and returns the run that continues it, if any.
+//
+// Temporal can refuse its own page token, when a late notification overtakes
+// a long poll on a busy workflow. Reading then begins again with a new one.
 func (f *follower) readRun(ctx context.Context, id, runID string) (next string, err error) {
+	f.seen = 0
+	for fruitless := 0; fruitless < rereads; fruitless++ {
+		before := f.seen
+		if next, err = f.readEvents(ctx, id, runID); !is[*serviceerror.InvalidArgument](err) {
+			break
+		}
+		if f.seen > before {
+			fruitless = 0
+		}
+	}
+	return next, err
+}
+
+// readEvents takes in the events that have not been seen yet.
+func (f *follower) readEvents(ctx context.Context, id, runID string) (next string, err error) {
 	events := f.starter.client.GetWorkflowHistory(ctx, id, runID, true, enumspb.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT)
 	for asked := time.Now(); events.HasNext(); asked = time.Now() {
 		fetched := time.Since(asked) > 200*time.Microsecond
 		e, err := events.Next()
 		if err != nil {
 			return "", err
+		}
+		if e.GetEventId() <= f.seen {
+			continue
+		}
+		// A workflow task that is being retried shows events whose IDs others may take later.
+		if kind := e.GetEventType(); kind != enumspb.EVENT_TYPE_WORKFLOW_TASK_SCHEDULED && kind != enumspb.EVENT_TYPE_WORKFLOW_TASK_STARTED {
+			f.seen = e.GetEventId()
 		}
 		switch report := &f.results.Report; e.GetEventType() {
 		case enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_CONTINUED_AS_NEW:
@@ -167,7 +204,7 @@ func (f *follower) signalled(signal *historypb.WorkflowExecutionSignaledEventAtt
 }
 
 func (f *follower) childEnded(e *historypb.HistoryEvent) error {
-	result := workflows.Result{Pipeline: f.results.Pipeline, Outcome: workflows.Failed, ErrorKind: wire.ErrorPassing}
+	result := workflows.Result{Pipeline: f.results.Pipeline, Outcome: workflows.Failed, ErrorKind: workflows.KindPassing}
 	var child *commonpb.WorkflowExecution
 	switch e.GetEventType() {
 	case enumspb.EVENT_TYPE_CHILD_WORKFLOW_EXECUTION_COMPLETED:
@@ -179,7 +216,7 @@ func (f *follower) childEnded(e *historypb.HistoryEvent) error {
 	case enumspb.EVENT_TYPE_CHILD_WORKFLOW_EXECUTION_FAILED:
 		ended := e.GetChildWorkflowExecutionFailedEventAttributes()
 		child = ended.GetWorkflowExecution()
-		result.Error, result.ErrorKind = ended.GetFailure().GetMessage(), ended.GetFailure().GetApplicationFailureInfo().GetType()
+		result.Error, result.ErrorKind = ended.GetFailure().GetMessage(), workflows.ErrorKind(ended.GetFailure().GetApplicationFailureInfo().GetType())
 	case enumspb.EVENT_TYPE_CHILD_WORKFLOW_EXECUTION_CANCELED:
 		child, result.Error = e.GetChildWorkflowExecutionCanceledEventAttributes().GetWorkflowExecution(), "the run was cancelled"
 	case enumspb.EVENT_TYPE_CHILD_WORKFLOW_EXECUTION_TERMINATED:

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	enumspb "go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/temporal"
 
@@ -44,7 +45,7 @@ func (p *Pipeline) Run(ctx context.Context, in workflows.RunDateInput, watch fun
 	in.Pipeline, in.Definition = p.name, p.hash
 	result, err := p.run(ctx, &in, watch)
 	if err != nil && result.Outcome == "" {
-		result = workflows.Result{Pipeline: p.name, Date: in.Date, Outcome: workflows.Failed, Error: err.Error()}
+		result = workflows.Result{Pipeline: p.name, Date: in.Date, Outcome: workflows.Failed, Error: err.Error(), ErrorKind: kindOf(err)}
 	}
 	return result, err
 }
@@ -104,7 +105,7 @@ func (s *Starter) cancelWith(ctx context.Context, id, runID string) (context.Con
 		defer cancel()
 		// If this fails, the workflow has ended or the server is out of reach. The caller's wait will tell.
 		_ = s.client.CancelWorkflow(patience, id, runID)
-		if polled, err := s.Polled(patience); polled || err != nil {
+		if polled, err := s.HasWorker(patience); polled || err != nil {
 			<-patience.Done()
 		}
 	})
@@ -128,6 +129,9 @@ func (s *Starter) watchProgress(ctx context.Context, run client.WorkflowRun, wat
 			Activity: pending.GetActivityType().GetName(), Stage: beat.Stage,
 			Rows: beat.Rows, Bytes: beat.Bytes, TotalBytes: beat.Total,
 			Attempt: int(pending.GetAttempt()), LastError: pending.GetLastFailure().GetMessage(),
+		}
+		if pending.GetLastFailure().GetTimeoutFailureInfo().GetTimeoutType() == enumspb.TIMEOUT_TYPE_HEARTBEAT {
+			now.LastError = "its worker stopped answering"
 		}
 		if now != last {
 			last = now

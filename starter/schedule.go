@@ -26,19 +26,19 @@ type Schedule struct {
 	Timezone  string `json:"timezone"`
 	TaskQueue string `json:"task_queue"`
 	Paused    bool   `json:"paused"`
-	// Next is the time of the next firing, and Last that of the latest, if there was one.
+	// Next is the time of the next firing, unless it is paused, and Last that of the latest, if there was one.
 	Next time.Time `json:"next,omitzero"`
 	Last time.Time `json:"last,omitzero"`
 }
 
-// Change is what SetSchedule did.
-type Change string
+// ScheduleChange is what SetSchedule did.
+type ScheduleChange string
 
 // What SetSchedule can do.
 const (
-	Created   Change = "created"
-	Updated   Change = "updated"
-	Unchanged Change = "unchanged"
+	ScheduleCreated   ScheduleChange = "created"
+	ScheduleUpdated   ScheduleChange = "updated"
+	ScheduleUnchanged ScheduleChange = "unchanged"
 )
 
 const (
@@ -50,7 +50,7 @@ const (
 )
 
 // SetSchedule creates or updates the pipeline's Schedule. One that is paused stays so.
-func (s *Starter) SetSchedule(ctx context.Context, p *pipeline.Pipeline) (Change, error) {
+func (s *Starter) SetSchedule(ctx context.Context, p *pipeline.Pipeline) (ScheduleChange, error) {
 	if p.Schedule == nil {
 		return "", settingsf("the pipeline %q has no schedule: add one to its file, such as schedule: {cron: 0 2 * * *}", p.Name)
 	}
@@ -66,7 +66,7 @@ func (s *Starter) SetSchedule(ctx context.Context, p *pipeline.Pipeline) (Change
 	}
 	_, err = s.client.ScheduleClient().Create(ctx, client.ScheduleOptions{ID: p.Name, Spec: spec, Action: action, Overlap: overlap, CatchupWindow: catchUpWindow})
 	if !errors.Is(err, temporal.ErrScheduleAlreadyRunning) {
-		return Created, plain(err)
+		return ScheduleCreated, plain(err)
 	}
 
 	handle, found, err := s.schedule(ctx, p.Name)
@@ -77,9 +77,9 @@ func (s *Starter) SetSchedule(ctx context.Context, p *pipeline.Pipeline) (Change
 	if slices.EqualFunc(was.Spec.Calendars, calendars, sameCalendar) && len(was.Spec.Intervals) == 0 && was.Spec.TimeZoneName == spec.TimeZoneName &&
 		s.inputOf(found) == input && actionOf(found).TaskQueue == action.TaskQueue &&
 		was.Policy.Overlap == overlap && was.Policy.CatchupWindow == catchUpWindow {
-		return Unchanged, nil
+		return ScheduleUnchanged, nil
 	}
-	return Updated, plain(handle.Update(ctx, client.ScheduleUpdateOptions{DoUpdate: func(in client.ScheduleUpdateInput) (*client.ScheduleUpdate, error) {
+	return ScheduleUpdated, plain(handle.Update(ctx, client.ScheduleUpdateOptions{DoUpdate: func(in client.ScheduleUpdateInput) (*client.ScheduleUpdate, error) {
 		next := in.Description.Schedule
 		next.Spec, next.Action = &spec, action
 		next.Policy.Overlap, next.Policy.CatchupWindow = overlap, catchUpWindow
@@ -101,7 +101,7 @@ func (s *Starter) Schedule(ctx context.Context, name string) (Schedule, error) {
 	if len(spec.Calendars) > 0 {
 		schedule.Cron = spec.Calendars[0].Comment
 	}
-	if next := found.Info.NextActionTimes; len(next) > 0 {
+	if next := found.Info.NextActionTimes; len(next) > 0 && !schedule.Paused {
 		schedule.Next = next[0]
 	}
 	if recent := found.Info.RecentActions; len(recent) > 0 {

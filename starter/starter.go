@@ -29,7 +29,7 @@ import (
 
 // Options configures a Starter. The zero value is ready to use.
 type Options struct {
-	// TaskQueue defaults to workflows.TaskQueue.
+	// TaskQueue defaults to workflows.DefaultTaskQueue.
 	TaskQueue string
 	// Notify, if set, is told why a call is waiting: no worker polls, or the
 	// date is already running. It may be called from another goroutine.
@@ -48,7 +48,7 @@ type Starter struct {
 
 // New returns a Starter that uses c, and does not close it.
 func New(c client.Client, options Options) *Starter {
-	options.TaskQueue = cmp.Or(options.TaskQueue, workflows.TaskQueue)
+	options.TaskQueue = cmp.Or(options.TaskQueue, workflows.DefaultTaskQueue)
 	if options.Notify == nil {
 		options.Notify = func(string) {}
 	}
@@ -153,7 +153,7 @@ func (p *Pipeline) startWorkflow(ctx context.Context, kind, id, date, summary st
 func (s *Starter) watchWorkers(ctx context.Context) (stop func()) {
 	warned := false
 	return every(ctx, 2*time.Second, func(ctx context.Context) {
-		polled, err := s.Polled(ctx)
+		polled, err := s.HasWorker(ctx)
 		if err != nil {
 			return
 		}
@@ -164,8 +164,8 @@ func (s *Starter) watchWorkers(ctx context.Context) (stop func()) {
 	})
 }
 
-// Polled reports whether a worker polls the task queue. One that was killed counts for over a minute.
-func (s *Starter) Polled(ctx context.Context) (bool, error) {
+// HasWorker reports whether a worker polls the task queue. One that was killed counts for over a minute.
+func (s *Starter) HasWorker(ctx context.Context) (bool, error) {
 	queue, err := s.client.DescribeTaskQueue(ctx, s.options.TaskQueue, enumspb.TASK_QUEUE_TYPE_WORKFLOW)
 	if err != nil {
 		return false, plain(err)

@@ -12,6 +12,8 @@ import (
 
 	enumspb "go.temporal.io/api/enums/v1"
 	historypb "go.temporal.io/api/history/v1"
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/sdk/client"
 
 	"github.com/idemdata/idem/internal/testenv"
 	"github.com/idemdata/idem/starter"
@@ -86,7 +88,7 @@ func TestFailedDatesAreGroupedAndStopNoOthers(t *testing.T) {
 	equal(t, "outcomes", outcomes(results.Dates), "failed failed failed published")
 	var groups []string
 	for _, g := range results.Failures {
-		groups = append(groups, fmt.Sprint(g.Kind, g.Dates))
+		groups = append(groups, fmt.Sprint(string(g.Kind), g.Dates))
 	}
 	equal(t, "groups", strings.Join(groups, " "), "Data[2024-03-01 2024-03-03] NotArrived[2024-03-02]")
 
@@ -226,4 +228,63 @@ func TestRollback(t *testing.T) {
 	equal(t, "a held date", s.run(p, d3).Outcome, workflows.Skipped)
 	_, err := p.Rollback(s.ctx, workflows.RollbackInput{Date: d4}, nil)
 	mentions(t, err, "cannot roll back "+d4)
+}
+
+// fickle is a client whose histories break off, as a busy server's can.
+type fickle struct {
+	client.Client
+	// events is how many the next history gives.
+	events int
+}
+
+func (c *fickle) GetWorkflowHistory(ctx context.Context, id, runID string, poll bool, filter enumspb.HistoryEventFilterType) client.HistoryEventIterator {
+	c.events += 3
+	return &brokenOff{c.Client.GetWorkflowHistory(ctx, id, runID, poll, filter), c.events}
+}
+
+type brokenOff struct {
+	client.HistoryEventIterator
+	left int
+}
+
+func (h *brokenOff) Next() (*historypb.HistoryEvent, error) {
+	if h.left--; h.left < 0 {
+		return nil, serviceerror.NewInvalidArgument("Current and request branch tokens don't match.")
+	}
+	return h.HistoryEventIterator.Next()
+}
+
+func TestWaitOutlastsRefusedPageTokens(t *testing.T) {
+	s := newSite(t)
+	s.input(1, d1, d2, d3)
+	started := s.backfill(s.serve(), workflows.BackfillInput{From: d1, To: d3})
+	b, err := starter.New(&fickle{Client: s.client}, starter.Options{TaskQueue: s.name}).Backfill(s.ctx, started.WorkflowID)
+	s.must(err)
+	equal(t, "outcomes, each once", outcomes(s.finish(b).Dates), "published published published")
+}
+
+func TestOtherWorkIsNotMistakenForTheSameBackfill(t *testing.T) {
+	s := newSite(t)
+	in := workflows.BackfillInput{From: d1, To: d2}
+	check := func(st *starter.Starter) *starter.Pipeline {
+		p, err := st.Check(s.ctx, s.load())
+		s.must(err)
+		return p
+	}
+	s.input(1, d1, d2)
+	s.startWorker()
+	step := s.shut("step " + d2)
+	b := s.backfill(check(s.starter), in)
+	s.reach(step)
+
+	elsewhere, err := starter.New(s.client, starter.Options{TaskQueue: s.name + "-staging"}).Local(s.load())
+	s.must(err)
+	_, err = elsewhere.StartBackfill(s.ctx, in)
+	mentions(t, err, "on the task queue")
+
+	s.define("checks: [{min_rows: 1}]")
+	_, err = check(s.starter).StartBackfill(s.ctx, in)
+	mentions(t, err, "has changed since it began")
+	step.open <- nil
+	s.finish(b)
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/idemdata/idem/workflows"
 )
 
-func (s *site) setSchedule() starter.Change {
+func (s *site) setSchedule() starter.ScheduleChange {
 	s.Helper()
 	change, err := s.starter.SetSchedule(s.ctx, s.load())
 	s.must(err)
@@ -63,11 +63,11 @@ func scheduledSite(t *testing.T, extra ...string) *site {
 
 func TestScheduleLifeCycle(t *testing.T) {
 	s := newSite(t, "timezone: Asia/Tokyo", "schedule: {cron: '0,30 2 1 * mon'}")
-	equal(t, "first set", s.setSchedule(), starter.Created)
-	equal(t, "second set", s.setSchedule(), starter.Unchanged)
+	equal(t, "first set", s.setSchedule(), starter.ScheduleCreated)
+	equal(t, "second set", s.setSchedule(), starter.ScheduleUnchanged)
 	s.must(s.starter.PauseSchedule(s.ctx, s.name))
 	s.define("schedule: {cron: '0 3 1 1 *'}")
-	equal(t, "set after an edit", s.setSchedule(), starter.Updated)
+	equal(t, "set after an edit", s.setSchedule(), starter.ScheduleUpdated)
 
 	var listed starter.Schedule
 	s.eventually("the listing", func() bool {
@@ -80,8 +80,8 @@ func TestScheduleLifeCycle(t *testing.T) {
 		}
 		return listed.Cron == "0 3 1 1 *"
 	})
-	equal(t, "still paused", listed.Paused, true)
-	equal(t, "set again", s.setSchedule(), starter.Unchanged)
+	equal(t, "still paused", listed.Paused && listed.Next.IsZero(), true)
+	equal(t, "set again", s.setSchedule(), starter.ScheduleUnchanged)
 	s.must(s.starter.ResumeSchedule(s.ctx, s.name))
 	resumed, err := s.starter.Schedule(s.ctx, s.name)
 	s.must(err)
@@ -147,4 +147,30 @@ func TestAScheduledRunWaitsForItsInput(t *testing.T) {
 	err := s.fire("2024-03-03T00:00:00Z", "2024-03-03T12:00:00Z", 1)[0].Get(s.ctx, nil)
 	app, ok := errors.AsType[*temporal.ApplicationError](err)
 	equal(t, "gave up as not arrived", ok && app.Type() == "NotArrived", true)
+}
+
+func TestAFiringGuardsItsOwnDate(t *testing.T) {
+	s := scheduledSite(t, "schedule: {cron: '0 2,14 * * *'}")
+	s.input(2, d1, d2)
+	equal(t, "first firing", s.resultOf(s.fire("2024-03-02T00:00:00Z", "2024-03-02T12:00:00Z", 1)[0]).RowsWritten, 2)
+	s.input(0, d1)
+	again := s.resultOf(s.fire("2024-03-02T12:00:00Z", "2024-03-02T23:00:00Z", 1)[0])
+	equal(t, "once the input is emptied", again.Date+" "+string(again.Outcome), d1+" skipped")
+	mentions(t, again.Warnings, "input-gone")
+
+	s.write("out/"+d2+"/theirs.parquet", "not ours")
+	mentions(t, s.resultOf(s.fire("2024-03-03T00:00:00Z", "2024-03-03T12:00:00Z", 1)[0]).Warnings, "unmanaged")
+}
+
+func TestAFiringOnTimeTakesItsDateOver(t *testing.T) {
+	now, zone := time.Now().UTC(), "UTC"
+	if now.Add(time.Hour).Month() != now.Month() { // the month must not end during the test
+		now, zone = now.Add(-12*time.Hour), "Etc/GMT+12"
+	}
+	s := newSite(t, "period: month", "timezone: "+zone)
+	last := now.AddDate(0, 0, -now.Day()).Format("2006-01")
+	s.input(1, last)
+	s.write("out/"+last+"/theirs.parquet", "not ours")
+	s.startWorker()
+	equal(t, "outcome", s.resultOf(s.execute(s.name, workflows.Scheduled, workflows.ScheduledInput{Pipeline: s.name})).Outcome, workflows.Published)
 }

@@ -36,7 +36,7 @@ type Options struct {
 	// Pipelines lists pipelines built in Go. They must not change afterwards.
 	Pipelines []*pipeline.Pipeline
 	Steps     []Step
-	// TaskQueue defaults to workflows.TaskQueue.
+	// TaskQueue defaults to workflows.DefaultTaskQueue.
 	TaskQueue string
 	// MaxTransforms bounds the dates that are transformed at once. The default
 	// is one for each core, at least two, and at most one for each GiB of memory.
@@ -76,7 +76,7 @@ func Start(ctx context.Context, c client.Client, options Options) (*Worker, erro
 	if options.MaxTransforms < 0 || options.DrainTimeout < 0 {
 		return nil, fault.Errorf(fault.Settings, "the number of transforms and the drain timeout cannot be negative")
 	}
-	options.TaskQueue = cmp.Or(options.TaskQueue, workflows.TaskQueue)
+	options.TaskQueue = cmp.Or(options.TaskQueue, workflows.DefaultTaskQueue)
 	options.MaxTransforms = cmp.Or(options.MaxTransforms, defaultTransforms())
 	options.DrainTimeout = cmp.Or(options.DrainTimeout, time.Minute)
 	options.Logger = cmp.Or(options.Logger, slog.Default())

@@ -15,7 +15,7 @@ func backfill(ctx workflow.Context, raw, carried json.RawMessage) (Report, error
 	if err != nil {
 		return Report{}, err
 	}
-	in.Rerun, in.Parallel = cmp.Or(in.Rerun, string(wire.RerunStale)), cmp.Or(in.Parallel, DefaultParallel)
+	in.Rerun, in.Parallel = cmp.Or(in.Rerun, RerunStale), cmp.Or(in.Parallel, DefaultParallel)
 	care, err := guards(in.Rerun, in.AllowShrink, in.TakeOver)
 	if err := cmp.Or(err, checkParallel(in.Parallel)); err != nil {
 		return Report{}, err

@@ -22,6 +22,21 @@ const (
 	MaxParallel     = 256
 )
 
+// Rerun picks the dates that a backfill runs.
+type Rerun string
+
+// The choices of Rerun.
+const (
+	// RerunStale runs the dates that are missing, failed, changed or damaged.
+	RerunStale Rerun = "stale"
+	// RerunMissing runs those that have never been published.
+	RerunMissing Rerun = "missing"
+	// RerunFailed runs those whose last run failed.
+	RerunFailed Rerun = "failed"
+	// RerunAll runs unchanged dates too.
+	RerunAll Rerun = "all"
+)
+
 // RunDateInput is the input of RunDate.
 type RunDateInput struct {
 	Pipeline string `json:"pipeline"`
@@ -31,9 +46,9 @@ type RunDateInput struct {
 	Force bool `json:"force,omitempty"`
 	// Rerun, if set, gives the run a backfill's guards, which AllowShrink and
 	// TakeOver relax. All three are as in BackfillInput.
-	Rerun       string `json:"rerun,omitempty"`
-	AllowShrink bool   `json:"allow_shrink,omitempty"`
-	TakeOver    bool   `json:"take_over,omitempty"`
+	Rerun       Rerun `json:"rerun,omitempty"`
+	AllowShrink bool  `json:"allow_shrink,omitempty"`
+	TakeOver    bool  `json:"take_over,omitempty"`
 	// Backfill is the ID of the backfill that the run belongs to.
 	Backfill string `json:"backfill,omitempty"`
 	// Definition, if set, is the hash of the pipeline that the worker must hold. Package starter sets it.
@@ -50,8 +65,8 @@ type BackfillInput struct {
 	Parallel int `json:"parallel,omitempty"`
 	// Reverse begins with the latest date.
 	Reverse bool `json:"reverse,omitempty"`
-	// Rerun picks the dates to run: stale (the default), missing, failed or all.
-	Rerun string `json:"rerun,omitempty"`
+	// Rerun picks the dates to run. The default is RerunStale.
+	Rerun Rerun `json:"rerun,omitempty"`
 	// FailFast starts no more dates once one has failed.
 	FailFast bool `json:"fail_fast,omitempty"`
 	// AllowShrink replaces dates whose input has gone.
@@ -133,7 +148,7 @@ func fieldNames(t reflect.Type) []string {
 	return names
 }
 
-func guards(rerun string, allowShrink, takeOver bool) (*wire.Guards, error) {
+func guards(rerun Rerun, allowShrink, takeOver bool) (*wire.Guards, error) {
 	switch choice := wire.Rerun(rerun); choice {
 	case "":
 		return nil, nil

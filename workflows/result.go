@@ -26,6 +26,30 @@ const (
 	Failed Outcome = "failed"
 )
 
+// ErrorKind sorts failures by what would mend them. It is also the type of a
+// workflow's failure in Temporal. Later versions may add kinds.
+type ErrorKind string
+
+// The kinds of failure.
+const (
+	// KindSettings is a wrong input or pipeline.
+	KindSettings ErrorKind = "Settings"
+	// KindData is input that cannot be read, or a failed check.
+	KindData ErrorKind = "Data"
+	// KindStorage needs a person: a full disk, denied access.
+	KindStorage ErrorKind = "Storage"
+	// KindNotArrived is input that is not there yet.
+	KindNotArrived ErrorKind = "NotArrived"
+	// KindMoved is input that kept changing during the run, or staging that kept going.
+	KindMoved ErrorKind = "Moved"
+	// KindOtherDefinition means that no worker held the run's definition.
+	KindOtherDefinition ErrorKind = "OtherDefinition"
+	// KindPassing is anything else. It outlasted the retries, but may succeed later.
+	KindPassing ErrorKind = "Passing"
+	// KindDatesFailed ends a backfill or rollback in which some dates failed.
+	KindDatesFailed ErrorKind = "DatesFailed"
+)
+
 // Result is how one date ended. A RunDate that fails carries its Result as the error's details.
 type Result struct {
 	Pipeline string  `json:"pipeline"`
@@ -45,10 +69,9 @@ type Result struct {
 	// Guesses holds the settings that were detected rather than declared.
 	Guesses  map[string]string `json:"guesses,omitempty"`
 	Warnings []string          `json:"warnings,omitempty"`
-	// Error says why the date failed.
-	Error string `json:"error,omitempty"`
-	// ErrorKind is Settings, Data, Storage, NotArrived, Moved, OtherDefinition or Passing.
-	ErrorKind string `json:"error_kind,omitempty"`
+	// Error says why the date failed, and ErrorKind sorts the cause.
+	Error     string    `json:"error,omitempty"`
+	ErrorKind ErrorKind `json:"error_kind,omitempty"`
 }
 
 // Report sums up a backfill or rollback, in a size that does not grow with its
@@ -82,7 +105,7 @@ type Report struct {
 // After twenty groups, one more with no Kind takes all the rest.
 type Group struct {
 	// Kind is the failures' Result.ErrorKind.
-	Kind string `json:"kind,omitempty"`
+	Kind ErrorKind `json:"kind,omitempty"`
 	// Message is that of the first date.
 	Message string `json:"message"`
 	Count   int    `json:"count"`
@@ -118,7 +141,7 @@ func resultOf(pipeline, date string, r wire.Report) Result {
 
 func failedResult(pipeline, date string, err error) Result {
 	kind, message := explain(err)
-	return Result{Pipeline: pipeline, Date: date, Outcome: Failed, Error: message, ErrorKind: kind}
+	return Result{Pipeline: pipeline, Date: date, Outcome: Failed, Error: message, ErrorKind: ErrorKind(kind)}
 }
 
 // Add counts a date that has ended.
@@ -143,7 +166,7 @@ func (r *Report) Add(date Result) {
 	}
 }
 
-func group(groups []Group, kind, message, date string) []Group {
+func group(groups []Group, kind ErrorKind, message, date string) []Group {
 	message = wire.Cut(message, maxGroupMessage)
 	i := slices.IndexFunc(groups, func(g Group) bool { return g.Kind == kind && alike(g.Message, message) })
 	if i < 0 {

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/wire"
 )
 
 func TestAReportStaysSmall(t *testing.T) {
@@ -28,5 +31,15 @@ func TestValuesStayTextInMarkdown(t *testing.T) {
 	got := Result{Outcome: Failed, Error: "bad value\n# big\r![x](y)"}.markdown()
 	if want := "**Failed**\n\n    bad value\n    # big\n    ![x](y)"; got != want {
 		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestPublicNamesMatchTheirInternalOnes(t *testing.T) {
+	public := fmt.Sprintln(KindSettings, KindData, KindStorage, KindNotArrived, KindMoved, KindOtherDefinition, KindPassing, KindDatesFailed,
+		RerunStale, RerunMissing, RerunFailed, RerunAll)
+	internal := fmt.Sprintln(fault.Settings, fault.Data, fault.Storage, fault.NotArrived, fault.Moved, wire.ErrorOtherDefinition, wire.ErrorPassing, wire.ErrorDatesFailed,
+		wire.RerunStale, wire.RerunMissing, wire.RerunFailed, wire.RerunAll)
+	if public != internal {
+		t.Errorf("got %swant %s", public, internal)
 	}
 }

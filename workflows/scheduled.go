@@ -31,9 +31,12 @@ func scheduled(ctx workflow.Context, raw json.RawMessage) (ScheduledResult, erro
 	result := ScheduledResult{Nominal: tick.Nominal}
 	deadline := workflow.Now(ctx).Add(tick.Wait)
 
+	// Nobody has looked at this date either. An earlier firing may have published
+	// it from input that has gone since, and a late one may meet another job's data.
+	guarded := RunDateInput{Pipeline: in.Pipeline, Date: tick.Date, Rerun: RerunStale, TakeOver: !tick.Late}
 	own := untilArrived(ctx, deadline, func() error {
 		workflow.SetCurrentDetails(ctx, "Running "+tick.Date)
-		return dateChild(RunDate, "Run", in.Pipeline, tick.Date, tick.Indexed).run(ctx, &result.Result, RunDateInput{Pipeline: in.Pipeline, Date: tick.Date})
+		return dateChild(RunDate, "Run", in.Pipeline, tick.Date, tick.Indexed).run(ctx, &result.Result, guarded)
 	})
 	if own != nil {
 		result.Result = failedResult(in.Pipeline, tick.Date, own)
@@ -116,7 +119,7 @@ func untilArrived(ctx workflow.Context, deadline time.Time, try func() error) er
 func notArrived(err error) bool {
 	var report Report
 	if kindOf(err) == wire.ErrorDatesFailed && detailsOf(err, &report) {
-		return slices.ContainsFunc(report.Failures, func(g Group) bool { return g.Kind == string(fault.NotArrived) })
+		return slices.ContainsFunc(report.Failures, func(g Group) bool { return g.Kind == KindNotArrived })
 	}
 	return kindOf(err) == string(fault.NotArrived)
 }

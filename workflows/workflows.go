@@ -13,8 +13,8 @@ import (
 	"github.com/idemdata/idem/internal/wire"
 )
 
-// TaskQueue is the task queue that is used unless another is named.
-const TaskQueue = "idem"
+// DefaultTaskQueue is the task queue that is used unless another is named.
+const DefaultTaskQueue = "idem"
 
 // The workflow types.
 const (

@@ -69,7 +69,7 @@ idem serve or a cluster, where the commands below steer it.`,
 	flags.SortFlags = false
 	flags.StringVar(&f.input.From, "from", "", "the first `DATE` (default: the pipeline's start)")
 	flags.StringVar(&f.input.To, "to", "", "the last `DATE` (default: the last period that has ended)")
-	flags.StringVar(&f.input.Rerun, "rerun", string(wire.RerunStale), "`WHICH` dates to run: "+strings.Join(rerunChoices, ", "))
+	flags.StringVar((*string)(&f.input.Rerun), "rerun", string(wire.RerunStale), "`WHICH` dates to run: "+strings.Join(rerunChoices, ", "))
 	flags.IntVar(&f.input.Parallel, "parallel", 0, "run `N` dates at a time (default "+strconv.Itoa(workflows.DefaultParallel)+")")
 	flags.BoolVar(&f.input.Reverse, "reverse", false, "begin with the latest date")
 	flags.BoolVar(&f.input.FailFast, "fail-fast", false, "start no more dates once one has failed")
@@ -86,7 +86,7 @@ idem serve or a cluster, where the commands below steer it.`,
 func (f *backfillFlags) check(cmd *cobra.Command) error {
 	given := cmd.Flags().Changed
 	switch {
-	case !slices.Contains(rerunChoices, f.input.Rerun):
+	case !slices.Contains(rerunChoices, string(f.input.Rerun)):
 		return usagef("unknown --rerun %q: use one of %s", f.input.Rerun, strings.Join(rerunChoices, ", "))
 	case given("from") && f.input.From == "", given("to") && f.input.To == "":
 		// An unset shell variable must not widen the range.
@@ -147,7 +147,7 @@ func cancelling(ctx context.Context, s *starter.Starter, b *starter.Backfill) (c
 		patience, cancel := context.WithTimeout(waiting, time.Minute)
 		defer cancel()
 		_ = b.Cancel(patience) // it may have just ended, which the wait will tell
-		if polled, err := s.Polled(patience); polled || err != nil {
+		if polled, err := s.HasWorker(patience); polled || err != nil {
 			<-patience.Done()
 		}
 	})
@@ -212,7 +212,7 @@ func givenFlags(cmd *cobra.Command, names ...string) (args []string) {
 }
 
 func (a *app) printDetached(ctx context.Context, cmd *cobra.Command, s *starter.Starter, b *starter.Backfill) {
-	if polled, err := s.Polled(ctx); err == nil && !polled {
+	if polled, err := s.HasWorker(ctx); err == nil && !polled {
 		a.warnf("no worker polls the task queue, so nothing runs yet: start one with '%s worker PATH'", a.program)
 	}
 	switch {

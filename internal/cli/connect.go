@@ -36,7 +36,7 @@ func (f *clusterFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.address, "address", "", "Temporal cluster to use, as `HOST:PORT` (or TEMPORAL_ADDRESS)")
 	flags.StringVar(&f.namespace, "namespace", "", "the cluster's `NAMESPACE` (or TEMPORAL_NAMESPACE; default \"default\")")
 	flags.StringVar(&f.profile, "profile", "", "Temporal `PROFILE` to connect with (or TEMPORAL_PROFILE)")
-	flags.StringVar(&f.taskQueue, "task-queue", workflows.TaskQueue, "task `QUEUE` of the workers")
+	flags.StringVar(&f.taskQueue, "task-queue", workflows.DefaultTaskQueue, "task `QUEUE` of the workers")
 }
 
 // cluster is how to reach the cluster that the user has named. HostPort is empty if there is none.

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/idemdata/idem/internal/engine"
-	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/starter"
 	"github.com/idemdata/idem/workflows"
 )
@@ -61,7 +60,11 @@ func (a *app) printResult(r workflows.Result) {
 // job may be nil.
 func (a *app) printDates(ctx context.Context, job *engine.Job, r starter.Results, verb string) {
 	for _, g := range r.Warnings {
-		a.warnf("%s: %s", datesText(g), g.Message)
+		if g.Count == 1 && strings.HasPrefix(g.Message, g.Dates[0]) {
+			a.warnf("%s", g.Message)
+		} else {
+			a.warnf("%s: %s", datesText(g), g.Message)
+		}
 	}
 	if a.json {
 		a.printJSON(r)
@@ -79,7 +82,7 @@ func (a *app) printDates(ctx context.Context, job *engine.Job, r starter.Results
 	}
 	for _, g := range r.Failures {
 		a.notef("\n%s failed (%s):\n%s", count(g.Count, "date"), datesText(g), indent(g.Message, "  "))
-		if g.Kind == string(fault.Data) && job != nil && len(g.Dates) > 0 {
+		if g.Kind == workflows.KindData && job != nil && len(g.Dates) > 0 {
 			a.showSample(offendingRows(ctx, job, g.Dates[0]))
 		}
 	}

@@ -100,7 +100,7 @@ func scheduledPipelines(paths []string) (scheduled []*pipeline.Pipeline, err err
 
 func (a *app) setSchedules(ctx context.Context, s *starter.Starter, pipelines []*pipeline.Pipeline) error {
 	// Without a worker there is nobody to disagree with, and no reason to wait for one.
-	polled, err := s.Polled(ctx)
+	polled, err := s.HasWorker(ctx)
 	if err != nil {
 		return err
 	}

@@ -48,7 +48,7 @@ unless --host says otherwise.`,
 	flags.StringVar(&server.File, "db", "idem-server.db", "the SQLite `FILE` that keeps schedules and workflows")
 	flags.StringVar(&server.Host, "host", "127.0.0.1", "the `ADDRESS` to listen on")
 	flags.BoolVar(&noUI, "no-ui", false, "leave the Web UI out")
-	flags.StringVar(&f.TaskQueue, "task-queue", workflows.TaskQueue, "the worker's task `QUEUE`")
+	flags.StringVar(&f.TaskQueue, "task-queue", workflows.DefaultTaskQueue, "the worker's task `QUEUE`")
 	f.register(cmd)
 	return cmd
 }

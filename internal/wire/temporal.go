@@ -159,6 +159,8 @@ type Tick struct {
 	Nominal time.Time `json:"nominal"`
 	// Date is the period that had just ended at Nominal.
 	Date string `json:"date"`
+	// Late says that another period has ended since, as when a Schedule is backfilled.
+	Late bool `json:"late,omitempty"`
 	// CatchUp holds the periods before Date that have had no firing of their own.
 	CatchUp  Span          `json:"catch_up,omitzero"`
 	Lookback Span          `json:"lookback,omitzero"`
