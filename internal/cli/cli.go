@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -48,6 +49,7 @@ func (a *app) execute(ctx context.Context, args []string) int {
 	onRun(root, func() { understood = true })
 	cmd, err := root.ExecuteContextC(ctx)
 	if err != nil && !understood {
+		a.json = a.json || slices.Contains(args, "--json") // parsing stops at the first wrong flag
 		err = usagef("%w\nRun '%s --help' for usage.", err, cmd.CommandPath())
 	}
 	if err == nil {

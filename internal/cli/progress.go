@@ -96,14 +96,17 @@ func (c *console) watchRun(title string) (watch func(starter.Progress), stop fun
 func (c *console) watchDates(verb string) (watch func(starter.Event), stop func()) {
 	b := c.startBar("")
 	var speed pace
-	paused := false
+	paused, causes := false, 0
 	return func(e starter.Event) {
 		r := e.Report
 		if r.Paused != paused {
 			paused, speed = r.Paused, pace{}
 			c.notef("%s", map[bool]string{true: "Paused: running dates finish, and no more start.", false: "Resumed."}[paused])
 		}
-		if d := e.Date; d != nil && (b == nil || d.Outcome == workflows.Failed) {
+		// Above a bar each cause of failure shows once, or thousands of dates would scroll the others away.
+		newCause := len(r.Failures) > causes
+		causes = len(r.Failures)
+		if d := e.Date; d != nil && (b == nil || newCause) {
 			c.notef("[%d/%d] %s: %s", r.Done, r.Total, d.Date, outcomeText(*d, verb))
 		}
 		if b != nil {

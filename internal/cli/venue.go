@@ -139,6 +139,9 @@ func (v *venue) close() {
 	v.client.Close()
 }
 
+// abandonedAfter ends a workflow whose command was killed, since no other worker will ever poll its queue.
+const abandonedAfter = 7 * 24 * time.Hour
+
 // privateIDs keeps a command's workflow IDs to itself. Pipelines given by flags
 // share one name, so on a cluster they would otherwise wait for each other.
 type privateIDs struct {
@@ -157,5 +160,6 @@ type suffixedIDs struct {
 
 func (s *suffixedIDs) ExecuteWorkflow(ctx context.Context, in *interceptor.ClientExecuteWorkflowInput) (client.WorkflowRun, error) {
 	in.Options.ID += s.suffix
+	in.Options.WorkflowExecutionTimeout = abandonedAfter
 	return s.Next.ExecuteWorkflow(ctx, in)
 }
