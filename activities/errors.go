@@ -33,7 +33,7 @@ func forTemporal(ctx context.Context, err error) error {
 	if temporal.IsCanceledError(context.Cause(ctx)) {
 		return temporal.NewCanceledError()
 	}
-	kind, message := fault.KindOf(err), wire.Cut(err.Error(), maxMessage)
+	kind, message := fault.KindOf(err), wire.Cut(fault.Message(err), maxMessage)
 	if ctx.Err() != nil { // whatever broke may have broken for that reason
 		kind = fault.Passing
 		if errors.Is(err, context.Canceled) {

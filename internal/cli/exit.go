@@ -47,7 +47,7 @@ func (a *app) report(err error) {
 		return
 	}
 	if _, shown := errors.AsType[reported](err); !shown {
-		a.notef("%s: %v", a.program, err)
+		a.notef("%s: %s", a.program, fault.Message(err))
 		a.showSample(fault.SampleOf(err))
 	}
 	if a.json && !a.printed {
@@ -75,7 +75,7 @@ func (a *app) untilSignal(ctx context.Context) context.Context {
 			_, _ = io.WriteString(a.stderr, "\r\x1b[K") // the ^C that the terminal echoed would shift a bar
 		}
 		if !a.idle.Load() {
-			a.notef("Stopping cleanly. Press Ctrl-C again to quit at once.")
+			a.notef("Stopping cleanly. A second Ctrl-C or signal quits at once.")
 		}
 		cancel(interruption{first})
 		second, _ := (<-signals).(syscall.Signal)

@@ -26,7 +26,7 @@ func (j *Job) discard(ctx context.Context, date period.Period, staging ledger.Ha
 // That is another one if the run has been shut out, which explains any failure.
 func (j *Job) failed(ctx context.Context, date period.Period, fence ledger.Fence, run ledger.Run, cause error) error {
 	kind := fault.KindOf(cause)
-	if ctx.Err() != nil || kind == fault.Superseded || kind == fault.NotArrived {
+	if ctx.Err() != nil || kind == fault.Superseded {
 		return cause
 	}
 	ctx, cancel := context.WithTimeout(ctx, cleanUpTime)
@@ -41,7 +41,7 @@ func (j *Job) failed(ctx context.Context, date period.Period, fence ledger.Fence
 		}
 		e.Failure = &ledger.Failure{
 			At: time.Now().UTC().Truncate(time.Second), Run: run,
-			Cause: clip(cause.Error()), Sample: clip(fault.SampleOf(cause)),
+			Cause: clip(cause.Error()), Sample: clip(fault.SampleOf(cause)), NotArrived: kind == fault.NotArrived,
 		}
 		return nil
 	})

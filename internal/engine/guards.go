@@ -27,7 +27,7 @@ func Decide(s Status, force bool, g *wire.Guards) Verdict {
 		switch {
 		case g.Rerun == wire.RerunMissing && s.Entry.Current != nil:
 			return Verdict{Outcome: wire.Skipped, Reason: "it is not missing"}
-		case g.Rerun == wire.RerunFailed && s.State != Failed:
+		case g.Rerun == wire.RerunFailed && s.State != Failed && (s.Entry.Failure == nil || s.State == OK):
 			return Verdict{Outcome: wire.Skipped, Reason: "it has not failed"}
 		case s.State == Unmanaged && !g.TakeOver:
 			return kept("unmanaged: " + s.Reason + "; backfill with --take-over to replace it")

@@ -65,7 +65,7 @@ func (j *Job) checkInputExists(ctx context.Context, date period.Period, req wire
 	switch kind := fault.KindOf(err); {
 	case kind == fault.Settings:
 		return err
-	case kind != fault.NotArrived || req.Guards != nil && req.Guards.Rerun == wire.RerunFailed:
+	case kind != fault.NotArrived || req.Guards != nil: // a backfill's failures are recorded, for --rerun failed
 		return nil
 	}
 	entry, entryErr := j.sink.Entry(ctx, date)

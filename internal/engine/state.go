@@ -82,7 +82,7 @@ func (j *Job) assess(ctx context.Context, e evidence) (Status, error) {
 		s.State, s.Reason = InputGone, s.gone
 	default:
 		s.State, s.Reason = j.staleness(e)
-		if s.State != OK && e.entry.Failure != nil {
+		if s.State != OK && e.entry.Failure != nil && !e.entry.Failure.NotArrived {
 			s.State, s.Reason = Failed, e.entry.Failure.Cause
 		}
 	}
@@ -95,7 +95,7 @@ func unpublished(e evidence, found sink.Inspection) (State, string) {
 		return Unmanaged, e.entry.Lost
 	case found.Occupied:
 		return Unmanaged, "it holds data that the ledger does not know"
-	case e.entry.Failure != nil:
+	case e.entry.Failure != nil && !e.entry.Failure.NotArrived:
 		return Failed, e.entry.Failure.Cause
 	case fault.KindOf(e.pinErr) == fault.NotArrived:
 		return Missing, e.pinErr.Error()

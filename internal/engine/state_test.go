@@ -84,6 +84,12 @@ func TestBackfillStopsAtUnmanagedDates(t *testing.T) {
 
 func TestRerunPicksDatesByState(t *testing.T) {
 	p := newProject(t, "source: {path: 'in/{date}.csv', columns: {id: int}}\nsink: {path: 'out/{run_id}'}")
+	_, err := p.attempt(guarded(d2, wire.Guards{}))
+	p.wantError(err, fault.NotArrived)
+	p.is(d2, Missing)
+	p.write("in/"+d2+".csv", "id | 1")
+	p.expect(guarded(d2, wire.Guards{Rerun: wire.RerunFailed}), wire.Published)
+
 	p.write("in/"+d1+".csv", "id | 1")
 	p.expect(guarded(d1, wire.Guards{Rerun: wire.RerunFailed}), wire.Skipped)
 	p.expect(guarded(d1, wire.Guards{Rerun: wire.RerunMissing}), wire.Published)

@@ -55,15 +55,33 @@ func KindOf(err error) Kind {
 	if e, ok := errors.AsType[*Error](err); ok {
 		return e.Kind
 	}
-	for _, lasting := range []error{
-		fs.ErrPermission, syscall.ENOSPC, syscall.EDQUOT, syscall.EROFS,
-		syscall.EFBIG, syscall.ENOTDIR, syscall.EISDIR, syscall.ENAMETOOLONG,
-	} {
-		if errors.Is(err, lasting) {
-			return Storage
-		}
+	if nextMove(err) != "" {
+		return Storage
 	}
 	return Passing
+}
+
+// Message returns err's text. To a bare failure of the local disk it adds the next move.
+func Message(err error) string {
+	if _, worded := errors.AsType[*Error](err); !worded && nextMove(err) != "" {
+		return err.Error() + ": " + nextMove(err)
+	}
+	return err.Error()
+}
+
+func nextMove(err error) string {
+	is := func(target error) bool { return errors.Is(err, target) }
+	switch {
+	case is(syscall.ENOSPC), is(syscall.EDQUOT), is(syscall.EFBIG):
+		return "free some space there, or raise the limit, and run again"
+	case is(fs.ErrPermission), is(syscall.EROFS):
+		return "give this user access to it, or use another path"
+	case is(syscall.ENOTDIR), is(syscall.EISDIR):
+		return "a file is where a folder should be, or the reverse; move it, or use another path"
+	case is(syscall.ENAMETOOLONG):
+		return "use a shorter path"
+	}
+	return ""
 }
 
 // SampleOf returns the offending rows that err carries, if any.

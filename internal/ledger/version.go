@@ -85,6 +85,8 @@ type Failure struct {
 	At    time.Time `json:"at"`
 	Run   Run       `json:"run,omitzero"`
 	Cause string    `json:"cause"`
+	// NotArrived says that the input was not there yet, which is no fault of the date's.
+	NotArrived bool `json:"not_arrived,omitempty"`
 	// Sample shows a few offending rows, which Temporal's history must not hold.
 	Sample string `json:"sample,omitempty"`
 }

@@ -54,7 +54,7 @@ func (f *watchedFile) ReadAt(p []byte, offset int64) (int, error) {
 	if n == len(p) {
 		return n, nil
 	}
-	if err != nil && err != io.EOF { //nolint:errorlint // a wrapped EOF is a cut connection, and not the file's end
+	if err != nil && err != io.EOF { // a wrapped EOF is a cut connection, and not the file's end
 		f.failure.CompareAndSwap(nil, &err)
 	}
 	return n, err

@@ -131,7 +131,7 @@ func (f folder) opener(_ context.Context, name string) (store.File, error) {
 
 func fromJSON(t failer, rows string, fields ...arrow.Field) arrow.RecordBatch {
 	t.Helper()
-	b, _, err := array.RecordFromJSON(memory.DefaultAllocator, arrow.NewSchema(fields, nil), strings.NewReader(rows), array.WithUseNumber())
+	b, _, err := array.RecordFromJSON(memory.DefaultAllocator, arrow.NewSchema(fields, nil), strings.NewReader(rows))
 	must(t, err)
 	return b
 }

@@ -57,7 +57,7 @@ func everyType(t *testing.T, rows int) arrow.RecordBatch {
 		for row := range values {
 			values[row] = value(row)
 		}
-		a, _, err := array.FromJSON(memory.DefaultAllocator, f.Type, strings.NewReader("["+strings.Join(values, ",")+"]"), array.WithUseNumber())
+		a, _, err := array.FromJSON(memory.DefaultAllocator, f.Type, strings.NewReader("["+strings.Join(values, ",")+"]"))
 		if err != nil {
 			t.Fatal(f, err)
 		}

@@ -92,7 +92,7 @@ func rowsOf(t *testing.T, rows string, columns ...string) batch.Reader {
 }
 
 func rowsWith(t *testing.T, rows string, fields ...arrow.Field) batch.Reader {
-	b, _, err := array.RecordFromJSON(memory.DefaultAllocator, arrow.NewSchema(fields, nil), strings.NewReader(rows), array.WithUseNumber())
+	b, _, err := array.RecordFromJSON(memory.DefaultAllocator, arrow.NewSchema(fields, nil), strings.NewReader(rows))
 	if err != nil {
 		t.Fatal(err)
 	}

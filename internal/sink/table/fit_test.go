@@ -115,7 +115,7 @@ func TestOtherArrowTypes(t *testing.T) {
 		for i, dataType := range types {
 			fields = append(fields, arrow.Field{Name: string(rune('a' + i)), Type: dataType, Nullable: true})
 		}
-		b, _, err := array.RecordFromJSON(memory.DefaultAllocator, arrow.NewSchema(fields, nil), strings.NewReader(values), array.WithUseNumber())
+		b, _, err := array.RecordFromJSON(memory.DefaultAllocator, arrow.NewSchema(fields, nil), strings.NewReader(values))
 		r.must(err)
 		return batch.Of(b.Schema(), b)
 	}

@@ -80,7 +80,7 @@ func (r *rig) rows(columns, values string) batch.Reader {
 		at := strings.LastIndexByte(column, ' ')
 		fields = append(fields, arrow.Field{Name: column[:at], Type: batch.ArrowType(schema.Type(column[at+1:])), Nullable: true})
 	}
-	b, _, err := array.RecordFromJSON(memory.DefaultAllocator, arrow.NewSchema(fields, nil), strings.NewReader(values), array.WithUseNumber())
+	b, _, err := array.RecordFromJSON(memory.DefaultAllocator, arrow.NewSchema(fields, nil), strings.NewReader(values))
 	r.must(err)
 	return batch.Of(b.Schema(), b)
 }

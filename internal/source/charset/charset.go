@@ -87,7 +87,7 @@ func (t *Reader) Fill(p []byte) (n int, end bool, err error) {
 	for n < len(p) {
 		more, err := t.text.Read(p[n:])
 		n += more
-		if err == io.EOF { //nolint:errorlint // a wrapped EOF is a cut stream
+		if err == io.EOF { // a wrapped EOF is a cut stream
 			return n, true, nil
 		}
 		if err != nil {

@@ -95,7 +95,7 @@ func (w *watched) Read(p []byte) (n int, err error) {
 	if w.see != nil {
 		w.see(p[:n])
 	}
-	if err != nil && err != io.EOF {
+	if err != nil && err != io.EOF { //nolint:errorlint // a wrapped EOF is a cut connection
 		w.failed = err
 	}
 	return n, err

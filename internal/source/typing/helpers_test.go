@@ -45,7 +45,7 @@ func strs(name string, kind raw.Kind, values ...string) raw.Column {
 func text(name string, values ...string) raw.Column { return strs(name, raw.Untyped, values...) }
 
 func typed(name string, t arrow.DataType, values string) raw.Column {
-	a, _, err := array.FromJSON(memory.DefaultAllocator, t, strings.NewReader(values), array.WithUseNumber())
+	a, _, err := array.FromJSON(memory.DefaultAllocator, t, strings.NewReader(values))
 	if err != nil {
 		panic(err)
 	}

@@ -15,14 +15,18 @@ import (
 // ErrConflict says that a condition on an object did not hold.
 var ErrConflict = errors.New("the object has changed")
 
-func reply(err error) *http.Response {
+// reply returns the status and headers of the response behind err, if there was one.
+func reply(err error) (int, http.Header) {
 	if e, ok := errors.AsType[*smithyhttp.ResponseError](err); ok && e.Response != nil && e.Response.Response != nil {
-		return e.Response.Response
+		return e.Response.StatusCode, e.Response.Header
 	}
-	return &http.Response{}
+	return 0, nil
 }
 
-func status(err error) int { return reply(err).StatusCode }
+func status(err error) int {
+	code, _ := reply(err)
+	return code
+}
 
 // explain sorts the error of a request, which tried to do verb.
 func (t target) explain(verb string, err error) error {
@@ -33,8 +37,9 @@ func (t target) explain(verb string, err error) error {
 	if e, ok := errors.AsType[smithy.APIError](err); ok {
 		code, said = e.ErrorCode(), fmt.Sprintf("%s: %.200q", e.ErrorCode(), e.ErrorMessage())
 	}
-	region, own := reply(err).Header.Get("X-Amz-Bucket-Region"), t.Options().Region
-	switch status := status(err); {
+	status, header := reply(err)
+	region, own := header.Get("X-Amz-Bucket-Region"), t.Options().Region
+	switch {
 	case code == "NoSuchBucket":
 		return t.noBucket()
 	case region != "" && region != own && (status/100 == 3 || status == http.StatusBadRequest):
