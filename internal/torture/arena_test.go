@@ -71,6 +71,7 @@ type arena struct {
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 
+	logf      func(format string, args ...any)
 	idem, dir string
 	env       []string
 	volume    *volume
@@ -98,7 +99,7 @@ func newArena(t *testing.T, sink, idem string) *arena {
 	dir, err := os.MkdirTemp("", "idem-torture-") // PostgreSQL's user must be able to enter it
 	must(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
-	a := &arena{began: time.Now()}
+	a := &arena{logf: t.Logf, began: time.Now()}
 	a.dir, err = filepath.EvalSymlinks(dir)
 	must(t, err)
 	a.idem, err = filepath.Abs(idem)
@@ -133,6 +134,7 @@ func (a *arena) torture(faults int) error {
 		a.bout(bout, deck)
 		a.settle()
 		deadline.Stop()
+		a.logf("%d faults in %.0f s", a.tally.sum("faults"), time.Since(a.began).Seconds())
 	}
 	a.cancel(errOver)
 	a.busy.Wait()

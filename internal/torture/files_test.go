@@ -23,18 +23,23 @@ func partitioning(definition int64) string {
 	return ", partition_by: [region]"
 }
 
-// decoded spares the reader from decoding a file at every look.
 var decoded sync.Map
 
-func decode(data []byte) ([]row, error) {
-	if rows, ok := decoded.Load(string(data)); ok {
-		return slices.Clone(rows.([]row)), nil
+// decodeOnce spares the reader from decoding the same bytes at every look.
+func decodeOnce[T any](data []byte, decode func([]byte) ([]T, error)) ([]T, error) {
+	type key struct{ data string } // a type of its own for each T
+	if known, ok := decoded.Load(key{string(data)}); ok {
+		return slices.Clone(known.([]T)), nil
 	}
-	rows, err := parquet.Read[row](bytes.NewReader(data), int64(len(data)))
+	all, err := decode(data)
 	if err == nil {
-		decoded.Store(string(data), slices.Clone(rows))
+		decoded.Store(key{string(data)}, slices.Clone(all))
 	}
-	return rows, err
+	return all, err
+}
+
+func decodeParquet[T any](data []byte) ([]T, error) {
+	return parquet.Read[T](bytes.NewReader(data), int64(len(data)))
 }
 
 var partName = regexp.MustCompile(`^(?:region=(\w+)/)?part-\d+\.parquet$`)
@@ -49,7 +54,7 @@ func readFolder(files map[string][]byte) (r reading, err error) {
 		if m == nil {
 			return r, fmt.Errorf("the folder holds %q", name)
 		}
-		rows, err := decode(data)
+		rows, err := decodeOnce(data, decodeParquet[row])
 		if err != nil {
 			return r, fmt.Errorf("%s: %w", name, err)
 		}

@@ -28,7 +28,7 @@ type edit struct{ file, old, new string }
 
 var allMutants = []mutant{
 	{
-		name: "fence", sinks: []string{"disk", "s3", "postgres", "sqlite"}, breaks: []string{wentBack, notWhole},
+		name: "fence", sinks: []string{"disk", "s3", "postgres", "sqlite", "iceberg"}, breaks: []string{wentBack, notWhole},
 		edits: []edit{
 			{"internal/ledger/entry.go", "case f.Ledger != e.ID || f.N < e.Floor:", "case f.Ledger != e.ID:"},
 			// Otherwise the later run would still stop the earlier one, by deleting its staging.
@@ -36,19 +36,26 @@ var allMutants = []mutant{
 		},
 	},
 	{
-		name: "lock", sinks: []string{"disk", "s3", "postgres"}, breaks: []string{wentBack, notWhole, wrongLedger, leftBehind},
+		name: "lock", sinks: []string{"disk", "s3", "postgres", "iceberg"}, breaks: []string{wentBack, notWhole, wrongLedger, leftBehind},
 		edits: []edit{
 			{"internal/sink/folder/files.go", "held, err = l.TryLock()", "held, err = true, os.MkdirAll(dir, 0o777)"},
 			{"internal/sink/s3folder/visit.go", "v.swap(ctx, v.entryPath(), data, v.etag)", "v.store.Put(ctx, v.entryPath(), data)"},
 			{"internal/sink/table/turn.go", "t.lock(s.scopeKey, date.String())", "error(nil)"},
+			{"internal/sink/iceberg/ledger.go", "st.pointerIn(now) != st.pointer || ", ""},
 		},
 	},
 	{
-		name: "swap", sinks: []string{"disk", "s3", "postgres", "sqlite"}, breaks: []string{notWhole},
+		name: "swap", sinks: []string{"disk", "s3", "postgres", "sqlite", "iceberg"}, breaks: []string{notWhole},
 		edits: []edit{
 			{"internal/sink/folder/commit.go", "if !atomic {", "if _ = atomic; true {"},
 			{"internal/sink/s3folder/show.go", `v.store.Delete(ctx, v.published+"/"+fileset.Marker)`, "error(nil)"},
 			{"internal/sink/table/commit.go", `sink.Checkpoint(ctx, "deleted the old rows")`, `_ = t.Exec(database.Raw("COMMIT"), database.Raw("BEGIN"))`},
+			{"internal/sink/iceberg/publish.go", "st.entry.Commit()", `st.entry.Commit()
+				if found.Output.Rows > 0 {
+					_, _ = st.swap(st.files.ctx, func(now *table.Table, files *storage, e *edit) error {
+						return st.replace(now, files, e, "", &seal{}, found)
+					})
+				}`},
 		},
 	},
 }

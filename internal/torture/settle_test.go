@@ -11,7 +11,6 @@ import (
 // and only then runs anything, and forces nothing.
 func (a *arena) settle() {
 	a.notef("the bout is over")
-	a.tally.add("bouts", "settled", 1)
 	for date := range dateCount {
 		a.look(date)
 	}

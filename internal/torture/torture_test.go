@@ -21,13 +21,13 @@ import (
 var (
 	seed    = flag.Uint64("seed", 1, "seeds the inputs, the commands and the faults")
 	faults  = flag.Int("faults", 0, "how many faults to inject at least, on each sink (default: each kind once)")
-	sinks   = flag.String("sink", "disk,s3,postgres,sqlite", "the sinks to torture, side by side")
+	sinks   = flag.String("sink", "disk,s3,postgres,sqlite,iceberg", "the sinks to torture, side by side")
 	binary  = flag.String("idem", "", "the idem binary (default: build it)")
 	mutants = flag.Bool("mutants", false, "build idem without its fence, lock or swap, and require the test to fail")
 )
 
 var targets = map[string]func(*testing.T, *arena) target{
-	"disk": newDisk, "s3": newBucket, "postgres": newPostgres, "sqlite": newSQLite,
+	"disk": newDisk, "s3": newBucket, "postgres": newPostgres, "sqlite": newSQLite, "iceberg": newIceberg,
 }
 
 func TestMain(m *testing.M) {
@@ -124,6 +124,8 @@ func (t *tally) merge(other *tally) {
 }
 
 func (t *tally) sum(heading string) (sum int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	for _, n := range t.counts[heading] {
 		sum += n
 	}
