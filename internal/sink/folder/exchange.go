@@ -4,6 +4,8 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
+	"syscall"
 )
 
 // exchanges reports whether the filesystem can exchange two folders. It tries
@@ -39,7 +41,18 @@ func (s *Sink) tryExchange(scratch string) (bool, error) {
 	); err != nil {
 		return false, err
 	}
-	return s.disk.exchange(a, b) == nil &&
-		exists(filepath.Join(a, "from-b")) && !exists(filepath.Join(a, "from-a")) &&
+	if err := s.disk.exchange(a, b); refusesExchange(err) {
+		return false, nil
+	} else if err != nil {
+		return false, &os.LinkError{Op: "exchange", Old: a, New: b, Err: err}
+	}
+	return exists(filepath.Join(a, "from-b")) && !exists(filepath.Join(a, "from-a")) &&
 		exists(filepath.Join(b, "from-a")) && !exists(filepath.Join(b, "from-b")), nil
+}
+
+// refusesExchange tells a filesystem or sandbox that has no exchange from one
+// that is full or failing just now, which must not cost readers their guarantee.
+func refusesExchange(err error) bool {
+	refusals := []error{errors.ErrUnsupported, syscall.EINVAL, syscall.EXDEV, os.ErrPermission, os.ErrExist}
+	return slices.ContainsFunc(refusals, func(refusal error) bool { return errors.Is(err, refusal) })
 }

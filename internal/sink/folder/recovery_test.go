@@ -118,6 +118,23 @@ func TestExchangeThatMisreports(t *testing.T) {
 	}
 }
 
+func TestFailingDiskIsNotTakenForOneWithoutExchange(t *testing.T) {
+	for _, failure := range []error{syscall.EIO, syscall.ENOSPC} {
+		r := newRig(t)
+		must(t, r.run(oldRows))
+		r.sink.disk.exchange, r.sink.probed = func(_, _ string) error { return failure }, false
+		if err := r.run(newRows); !errors.Is(err, failure) {
+			t.Fatalf("the run ends with %v, not %v", err, failure)
+		}
+		r.shows(oldRows)
+		r.sink.disk.exchange = exchange
+		must(t, r.run(newRows))
+		if g := r.sink.Guarantee(); !g.Atomic {
+			t.Fatalf("after %v, the guarantee is %+v", failure, g)
+		}
+	}
+}
+
 func TestStagingAlteredAfterClearIsNotPublished(t *testing.T) {
 	r := newRig(t)
 	must(t, r.run(oldRows))
