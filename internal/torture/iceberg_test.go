@@ -83,59 +83,58 @@ func (t icebergTable) metadata() (m icebergMetadata, err error) {
 	}
 }
 
-type (
-	manifestFile struct {
-		Path string `avro:"manifest_path"`
-	}
-	manifestEntry struct {
-		Status int32 `avro:"status"`
-		File   struct {
-			Content int32  `avro:"content"`
-			Path    string `avro:"file_path"`
-		} `avro:"data_file"`
-	}
-	datedRow struct {
-		row
-		Day int32 `parquet:"day,optional,date"`
-	}
-)
+// avroRecord is a map because the decoder wants a struct to have every field of the file.
+type avroRecord = map[string]any
+
+type dayRow struct {
+	Day int32 `parquet:"day,optional,date"`
+}
 
 func (t icebergTable) read(_ context.Context, date int) (r reading, err error) {
 	m, err := t.metadata()
 	if err != nil {
 		return voidIfLocked(r, err)
 	}
-	var manifests []manifestFile
+	files, err := m.dataFiles()
+	day, _ := time.Parse(time.DateOnly, dateName(date))
+	for _, file := range files {
+		rows, rowsErr := recordsOf(file, decodeParquet[row])
+		days, daysErr := recordsOf(file, decodeParquet[dayRow])
+		if err := errors.Join(rowsErr, daysErr); err != nil {
+			return r, err
+		}
+		for i, one := range rows {
+			if int64(days[i].Day)*86_400 == day.Unix() {
+				r.rows = append(r.rows, one)
+			}
+		}
+	}
+	return r, err
+}
+
+// dataFiles returns the files of the current snapshot.
+func (m icebergMetadata) dataFiles() (files []string, err error) {
+	var manifests []avroRecord
 	for _, snapshot := range m.Snapshots {
 		if snapshot.ID == m.Current {
-			if manifests, err = recordsOf(snapshot.List, decodeAvro[manifestFile]); err != nil {
-				return r, err
+			if manifests, err = recordsOf(snapshot.List, decodeAvro); err != nil {
+				return nil, err
 			}
 		}
 	}
 	for _, manifest := range manifests {
-		entries, err := recordsOf(manifest.Path, decodeAvro[manifestEntry])
+		entries, err := recordsOf(manifest["manifest_path"].(string), decodeAvro)
 		if err != nil {
-			return r, err
+			return nil, err
 		}
 		for _, entry := range entries {
 			const deleted = 2
-			if entry.Status == deleted {
-				continue
-			}
-			rows, err := recordsOf(entry.File.Path, decodeParquet[datedRow])
-			if err != nil || entry.File.Content != 0 {
-				return r, errors.Join(err, errors.New("in a file that must be data: "+entry.File.Path))
-			}
-			day, _ := time.Parse(time.DateOnly, dateName(date))
-			for _, one := range rows {
-				if int64(one.Day)*86_400 == day.Unix() {
-					r.rows = append(r.rows, one.row)
-				}
+			if entry["status"].(int32) != deleted {
+				files = append(files, entry["data_file"].(avroRecord)["file_path"].(string))
 			}
 		}
 	}
-	return r, nil
+	return files, nil
 }
 
 func recordsOf[T any](location string, decode func([]byte) ([]T, error)) ([]T, error) {
@@ -146,14 +145,14 @@ func recordsOf[T any](location string, decode func([]byte) ([]T, error)) ([]T, e
 	return decodeOnce(data, decode)
 }
 
-func decodeAvro[T any](data []byte) (all []T, err error) {
+func decodeAvro(data []byte) (all []avroRecord, err error) {
 	file, err := ocf.NewReader(bytes.NewReader(data))
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
 	for {
-		var record T
+		var record avroRecord
 		if err := file.Decode(&record); errors.Is(err, io.EOF) {
 			return all, nil
 		} else if err != nil {

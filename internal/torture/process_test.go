@@ -68,7 +68,8 @@ func (a *arena) start(args ...string) *process {
 	p.cmd = exec.CommandContext(a.ctx, a.idem, append(args, "--json")...)
 	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr = a.dir, &p.stdout, io.MultiWriter(&p.stderr, journalWriter{a, p.name})
 	p.cmd.Env = slices.Concat(a.env, []string{"PGAPPNAME=" + p.name, "AWS_SDK_UA_APP_ID=" + p.name})
-	p.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: unix.SIGKILL}
+	// In the test's own group, a frozen process would bring SIGHUP on all of it when the shell exits.
+	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: unix.SIGKILL}
 	a.notef("%s starts: %s", p.name, strings.Join(args, " "))
 
 	begun := make(chan struct{})
