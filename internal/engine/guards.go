@@ -61,7 +61,10 @@ func (j *Job) PrepareBackfill(ctx context.Context, first, last period.Period, gu
 			return err
 		}
 	}
-	return j.settleSchema(ctx, head, first, last)
+	if err := j.settleSchema(ctx, head, first, last); err != nil || !j.pipeline.Source.AllowNewColumns {
+		return err
+	}
+	return j.growSchema(ctx, first, last)
 }
 
 func (j *Job) refuseUnmanaged(ctx context.Context, first, last period.Period) error {
@@ -89,29 +92,4 @@ func (j *Job) refuseUnmanaged(ctx context.Context, first, last period.Period) er
 	}
 	return fault.Errorf(fault.Data, "nothing was run, because these dates are unmanaged (they hold data that the ledger does not know): %s. Add --take-over to replace them; what they hold becomes their retired version",
 		strings.Join(dates, ", "))
-}
-
-// settleSchema sets the schema from the earliest date that has rows, so that it
-// does not depend on which of several parallel dates finishes first.
-func (j *Job) settleSchema(ctx context.Context, head ledger.Head, first, last period.Period) error {
-	const patience = 25 // dates with unreadable input; each of them reports its own failure
-	failures := 0
-	for date := range period.Range(first, last) {
-		if head.Bound(j.schemaKey, date.String()) != nil || failures == patience || j.inPlace != nil {
-			return nil
-		}
-		columns, report, err := j.Survey(ctx, date)
-		switch kind := fault.KindOf(err); {
-		case kind == fault.Data, kind == fault.Moved:
-			failures++
-		case err != nil && kind != fault.NotArrived:
-			return err
-		case err == nil && report.Read > report.Rejected+report.Outside:
-			return j.sink.UpdateHead(ctx, func(h *ledger.Head) error {
-				h.Settle(j.schemaKey, date.String(), nil, columns) // false means that another run has settled it
-				return nil
-			})
-		}
-	}
-	return nil
 }

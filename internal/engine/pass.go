@@ -37,8 +37,8 @@ type pass struct {
 	surveyed map[string]schema.Schema
 
 	// The results of the last run.
-	columns schema.Schema
-	report  source.Report
+	columns, output schema.Schema
+	report          source.Report
 	// staged is the digest of the input, if it was staged in place.
 	staged string
 }
@@ -86,7 +86,10 @@ func (p *pass) once(ctx context.Context, consume func(sink.Content) error) error
 	if err := consume(sink.Content{Rows: out, Rejects: rejects.file}); err != nil {
 		return err
 	}
-	p.columns, p.report = in.Columns(), in.Report()
+	p.columns, p.output, p.report = in.Columns(), nil, in.Report()
+	for _, field := range out.Schema().Fields() {
+		p.output = append(p.output, schema.Column{Name: field.Name, Type: batch.TypeOf(field.Type)})
+	}
 	if r := p.report; r.Read != r.Rejected+r.Outside+in.rows {
 		return fault.Errorf(fault.Data, "%d rows were read, but %d rejected, %d outside the period and %d passed on do not add up to that: this is a fault in idem, and nothing was published",
 			r.Read, r.Rejected, r.Outside, in.rows)

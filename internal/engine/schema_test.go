@@ -93,3 +93,31 @@ func TestAnEarlierDateSettlesTheOrderOfDayAndMonth(t *testing.T) {
 	p.publish(d2)
 	p.holds(d2, "2,2024-03-04")
 }
+
+func TestABackfillGivesAllItsDatesTheNewColumns(t *testing.T) {
+	const d3 = "2024-03-03"
+	p := newProject(t, "source: {path: 'in/{date}.csv', allow_new_columns: true}\nsink: {path: 'out/{run_id}'}")
+	p.write("in/"+d1+".csv", "id | 1")
+	p.write("in/"+d2+".csv", "x,ID | a,2")
+	p.write("in/"+d3+".csv", "id | 3")
+	p.must(p.job.PrepareBackfill(t.Context(), p.date(d1), p.date(d3), wire.Guards{}))
+	for _, date := range [][2]string{{d3, "3,(null)"}, {d1, "1,(null)"}, {d2, "2,a"}} {
+		p.publish(date[0])
+		p.holds(date[0], date[1])
+	}
+}
+
+func TestALookupCannotChangeTheOutputsSchema(t *testing.T) {
+	const join = "\ntransform: [{sql: 'FROM input JOIN c USING (a)'}]"
+	p := newProject(t, perDate+"\nlookups: {c: {path: c.csv}}"+join)
+	p.write("in/"+d1+".csv", "a | 1")
+	p.write("in/"+d2+".csv", "a | 1")
+	for _, lookup := range []string{"a,m | 1,x", "a,n | 1,5"} { // the only date may change
+		p.write("c.csv", lookup)
+		p.publish(d1)
+	}
+	p.write("c.csv", "a,n,more | 1,x,y")
+	p.fails(d2, fault.Data, `"n" is text, not int`, `"more" is new`)
+	p.define(perDate + "\nlookups: {c: {path: c.csv, columns: {n: text}}}" + join)
+	p.publish(d2)
+}

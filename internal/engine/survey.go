@@ -10,13 +10,13 @@ import (
 	"github.com/idemdata/idem/internal/source"
 )
 
-// Survey reads a date's source to its end, and returns the schema that it infers.
-func (j *Job) Survey(ctx context.Context, date period.Period) (schema.Schema, source.Report, error) {
-	pin, err := j.sources[mainInput].Pin(ctx, date, nil)
+// Survey reads a date's source to its end, and returns the schema that it infers. bound may be nil.
+func (j *Job) Survey(ctx context.Context, date period.Period, bound schema.Schema) (schema.Schema, source.Report, error) {
+	pin, err := j.sources[mainInput].Pin(ctx, date, bound)
 	if err != nil || pin.Rows == 0 {
 		return nil, source.Report{}, err
 	}
-	req := source.Request{Token: pin.Token}
+	req := source.Request{Token: pin.Token, Bound: bound}
 	columns, report, err := j.readAll(ctx, date, req)
 	if restart, ok := errors.AsType[*source.Restart](err); ok {
 		req.Surveyed = restart.Surveyed

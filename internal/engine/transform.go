@@ -15,9 +15,6 @@ import (
 	"github.com/idemdata/idem/internal/wire"
 )
 
-// errSchemaTaken means that another date settled a different schema during this attempt.
-var errSchemaTaken = errors.New("another date changed the pipeline's schema during the run")
-
 // Transform stages the date's output under a name of this attempt's own, and
 // checks it. progress may be nil.
 func (j *Job) Transform(ctx context.Context, in wire.Pinned, progress func(wire.Progress)) (wire.Staged, error) {
@@ -75,12 +72,7 @@ func (j *Job) stage(ctx context.Context, date period.Period, in wire.Pinned, m *
 	next.Counts = ledger.Counts{Read: p.report.Read, Rejected: p.report.Rejected, Outside: p.report.Outside}
 	if err == nil && next.Counts.Passed() > 0 && p.staged == "" { // no rows tell no types, and rows in place keep their own
 		next.Schema = schemaDigest(p.columns)
-		err = j.sink.UpdateHead(ctx, func(h *ledger.Head) error {
-			if !h.Settle(j.schemaKey, in.Date, p.bound, p.columns) {
-				return errSchemaTaken
-			}
-			return nil
-		})
+		err = p.settle(ctx, next.Output.Rows > 0)
 	}
 	if err != nil {
 		j.discard(ctx, date, next.Home)

@@ -31,6 +31,8 @@ type Owner struct {
 type Schema struct {
 	Definition string        `json:"definition"`
 	Columns    schema.Schema `json:"columns"`
+	// Output is what sql and go steps made of them, which also depends on lookups and on values.
+	Output schema.Schema `json:"output,omitempty"`
 	// Users holds the first two dates that used it: enough to tell whether any date but one does.
 	Users []string `json:"users"`
 }
@@ -74,11 +76,30 @@ func (h *Head) Settle(definition, date string, bound, columns schema.Schema) boo
 		i = len(h.Schemas) - 1
 	}
 	s := &h.Schemas[i]
+	if h.Bound(definition, date) == nil && !s.Columns.Equal(columns) {
+		s.Output = nil
+	}
 	s.Columns = columns
 	if len(s.Users) < 2 && !slices.Contains(s.Users, date) {
 		s.Users = append(s.Users, date)
 	}
 	return true
+}
+
+// SwapOutput records the output columns of a date that has just settled. It
+// returns those that other dates were published with, if any were.
+func (h *Head) SwapOutput(definition, date string, output schema.Schema) (before schema.Schema) {
+	s := &h.Schemas[h.schemaOf(definition)]
+	if h.Bound(definition, date) != nil {
+		before = s.Output
+	}
+	s.Output = slices.Clone(before)
+	for _, column := range output {
+		if !slices.Contains(before.Names(), column.Name) {
+			s.Output = append(s.Output, column)
+		}
+	}
+	return before
 }
 
 func (h *Head) schemaOf(definition string) int {

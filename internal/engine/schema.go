@@ -1,0 +1,135 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/ledger"
+	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/schema"
+	"github.com/idemdata/idem/internal/source"
+	"github.com/idemdata/idem/pipeline"
+)
+
+// errSchemaTaken means that another date settled a different schema during this attempt.
+var errSchemaTaken = errors.New("another date changed the pipeline's schema during the run")
+
+// settle records the schema that a pass has used, and holds its output to that of the other dates.
+func (p *pass) settle(ctx context.Context, wroteRows bool) error {
+	j, date := p.job, p.date.String()
+	reshapes := slices.ContainsFunc(j.pipeline.Transform, func(step pipeline.Step) bool { return step.Filter == "" })
+	return j.sink.UpdateHead(ctx, func(h *ledger.Head) error {
+		if !h.Settle(j.schemaKey, date, p.bound, p.columns) {
+			return errSchemaTaken
+		}
+		if !reshapes || !wroteRows {
+			return nil
+		}
+		return outputDrift(h.SwapOutput(j.schemaKey, date, p.output), p.output, j.pipeline.Source.AllowNewColumns)
+	})
+}
+
+// outputDrift returns an error if a reader could not take the two outputs for one table.
+func outputDrift(before, now schema.Schema, columnsMayDiffer bool) error {
+	if before == nil {
+		return nil
+	}
+	var drift []string
+	for _, c := range now {
+		switch i := slices.Index(before.Names(), c.Name); {
+		case i >= 0 && before[i].Type != c.Type:
+			drift = append(drift, fmt.Sprintf("%q is %s, not %s", c.Name, c.Type, before[i].Type))
+		case i < 0 && !columnsMayDiffer:
+			drift = append(drift, fmt.Sprintf("%q is new", c.Name))
+		}
+	}
+	for _, c := range before {
+		if !columnsMayDiffer && !slices.Contains(now.Names(), c.Name) {
+			drift = append(drift, fmt.Sprintf("%q is gone", c.Name))
+		}
+	}
+	if drift == nil {
+		return nil
+	}
+	return fault.Errorf(fault.Data, "the transform gives this date other columns than the other dates: %s. Declare the type under the lookup's columns or cast it in the SQL; to let columns come and go, set source.allow_new_columns",
+		strings.Join(drift[:min(len(drift), 10)], ", "))
+}
+
+// settleSchema sets the schema from the earliest date that has rows, so that it
+// does not depend on which of several parallel dates finishes first.
+func (j *Job) settleSchema(ctx context.Context, head ledger.Head, first, last period.Period) error {
+	const patience = 25 // dates with unreadable input; each of them reports its own failure
+	failures := 0
+	for date := range period.Range(first, last) {
+		if head.Bound(j.schemaKey, date.String()) != nil || failures == patience || j.inPlace != nil {
+			return nil
+		}
+		columns, report, err := j.Survey(ctx, date, nil)
+		switch kind := fault.KindOf(err); {
+		case kind == fault.Data, kind == fault.Moved:
+			failures++
+		case err != nil && kind != fault.NotArrived:
+			return err
+		case err == nil && report.Read > report.Rejected+report.Outside:
+			return j.sink.UpdateHead(ctx, func(h *ledger.Head) error {
+				h.Settle(j.schemaKey, date.String(), nil, columns) // false means that another run has settled it
+				return nil
+			})
+		}
+	}
+	return nil
+}
+
+// growSchema adds the columns that a range brings, in the order of its dates,
+// so that no date's columns depend on which of the others ran before it.
+func (j *Job) growSchema(ctx context.Context, first, last period.Period) error {
+	for date := range period.Range(first, last) {
+		head, err := j.sink.Head(ctx)
+		if err != nil {
+			return err
+		}
+		bound := head.Bound(j.schemaKey, date.String())
+		if bound == nil || !j.bringsColumns(ctx, date, bound) {
+			continue
+		}
+		// An error is the date's own to report.
+		if columns, _, err := j.Survey(ctx, date, bound); err == nil && len(columns) > len(bound) {
+			if err := j.sink.UpdateHead(ctx, func(h *ledger.Head) error {
+				h.Settle(j.schemaKey, date.String(), bound, columns)
+				return nil
+			}); err != nil {
+				return err
+			}
+		}
+	}
+	return ctx.Err()
+}
+
+// bringsColumns looks at the start of a date's input, unless that is as it was when last published.
+func (j *Job) bringsColumns(ctx context.Context, date period.Period, bound schema.Schema) bool {
+	if entry, err := j.sink.Entry(ctx, date); err == nil && entry.Current != nil && maps.Equal(entry.Current.Definition, j.parts) {
+		if _, same := j.stamped(ctx, date, entry.Current); same {
+			return false
+		}
+	}
+	in := j.sources[mainInput]
+	pin, err := in.Pin(ctx, date, bound)
+	if err != nil || pin.Rows == 0 {
+		return false
+	}
+	if pin.Files > 1 {
+		return true // any of them may
+	}
+	rows, err := in.Open(ctx, date, source.Request{Token: pin.Token, Bound: bound})
+	if err != nil {
+		_, restart := errors.AsType[*source.Restart](err)
+		return restart
+	}
+	defer rows.Close()
+	return len(rows.Columns()) > len(bound)
+}
