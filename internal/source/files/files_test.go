@@ -207,3 +207,12 @@ func TestDatesShareOneSplit(t *testing.T) {
 		t.Errorf("without the cache: %q, %v", got, err)
 	}
 }
+
+func TestAJSONNumberKeepsItsPointAmongDecimalCommas(t *testing.T) {
+	settings := pipeline.Source{Path: "a.jsonl", Decimal: ",", Thousands: ".", Columns: map[string]pipeline.Column{"n": {Type: "float"}}}
+	rows := `{"n":1.234}` + "\n" + `{"n":"1.234,5"}` + "\n" + `{"n":-1.5e3}` + "\n" + `{"n":7}`
+	got, err := read(t.Context(), newSource(t, settings, map[string]string{"a.jsonl": rows}, disk.Store{}), day)
+	if want := "n | 1.234 | 1234.5 | -1500 | 7"; got != want || err != nil {
+		t.Errorf("got %q, %v, want %q", got, err, want)
+	}
+}

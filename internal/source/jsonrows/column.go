@@ -19,6 +19,8 @@ type column struct {
 	valid   []byte
 	offsets []int32
 	values  []byte
+	// comma spells numbers as the column's strings do. Among those, 1.234 would be read as 1234.
+	comma bool
 }
 
 func newColumn(rows int) *column {
@@ -44,6 +46,9 @@ func (c *column) set(row int, value jsontext.Value) (err error) {
 		c.values, err = jsontext.AppendFormat(c.values, value, jsontext.AllowDuplicateNames(true), jsontext.PreserveRawStrings(true))
 	default:
 		c.values = append(c.values, value...)
+		if point := bytes.IndexByte(value, '.'); c.comma && point >= 0 {
+			c.values[start+point], kind = ',', raw.String
+		}
 	}
 	if len(c.values)-start > raw.MaxFieldBytes {
 		return errLongField

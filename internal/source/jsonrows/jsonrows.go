@@ -14,6 +14,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/schema"
 	"github.com/idemdata/idem/internal/source/charset"
 	"github.com/idemdata/idem/internal/source/raw"
 	"github.com/idemdata/idem/pipeline"
@@ -33,7 +34,18 @@ func Open(name string, r io.Reader, settings pipeline.Source) (raw.Stream, error
 	if err != nil {
 		return nil, err
 	}
-	return &stream{file: name, text: text, size: pieceBytes, line: 1, keys: newKeys()}, nil
+	return &stream{file: name, text: text, size: pieceBytes, line: 1, keys: newKeys(), commaColumns: commaColumns(settings)}, nil
+}
+
+// commaColumns returns the folded names of the declared numbers whose strings have a decimal comma.
+func commaColumns(settings pipeline.Source) map[string]bool {
+	names := map[string]bool{}
+	for name, column := range settings.Columns {
+		t, _ := schema.ParseType(column.Type)
+		_, _, decimal := t.Decimal()
+		names[schema.Fold(name)] = (settings.Decimal == "," || settings.Thousands == ".") && (decimal || t == schema.Float || t == schema.Int)
+	}
+	return names
 }
 
 // form is how a file holds its objects.
@@ -52,6 +64,7 @@ type stream struct {
 	size int // of a piece
 	keys *keys
 	scanner
+	commaColumns map[string]bool
 
 	buffer      []byte
 	window      []byte // the part of buffer that is still to be cut
@@ -68,7 +81,7 @@ func (s *stream) Next() (raw.Piece, error) {
 	if s.err != nil {
 		return nil, s.err
 	}
-	p := &piece{file: s.file}
+	p := &piece{file: s.file, commaColumns: s.commaColumns}
 	for len(p.text) < s.size && len(p.records) < pieceRows && s.err == nil {
 		if s.err = s.cut(p); errors.Is(s.err, errShort) {
 			s.err = s.extend()

@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/schema"
 	"github.com/idemdata/idem/internal/source"
 	"github.com/idemdata/idem/internal/source/charset"
 	"github.com/idemdata/idem/internal/source/raw"
@@ -29,6 +30,8 @@ type piece struct {
 	// columns holds an index into names for each key of each record.
 	columns []int32
 	names   []string
+
+	commaColumns map[string]bool
 }
 
 func (p *piece) decode() (*raw.Chunk, error) {
@@ -58,6 +61,7 @@ func (p *piece) decode() (*raw.Chunk, error) {
 		for i, value := range values {
 			if building[columns[i]] == nil {
 				building[columns[i]] = newColumn(len(p.records))
+				building[columns[i]].comma = p.commaColumns[schema.Fold(p.names[columns[i]])]
 			}
 			if err := building[columns[i]].set(len(lines), value); err != nil {
 				return nil, fault.Errorf(fault.Data, "%s, line %d, column %.80q: %w", p.file, r.line, p.names[columns[i]], err)
