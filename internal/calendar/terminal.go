@@ -35,7 +35,11 @@ func (r Report) Draw(colour bool) string {
 		fmt.Fprintln(&out, strings.TrimRight(text, " "))
 	}
 	for i, t := range r.tallies() {
-		fmt.Fprint(&out, map[bool]string{true: "\n", false: "   "}[i%4 == 0], mark(t.look), " ", t.State)
+		gap := "   "
+		if i%4 == 0 {
+			gap = "\n"
+		}
+		fmt.Fprint(&out, gap, mark(t.look), " ", t.State)
 	}
 	return out.String() + "\n"
 }

@@ -50,7 +50,7 @@ func (a *app) printCollected(pipeline string, c engine.Collected, dryRun bool) {
 		}{pipeline, dryRun, c})
 		return
 	}
-	verb := map[bool]string{false: "freed", true: "would free"}[dryRun]
+	verb := either(dryRun, "would free", "freed")
 	a.printf("%s: %s %s in %s", pipeline, verb, size(c.Freed.Bytes), count(c.Freed.Count, "stored version"))
 	if c.Live.Count > 0 {
 		a.printf("Kept %s that runs may still be staging; --idle 0s removes that too.", size(c.Live.Bytes))

@@ -73,7 +73,7 @@ func (a *app) history(ctx context.Context, job *engine.Job, date period.Period) 
 	}
 	versions := []versionResult{}
 	if entry.Current != nil {
-		versions = append(versions, describeVersion(*entry.Current, map[bool]string{false: "published", true: "held"}[entry.Held]))
+		versions = append(versions, describeVersion(*entry.Current, either(entry.Held, "held", "published")))
 	}
 	for _, v := range entry.Retired {
 		versions = append(versions, describeVersion(v, "retired"))

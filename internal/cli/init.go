@@ -100,7 +100,7 @@ func pipelineText(p *pipeline.Pipeline, columns schema.Schema, report source.Rep
 	line("timezone: UTC  # for dates, cron, and timestamps without a zone\n")
 	line("source:")
 	if dated := dateInName.FindString(p.Source.Path); dated != "" {
-		placeholder := map[bool]string{true: "{date}", false: "{run_id}"}[strings.Contains(dated, "-")]
+		placeholder := either(strings.Contains(dated, "-"), "{date}", "{run_id}")
 		line("  # For a file a date: %q", strings.Replace(p.Source.Path, dated, placeholder, 1))
 	} else {
 		line("  # For a file a date, put {date} (2021-05-19) or {run_id} (20210519) in the path.")

@@ -101,7 +101,7 @@ func (c *console) watchDates(verb string) (watch func(starter.Event), stop func(
 		r := e.Report
 		if r.Paused != paused {
 			paused, speed = r.Paused, pace{}
-			c.notef("%s", map[bool]string{true: "Paused: running dates finish, and no more start.", false: "Resumed."}[paused])
+			c.notef("%s", either(paused, "Paused: running dates finish, and no more start.", "Resumed."))
 		}
 		// Above a bar each cause of failure shows once, or thousands of dates would scroll the others away.
 		newCause := len(r.Failures) > causes

@@ -55,3 +55,11 @@ func (a *app) commandLine(args ...string) string {
 	}
 	return strings.Join(words, " ")
 }
+
+// either picks between two wordings.
+func either(condition bool, yes, no string) string {
+	if condition {
+		return yes
+	}
+	return no
+}

@@ -95,7 +95,7 @@ func (a *app) printVerified(report calendar.Report, faults []calendar.Date, read
 		}
 	}
 	for _, d := range faults {
-		a.printf("%s: %s: %s", d.Name, map[bool]string{true: "not repeatable", false: d.State}[d.Recomputed == different], d.Reason)
+		a.printf("%s: %s: %s", d.Name, either(d.Recomputed == different, "not repeatable", d.State), d.Reason)
 	}
 	switch {
 	case len(faults) > 0:

@@ -137,7 +137,9 @@ func (j *Job) Restage(ctx context.Context, target wire.Target, run ledger.Run) (
 		return out, j.failed(ctx, date, out.Fence, run, err)
 	}
 	next.Home = staging
-	out.Report = describe(out.Report, &next)
+	if out.Report = describe(out.Report, &next); next.Output.Rows < 0 {
+		out.Report.Warnings = append(out.Report.Warnings, "the restored files are not idem's, so their rows are not counted")
+	}
 	out.Plan = ledger.Plan{Fence: out.Fence, Next: next, Keep: j.keep(), Restores: target.To}
 	return out, nil
 }

@@ -105,9 +105,6 @@ func (e *Entry) Touch(f Fence, now time.Time) {
 	}
 }
 
-// ShutOutAll shuts out every run that has taken a fence so far.
-func (e *Entry) ShutOutAll() { e.Floor = max(e.Floor, e.Issued+1) }
-
 // Garbage reports whether the content under h may be deleted: it belongs to a
 // run that is shut out or reaped, and no version needs it. Content from a lost entry is
 // never garbage, because it may be a retired version.

@@ -82,7 +82,7 @@ func TestWhoIsShutOut(t *testing.T) {
 	if !e.Done(own) || e.Done(older) || e.Done(newer) || e.Done(Fence{"another", own.N}) || e.Failure != nil {
 		t.Fatalf("only one run is done in %+v", e)
 	}
-	e.ShutOutAll()
+	e.Floor = e.Issued + 1
 	wantKind(t, e.Admit(newer), fault.Superseded)
 	wantKind(t, e.Admit(e.Issue("next")), "")
 }

@@ -63,7 +63,7 @@ func sweepSparesLiveRuns(b *bench) {
 	b.holds(1, live.Plan.Next.Home, rowsC)
 	b.retired(1, rowsA)
 
-	b.update(1, func(e *ledger.Entry) { e.ShutOutAll(); e.Trim(0) })
+	b.update(1, func(e *ledger.Entry) { shutOutAll(e); e.Trim(0) })
 	b.must(b.sink.Sweep(b.Context(), Day(1)))
 	b.noGarbage(1)
 	b.fails(fault.Superseded, live.Clear(b.Context(), b.sink))
@@ -122,3 +122,6 @@ func (b *bench) latestWon(attempts []*Attempt, errs []error) {
 	b.must(b.sink.Sweep(b.Context(), Day(latest.Day)))
 	b.noGarbage(latest.Day)
 }
+
+// shutOutAll fences out every run so far, as a later run would.
+func shutOutAll(e *ledger.Entry) { e.Floor = e.Issued + 1 }

@@ -107,7 +107,7 @@ func lostLedger(b *bench) {
 			b.Fatalf("the retired version %+v is not marked unmanaged", old)
 		}
 		b.publish(day, nil)
-		b.update(day, (*ledger.Entry).ShutOutAll)
+		b.update(day, shutOutAll)
 		b.must(b.sink.Sweep(b.Context(), Day(day)))
 		if !slices.Contains(b.stored(day), kept) {
 			b.Fatalf("the lost ledger's retired version %q is not among %q", kept, b.stored(day))
