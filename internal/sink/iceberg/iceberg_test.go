@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -310,4 +311,36 @@ func TestWrongSettings(t *testing.T) {
 	s.must(os.WriteFile(s.file, []byte(strings.Repeat("not a database ", 100)), 0o600))
 	_, err = s.open().Dates(t.Context())
 	s.fails(err, fault.Storage, s.file)
+}
+
+// DuckDB reads the published rows from cgo callbacks, each locked to its thread.
+func TestPublishedRowsAreReadFromLockedThreads(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "")
+	out := s.open()
+	s.publish(out, 1, rowsB)
+	for _, toTheEnd := range []bool{true, false} {
+		rows, err := out.Scan(t.Context(), sinktest.Day(1), ledger.Published, nil)
+		s.must(err)
+		counted := make(chan int64)
+		go func() {
+			runtime.LockOSThread()
+			defer runtime.UnlockOSThread()
+			var count int64
+			for b, err := range batch.All(rows) {
+				if err != nil {
+					t.Error(err)
+					break
+				}
+				if count += b.NumRows(); !toTheEnd {
+					break
+				}
+			}
+			counted <- count
+		}()
+		if count := <-counted; count == 0 || toTheEnd && count != int64(len(rowsB)) {
+			t.Errorf("read %d of %d rows", count, len(rowsB))
+		}
+		s.must(rows.Close())
+	}
 }

@@ -62,11 +62,12 @@ func (st *state) readTasks(t *table.Table, tasks []table.FileScanTask, wanted si
 		cancel()
 		return nil, err
 	}
-	next, stop := iter.Pull2(records)
+	next, stop := pull(records)
 	at := schema.FieldIndices(dates.field.Name)[0]
 	return pulled{schema: schema, stop: func() { cancel(); stop() }, next: func() (arrow.RecordBatch, error) {
 		for {
-			b, err, more := next()
+			r, more := next()
+			b, err := r.batch, r.err
 			if !more {
 				if err = ctx.Err(); err == nil {
 					err = io.EOF
@@ -81,6 +82,46 @@ func (st *state) readTasks(t *table.Table, tasks []table.FileScanTask, wanted si
 			}
 		}
 	}}, nil
+}
+
+// pull is iter.Pull2 for callers on any thread. DuckDB asks for rows from cgo callbacks, which are
+// locked to their threads, and resuming a coroutine from one of those ends the process.
+func pull(records iter.Seq2[arrow.RecordBatch, error]) (next func() (record, bool), stop func()) {
+	ahead := make(chan record)
+	unwanted := make(chan struct{})
+	go func() {
+		defer close(ahead)
+		for b, err := range records {
+			select {
+			case ahead <- record{b, err}:
+			case <-unwanted:
+				record{batch: b}.discard()
+				return
+			}
+		}
+	}()
+	next = func() (record, bool) {
+		r, more := <-ahead
+		return r, more
+	}
+	return next, sync.OnceFunc(func() {
+		close(unwanted)
+		for r := range ahead {
+			r.discard()
+		}
+	})
+}
+
+// record is one step of the library's iterator. Whoever receives it releases its batch.
+type record struct {
+	batch arrow.RecordBatch
+	err   error
+}
+
+func (r record) discard() {
+	if r.batch != nil {
+		r.batch.Release()
+	}
 }
 
 // keepRows returns nil if it keeps none.
