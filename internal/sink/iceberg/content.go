@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -110,7 +111,10 @@ func (st *state) measure(how effort) (*content, error) {
 			}
 			return nil, fault.Errorf(kind, "%q, a file of %s, cannot be read: %w", location, st.place(), err)
 		} else if err != nil {
-			c.damage = append(c.damage, fmt.Sprintf("%q cannot be read", location))
+			quoted := strconv.Quote(location)
+			if !slices.ContainsFunc(c.damage, func(known string) bool { return strings.HasPrefix(known, quoted) }) {
+				c.damage = append(c.damage, quoted+" cannot be read")
+			}
 			continue
 		}
 		sum.merge(part)

@@ -208,7 +208,7 @@ func TestLostAndCorruptFilesAreRepaired(t *testing.T) {
 		path, _ := resolve(s.files(date)[0])
 		s.must(harm(path))
 		for _, depth := range []sink.Depth{sink.Glance, sink.Trust, sink.Reread} {
-			if damage := s.damage(out, date, depth); len(damage) == 0 || !strings.Contains(damage[0], path) {
+			if damage := s.damage(out, date, depth); len(damage) != 1 || !strings.Contains(damage[0], path) {
 				t.Errorf("depth %d found %q", depth, damage)
 			}
 		}
