@@ -51,6 +51,14 @@ func TestMidnightBelongsToTheNewDay(t *testing.T) {
 	}
 }
 
+func TestADateWithoutRowsWarnsOfNothing(t *testing.T) {
+	p := newProject(t, byDay)
+	p.write("in.csv", "id,day | 1,"+d1)
+	if report := p.publish(d2); report.RowsWritten != 0 || len(report.Warnings) > 0 {
+		t.Errorf("the report is %+v", report)
+	}
+}
+
 func TestRowsWithoutADateAreCountedAndReported(t *testing.T) {
 	p := newProject(t, byDay)
 	p.write("in.csv", "id,day | 1,"+d1+" | 2, | 3,soon | 4,"+d2+" | 5,"+d2)

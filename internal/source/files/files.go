@@ -62,8 +62,8 @@ func (s *Source) Pin(ctx context.Context, date period.Period, bound schema.Schem
 	for _, f := range in.files {
 		pin.Bytes += f.Size
 	}
-	feeding := in.files
-	if pin.Bytes == 0 {
+	feeding, empty := in.files, pin.Bytes == 0
+	if empty {
 		pin.Rows = 0
 	}
 	if s.settings.DateColumn != "" {
@@ -71,7 +71,7 @@ func (s *Source) Pin(ctx context.Context, date period.Period, bound schema.Schem
 			return source.Pin{}, s.explain(ctx, date, in.token, err)
 		}
 	}
-	if pin.Bytes == 0 && len(in.files) > 0 && !in.whole {
+	if empty && len(in.files) > 0 && !in.whole {
 		pin.Warnings = append(pin.Warnings, fmt.Sprintf("%q has 0 bytes, as a failed export leaves, and is read as no rows: the check min_rows: 1 would refuse it", in.files[0].name))
 	}
 	pin.Files = len(feeding)
