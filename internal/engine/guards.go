@@ -38,6 +38,8 @@ func Decide(s Status, force bool, g *wire.Guards) Verdict {
 	switch {
 	case s.Entry.Held && (g != nil || !force):
 		return kept("held: it was rolled back; run it with --force to replace it")
+	case s.State == Failed:
+		return Verdict{Reason: "failed: its last run did not finish"}
 	case s.State != OK:
 		return Verdict{Reason: string(s.State) + ": " + s.Reason}
 	case force || g != nil && g.Rerun == wire.RerunAll:
