@@ -122,6 +122,14 @@ func TestServersRunSideBySide(t *testing.T) {
 	}
 }
 
+func TestAMinimalServerRefusesToListWithoutInvitingRetries(t *testing.T) {
+	_, c := start(t, Options{Minimal: true})
+	_, err := c.ListWorkflow(t.Context(), &workflowservice.ListWorkflowExecutionsRequest{})
+	if _, refused := errors.AsType[*serviceerror.FailedPrecondition](err); !refused {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestAMinimalServerForgetsClosedWorkflows(t *testing.T) {
 	defer func(was time.Duration) { minimalRetention = was }(minimalRetention)
 	minimalRetention = time.Second

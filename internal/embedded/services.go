@@ -5,6 +5,7 @@ import (
 	"net"
 
 	"go.opentelemetry.io/otel/sdk/trace"
+	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/server/chasm"
 	"go.temporal.io/server/common/authorization"
 	"go.temporal.io/server/common/config"
@@ -107,7 +108,7 @@ func buildServices(common temporal.ServiceProviderParamsCommon, open listeners, 
 			} else if name != primitives.WorkerService {
 				options = append(options, fx.Decorate(withWorkers))
 			}
-			if minimal && name == primitives.HistoryService {
+			if minimal && name != primitives.MatchingService {
 				options = append(options, fx.Decorate(func(m manager.VisibilityManager) manager.VisibilityManager { return unlisted{m} }))
 			}
 			app := fx.New(options...)
@@ -126,6 +127,11 @@ func withWorkers(options []grpc.ServerOption) []grpc.ServerOption {
 
 // unlisted drops the records from which workflows are listed.
 type unlisted struct{ manager.VisibilityManager }
+
+// ListWorkflowExecutions fails in a way that no client retries, since retrying would cost every run a second.
+func (unlisted) ListWorkflowExecutions(context.Context, *manager.ListWorkflowExecutionsRequestV2) (*manager.ListWorkflowExecutionsResponse, error) {
+	return nil, serviceerror.NewFailedPrecondition("this server lists no workflows")
+}
 
 func (unlisted) RecordWorkflowExecutionStarted(context.Context, *manager.RecordWorkflowExecutionStartedRequest) error {
 	return nil
