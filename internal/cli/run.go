@@ -3,6 +3,8 @@ package cli
 import (
 	"context"
 	"errors"
+	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -117,6 +119,10 @@ func (a *app) jobToRun(cmd *cobra.Command, args []string, f *runFlags) (*engine.
 }
 
 func (a *app) run(ctx context.Context, job *engine.Job, date period.Period, f *runFlags) error {
+	if os.Getenv("GOGC") == "" {
+		// A run's heap is mostly buffers without pointers, so collecting sooner saves much memory and costs little time.
+		debug.SetGCPercent(50)
+	}
 	f.venue.meanwhile = func(ctx context.Context) { job.Prefetch(ctx, date) }
 	v, err := a.openVenue(ctx, job.Pipeline(), &f.venue)
 	if err != nil {

@@ -58,7 +58,11 @@ func New(p *pipeline.Pipeline, calendar period.Calendar) (*Sink, error) {
 		writable: writable,
 		mkdir:    func(path string) error { return os.Mkdir(path, 0o777) },
 		create: func(path string) (file, error) {
-			return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+			f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+			if err != nil {
+				return nil, err
+			}
+			return &eagerFile{file: f, fd: f.Fd()}, nil
 		},
 	}}, nil
 }

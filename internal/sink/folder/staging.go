@@ -155,3 +155,20 @@ func (f *stagedFile) Close() error {
 	}
 	return err
 }
+
+// eagerFile has the disk start on a large file while the rest is being made, which leaves little for Sync to wait for.
+type eagerFile struct {
+	file
+	fd               uintptr
+	started, written int64
+}
+
+func (f *eagerFile) Write(p []byte) (int, error) {
+	const worthwhile = 2 << 20
+	n, err := f.file.Write(p)
+	if f.written += int64(n); f.written-f.started >= worthwhile {
+		startWriting(f.fd, f.started, f.written-f.started)
+		f.started = f.written
+	}
+	return n, err
+}

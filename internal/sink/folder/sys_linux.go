@@ -14,3 +14,8 @@ func isMountPoint(path string) bool {
 	}
 	return onAnotherDevice(path)
 }
+
+// startWriting is only a hint. Without waiting it consumes no write error, so Sync still reports any.
+func startWriting(fd uintptr, offset, length int64) {
+	_ = unix.SyncFileRange(int(fd), offset, length, unix.SYNC_FILE_RANGE_WRITE)
+}

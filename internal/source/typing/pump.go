@@ -51,9 +51,11 @@ type pump struct {
 
 func startPump(ctx context.Context, stream raw.Stream, r *rules, work func(*piece) error) *pump {
 	workers := runtime.GOMAXPROCS(0)
-	p := &pump{ordered: make(chan *piece, workers+1)}
+	// Enough to keep the workers busy while the reader is at work on a row group.
+	ahead := workers + 8
+	p := &pump{ordered: make(chan *piece, ahead)}
 	p.ctx, p.cancel = context.WithCancel(ctx)
-	todo := make(chan *piece, workers+2)
+	todo := make(chan *piece, ahead+1)
 	for range workers {
 		p.running.Go(func() {
 			for next := range todo {
