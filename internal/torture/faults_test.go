@@ -185,7 +185,7 @@ func (a *arena) deal(random *rand.Rand, size int) *deck {
 	add(freezeRun, commit)
 	var pool []kind
 	for _, k := range kinds {
-		if !(k.local && !local || k.remote && local) {
+		if unfit := k.local && !local || k.remote && local; !unfit {
 			add(k, moments[random.IntN(len(moments))])
 			pool = append(pool, slices.Repeat([]kind{k}, k.weight)...)
 		}
