@@ -117,6 +117,8 @@ func openSQLite(t *testing.T, file string) *sql.DB {
 	// It may write, to roll back what a killed writer left.
 	db, err := sql.Open("sqlite", "file:"+file+"?_pragma=busy_timeout(0)")
 	must(t, err)
+	// Locked out, a connection that remembers an older schema says "no such table" and not "busy".
+	db.SetMaxIdleConns(0)
 	t.Cleanup(func() { _ = db.Close() })
 	return db
 }
