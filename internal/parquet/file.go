@@ -128,12 +128,9 @@ func (ff *fileFormat) finish(o *output) error {
 	err := cmp.Or(
 		w.WriteField(thrift.Field{ID: 1, Delta: true, Type: thrift.I64}), w.WriteInt64(f.Rows),
 		w.WriteField(thrift.Field{ID: 1, Delta: true, Type: thrift.LIST}), w.WriteList(thrift.List{Size: f.groupCount, Type: thrift.STRUCT}))
-	start := f.Bytes
-	f.write(ff.footerStart)
-	f.write(rows.Bytes())
-	f.write(f.groups.Bytes())
-	f.write(ff.footerEnd)
-	f.write(append(binary.LittleEndian.AppendUint32(nil, uint32(f.Bytes-start)), magic...))
+	footer := slices.Concat(ff.footerStart, rows.Bytes(), f.groups.Bytes(), ff.footerEnd)
+	f.write(footer)
+	f.write(append(binary.LittleEndian.AppendUint32(nil, uint32(len(footer))), magic...))
 
 	err = cmp.Or(err, f.buffer.Flush())
 	f.buffer.Reset(nil)
@@ -143,5 +140,8 @@ func (ff *fileFormat) finish(o *output) error {
 	}
 	f.Digest = f.sum.String()
 	o.files = append(o.files, f.File)
+	if index, ok := ff.target.(Index); ok {
+		return index.Record(f.File, footer)
+	}
 	return nil
 }

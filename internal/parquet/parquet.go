@@ -35,6 +35,14 @@ type Target interface {
 	Create(ctx context.Context, name string) (io.WriteCloser, error)
 }
 
+// Index is a Target that keeps facts about its files.
+type Index interface {
+	Target
+	// Record is given each file that is whole, with its footer in Thrift's
+	// encoding. It is called from several goroutines.
+	Record(file File, footer []byte) error
+}
+
 // Opener opens one of a Layout's files by its name.
 type Opener func(ctx context.Context, name string) (store.File, error)
 

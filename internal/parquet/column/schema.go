@@ -8,6 +8,7 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"strconv"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/parquet-go/parquet-go/deprecated"
@@ -16,6 +17,9 @@ import (
 
 	"github.com/idemdata/idem/internal/fault"
 )
+
+// fieldIDKey is where Arrow keeps the number by which table formats know a field.
+const fieldIDKey = "PARQUET:field_id"
 
 // Schema is a Parquet file's schema.
 type Schema struct {
@@ -62,7 +66,7 @@ func NewSchema(fields []arrow.Field) (*Schema, error) {
 	s := &Schema{Elements: make([]format.SchemaElement, 1, 1+len(fields))}
 	s.Elements[0] = format.SchemaElement{Name: "schema", NumChildren: thrift.New(int32(len(fields)))}
 	for i, field := range fields {
-		if err := s.add(Leaf{Field: i}, field.Name, field.Type, true); err != nil {
+		if err := s.add(Leaf{Field: i}, field.Name, field, true); err != nil {
 			return nil, fault.Errorf(fault.Settings, "column %q: %w", field.Name, err)
 		}
 	}
@@ -70,12 +74,18 @@ func NewSchema(fields []arrow.Field) (*Schema, error) {
 }
 
 // add appends a field's elements and leaves. at describes the way down to it.
-func (s *Schema) add(at Leaf, name string, t arrow.DataType, optional bool) error {
+func (s *Schema) add(at Leaf, name string, field arrow.Field, optional bool) error {
+	t := field.Type
 	if at.maxDef > math.MaxUint8-2 {
 		return errors.New("it is nested too deeply")
 	}
 	optional = optional || t.ID() == arrow.NULL
 	element := format.SchemaElement{Name: name, RepetitionType: thrift.New(format.Required)}
+	if text, ok := field.Metadata.GetValue(fieldIDKey); ok {
+		if id, err := strconv.ParseInt(text, 10, 32); err == nil && id > 0 {
+			element.FieldID = int32(id)
+		}
+	}
 	if optional {
 		element.RepetitionType.Set(format.Optional)
 		at.maxDef++
@@ -96,13 +106,13 @@ func (s *Schema) add(at Leaf, name string, t arrow.DataType, optional bool) erro
 		s.addRepeated(&at, element, "key_value", 2)
 		at.steps = append(at.steps, step{}) // Arrow's struct of key and value
 		return s.addFields(at,
-			arrow.Field{Name: "key", Type: t.KeyType()},
-			arrow.Field{Name: "value", Type: t.ItemType(), Nullable: t.ItemField().Nullable})
+			arrow.Field{Name: "key", Type: t.KeyType(), Metadata: t.KeyField().Metadata},
+			arrow.Field{Name: "value", Type: t.ItemType(), Nullable: t.ItemField().Nullable, Metadata: t.ItemField().Metadata})
 	case *arrow.ListType, *arrow.FixedSizeListType:
 		item := t.(arrow.ListLikeType).ElemField()
 		annotate(&element, &format.ListType{}, deprecated.List)
 		s.addRepeated(&at, element, "list", 1)
-		return s.add(at, "element", item.Type, item.Nullable)
+		return s.add(at, "element", item, item.Nullable)
 	}
 	if err := at.describe(&element, t); err != nil {
 		return err
@@ -115,7 +125,7 @@ func (s *Schema) addFields(at Leaf, fields ...arrow.Field) error {
 	for i, field := range fields {
 		at.steps = slices.Clone(at.steps)
 		at.steps[len(at.steps)-1].child = i
-		if err := s.add(at, field.Name, field.Type, field.Nullable); err != nil {
+		if err := s.add(at, field.Name, field, field.Nullable); err != nil {
 			return err
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"math/bits"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/extensions"
 	"github.com/parquet-go/parquet-go/deprecated"
 	"github.com/parquet-go/parquet-go/format"
 )
@@ -58,6 +59,9 @@ func (l *Leaf) describe(e *format.SchemaElement, t arrow.DataType) error {
 			return unstorable(t)
 		}
 		store(format.FixedLenByteArray, t.ByteWidth, unsigned)
+	case *extensions.UUIDType:
+		store(format.FixedLenByteArray, 16, unsigned)
+		e.LogicalType.Value = &format.UUIDType{}
 	case *arrow.Date32Type, *arrow.Date64Type:
 		store(format.Int32, 4, signed)
 		annotate(e, &format.DateType{}, deprecated.Date)

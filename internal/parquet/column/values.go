@@ -10,6 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
+	"github.com/apache/arrow-go/v18/arrow/extensions"
 )
 
 // values is a run of scalars, as words or as bytes. Words are little-endian,
@@ -121,7 +122,7 @@ func (l *Leaf) view(a arrow.Array, scratch *values) (values, error) {
 		for i := range extend(&scratch.words, a.Len()) {
 			scratch.words[i] = uint64(bitmap[(first+i)>>3] >> ((first + i) & 7) & 1)
 		}
-	case *array.FixedSizeBinary, *array.Float16:
+	case *array.FixedSizeBinary, *array.Float16, *extensions.UUIDArray:
 		for i := range extend(&scratch.offsets, a.Len()) {
 			scratch.offsets[i+1] = int32((i + 1) * l.width)
 		}

@@ -9,8 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"time"
-
-	"github.com/idemdata/idem/internal/digest"
 )
 
 type readerAtCloser interface {
@@ -58,60 +56,14 @@ func (n noting) ReadAt(p []byte, offset int64) (int, error) {
 	return count, n.storage.note(err)
 }
 
-// fileWriter holds small files in memory until they are closed, so that
-// thousands of partitions do not need thousands of descriptors.
+// fileWriter is a new file, which the library may close twice.
 type fileWriter struct {
-	storage  *storage
-	location string
-	hash     digest.Hasher
-	pending  []byte
-	to       io.WriteCloser
-	err      error
-	closed   bool
+	io.Writer
+	close func() error
 }
 
-const pendingBytes = 256 << 10
-
-func (w *fileWriter) Write(p []byte) (int, error) {
-	_, _ = w.hash.Write(p)
-	if w.pending = append(w.pending, p...); len(w.pending) >= pendingBytes {
-		w.flush()
-	}
-	if w.err != nil {
-		return 0, w.err
-	}
-	return len(p), nil
-}
-
-func (w *fileWriter) ReadFrom(r io.Reader) (int64, error) { return io.Copy(struct{ io.Writer }{w}, r) }
-
-func (w *fileWriter) flush() {
-	if w.to == nil && w.err == nil {
-		if path, remote := resolve(w.location); remote {
-			w.to = w.storage.bucket.Create(w.storage.ctx, path)
-		} else {
-			w.to, w.err = createDurable(path)
-		}
-	}
-	if w.err == nil {
-		_, w.err = w.to.Write(w.pending)
-	}
-	w.pending = w.pending[:0]
-}
-
-func (w *fileWriter) Close() error {
-	if w.closed {
-		return w.err
-	}
-	w.closed = true
-	if w.flush(); w.to != nil {
-		w.err = cmp.Or(w.err, w.to.Close())
-	}
-	if w.pending = nil; w.err == nil {
-		w.storage.record(w.location, w.hash.String())
-	}
-	return w.err
-}
+func (w fileWriter) ReadFrom(r io.Reader) (int64, error) { return io.Copy(w.Writer, r) }
+func (w fileWriter) Close() error                        { return w.close() }
 
 // durableFile is on disk, with its name, once it is closed.
 type durableFile struct{ *os.File }

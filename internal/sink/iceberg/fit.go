@@ -36,6 +36,8 @@ type fitter struct {
 	rows  batch.Reader
 	first arrow.RecordBatch // taken from rows already
 	ended bool
+	// side is outside for rows of other dates, which come from the table itself and need no checks.
+	side side
 
 	schema *arrow.Schema
 	// sources holds the place in rows of each of the table's columns, or -1.
@@ -89,6 +91,9 @@ func (f *fitter) Next() (b arrow.RecordBatch, err error) {
 			return nil, err
 		}
 		columns = append(columns, column)
+		if f.side == outside {
+			continue
+		}
 		if err := f.check(f.schema.Field(i), column); err != nil {
 			return nil, err
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -17,6 +18,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/catalog"
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/idemdata/idem/internal/batch"
@@ -187,6 +189,58 @@ func TestMetadataIsBoundedAndTheLedgerOutlivesSnapshots(t *testing.T) {
 	s.shows(1, rowsA)
 	if rows := s.read(before, sinktest.Day(1)); len(rows) != len(rowsB) {
 		t.Errorf("a reader that began before the rollback finds %v", rows)
+	}
+}
+
+func TestTheSameRowsGiveTheSameFiles(t *testing.T) {
+	var both [2]map[string]string
+	for i := range both {
+		s := newSite(t, "")
+		s.publish(s.open(), 1, rowsB)
+		both[i] = map[string]string{}
+		for _, location := range s.files(sinktest.Day(1)) {
+			path, _ := resolve(location)
+			data, err := os.ReadFile(path)
+			s.must(err)
+			both[i][filepath.Base(path)] = string(data)
+		}
+	}
+	if names := fmt.Sprint(slices.Sorted(maps.Keys(both[0]))); names != "[part-00000-00000.parquet part-00001-00000.parquet]" || !maps.Equal(both[0], both[1]) {
+		t.Errorf("the files are %s, and then %s or with other bytes", names, slices.Sorted(maps.Keys(both[1])))
+	}
+}
+
+func TestRewritingASharedFileKeepsItsValues(t *testing.T) {
+	s := newSite(t, "")
+	types := iceberg.PrimitiveTypes
+	columns := iceberg.NewSchema(0,
+		iceberg.NestedField{ID: 1, Name: "id", Type: types.Int64, Required: true}, iceberg.NestedField{ID: 2, Name: "day", Type: types.Date},
+		iceberg.NestedField{ID: 3, Name: "key", Type: types.UUID}, iceberg.NestedField{ID: 4, Name: "raw bytes", Type: iceberg.FixedTypeOf(2)},
+		iceberg.NestedField{ID: 5, Name: "times", Type: &iceberg.ListType{ElementID: 6, Element: types.Time, ElementRequired: true}})
+	spec := iceberg.NewPartitionSpec(
+		iceberg.PartitionField{SourceIDs: []int{3}, FieldID: 1000, Name: "key", Transform: iceberg.IdentityTransform{}},
+		iceberg.PartitionField{SourceIDs: []int{4}, FieldID: 1001, Name: "raw", Transform: iceberg.BucketTransform{NumBuckets: 9}})
+	s.must(s.outside().CreateNamespace(t.Context(), tableName[:1], nil))
+	_, err := s.outside().CreateTable(t.Context(), tableName, columns, catalog.WithPartitionSpec(&spec))
+	s.must(err)
+	fields, err := table.SchemaToArrowSchema(columns, nil, false, false)
+	s.must(err)
+	const rest = `"key":"f79c3e09-677c-4bbd-a479-3f349cb785e7","raw bytes":"AAE=","times":["01:02:03"]}`
+	theirs, err := array.TableFromJSON(memory.DefaultAllocator, fields, []string{`[{"id":1,"day":"2024-03-01",` + rest + `,{"id":2,"day":"2024-03-02",` + rest + `]`})
+	s.must(err)
+	s.commit(func(tx *table.Transaction) error { return tx.AppendTable(t.Context(), theirs, 10, nil) })
+	describe := func() string {
+		scan := s.table().Scan(table.WithRowFilter(on(sinktest.Day(2))))
+		tasks, err := scan.PlanFiles(t.Context())
+		s.must(err)
+		rows, err := scan.ToArrowTable(t.Context())
+		s.must(err)
+		return fmt.Sprint(len(tasks), tasks[0].File.Partition(), rows)
+	}
+	before := describe()
+	s.must(s.run(s.open(), sinktest.Day(1), rowsOf(t, `[{"id":3}]`, "id int")))
+	if after := describe(); after != before {
+		t.Errorf("the other date was\n%s\nand is\n%s", before, after)
 	}
 }
 

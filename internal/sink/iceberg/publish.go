@@ -174,5 +174,13 @@ func (st *state) otherDates(tx *table.Transaction, now *table.Table, files *stor
 		return nil, err
 	}
 	defer rows.Close()
-	return writeFiles(files.ctx, st.bind(next.Metadata(), files, nil), rows)
+	fitted := &fitter{state: st, rows: rows, side: outside}
+	if err := fitted.aim(next.Schema()); err != nil {
+		return nil, err
+	}
+	written, _, err := st.writeFiles(files, next.Table, fitted, rewriteFolder(now)+"/"+randomName()+"-")
+	if err != nil {
+		return nil, err
+	}
+	return st.dataFiles(next.Table, written)
 }

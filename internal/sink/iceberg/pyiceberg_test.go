@@ -2,6 +2,7 @@ package iceberg
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"os/exec"
 	"strings"
@@ -48,6 +49,7 @@ func TestPyicebergAgreesWithTheCSV(t *testing.T) {
 	s.settings.PartitionBy = []string{"Registration State"}
 	s.must(s.run(s.open(), sinktest.Day(1), rows))
 	s.pyiceberg("1000 33 1", "compare", s.file+".csv")
+	s.pyiceberg("33 1000", "audit")
 }
 
 func TestPyicebergReadsOddPartitionsAndAllTypes(t *testing.T) {
@@ -100,4 +102,39 @@ func TestOverwritingADateOfAPyicebergTable(t *testing.T) {
 			s.pyiceberg(`[10, "MA", "2024-03-01", 0.5]`+"\n"+`[12, "VT", "2024-03-01", 0.5]`, "dump-theirs", "day = '2024-03-01'")
 		})
 	}
+}
+
+func TestPartitionsAndStatisticsAreThosePyicebergWorksOut(t *testing.T) {
+	for files, spec := range map[int]string{
+		2: "day:month moment:year paid:void",
+		3: "day:day moment:day",
+		4: "day:year id:truncate[10] state:truncate[1] fine:truncate[100]",
+		5: "moment:hour state:identity fee:identity paid:identity car.make:identity",
+		6: "id:bucket[1000] state:bucket[7] fine:bucket[7] day:bucket[7] moment:bucket[7]",
+	} {
+		t.Run(spec, func(t *testing.T) {
+			t.Parallel()
+			s := newSite(t, "")
+			s.pyiceberg("", append([]string{"transforms"}, strings.Fields(spec)...)...)
+			fields := rowsOf(t, `[]`, "id int", "state text", "moment timestamptz", "fine decimal(20,2)", "fee decimal(5,1)", "paid bool").Schema().Fields()
+			car := arrow.Field{Name: "car", Nullable: true, Type: arrow.StructOf(arrow.Field{Name: "make", Type: arrow.BinaryTypes.String, Nullable: true})}
+			s.must(s.run(s.open(), sinktest.Day(1), rowsWith(t, `[
+				{"id":1,"state":"NY","moment":"1969-12-31T23:59:59Z","fine":"-0.01","fee":"-1.5","paid":true,"car":{"make":"Ford"}},
+				{"id":-1,"state":"東京, which is longer than a bound","moment":"1969-01-01T00:00:00Z","fine":"123456789012345678.90","fee":"9999.9","paid":false,"car":{}},
+				{"id":2,"state":"NJ","moment":"1969-12-31T00:00:00Z","fine":"-0.99","fee":"-1.5","paid":true,"car":{"make":"Ford"}},
+				{"id":13,"state":""},{"id":24},{"id":25,"car":{}}]`, append(fields, car)...)))
+			s.pyiceberg(fmt.Sprint(files, 6), "audit")
+			s.pyiceberg("1 1\n1 1\n0 0", "find", "id = -1", "state = 'NJ'", "id > 25")
+		})
+	}
+}
+
+func TestBoundsCoverEveryRowGroup(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "")
+	s.settings.PartitionBy = nil
+	// Neither the NaN nor the long text leaves bounds to the second row group.
+	rows := `[` + strings.Repeat(`{"n":1,"x":1,"note":"m"},`, 1<<17) + `{"n":2,"x":"NaN","note":"` + strings.Repeat("z", 300) + `"},{"x":7,"note":"a"}]`
+	s.must(s.run(s.open(), sinktest.Day(1), rowsOf(t, rows, "n int", "x float", "note text")))
+	s.pyiceberg("1 1\n1 1\n1 1\n1 1\n0 0", "find", "x = 7", "note = 'a'", "note > 'n'", "n = 2", "n > 2")
 }

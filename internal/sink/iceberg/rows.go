@@ -4,13 +4,11 @@ import (
 	"context"
 	"io"
 	"iter"
-	"slices"
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
-	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/idemdata/idem/internal/batch"
@@ -165,84 +163,4 @@ func release(arrays []arrow.Array) {
 	for _, a := range arrays {
 		a.Release()
 	}
-}
-
-// gather joins the next few batches, because the library pays for each column of each partition of each batch.
-// It asks for more after io.EOF, which this package's readers allow.
-func gather(rows batch.Reader) (arrow.RecordBatch, error) {
-	const enoughRows, enoughBytes = 1 << 16, 16 << 20
-	parts := make([][]arrow.Array, rows.Schema().NumFields())
-	var columns []arrow.Array
-	defer func() { release(slices.Concat(append(parts, columns)...)) }()
-	var count, bytes int64
-	for b, err := range batch.All(rows) {
-		if err != nil {
-			return nil, err
-		}
-		for i, column := range b.Columns() {
-			column.Retain()
-			parts[i] = append(parts[i], column)
-			bytes += int64(column.Data().SizeInBytes())
-		}
-		if count += b.NumRows(); count >= enoughRows || bytes >= enoughBytes {
-			break
-		}
-	}
-	if count == 0 {
-		return nil, io.EOF
-	}
-	for _, part := range parts {
-		joined, err := array.Concatenate(part, memory.DefaultAllocator)
-		if err != nil {
-			return nil, err
-		}
-		columns = append(columns, joined)
-	}
-	return array.NewRecordBatch(rows.Schema(), columns, count), nil
-}
-
-// writeFiles writes rows as data files of the table, without committing them. An error of the rows comes back as it is.
-func writeFiles(ctx context.Context, t *table.Table, rows batch.Reader) (files []iceberg.DataFile, err error) {
-	// The library reads on a goroutine of its own, which may outlive a failure.
-	var reading sync.Mutex
-	var rowsErr error
-	over := false
-	next := func() (b arrow.RecordBatch, err error) {
-		reading.Lock()
-		defer reading.Unlock()
-		if over {
-			return nil, context.Canceled
-		}
-		if b, err = gather(rows); err != io.EOF { //nolint:errorlint // a wrapped EOF is a cut stream
-			rowsErr = err
-		}
-		return b, err
-	}
-	records := func(yield func(arrow.RecordBatch, error) bool) {
-		for b, err := range batch.All(pulled{next: next}) {
-			if err == nil {
-				b.Retain() // the library releases it too
-			}
-			if !yield(b, err) {
-				return
-			}
-		}
-	}
-	// One worker deals the rows to their partitions, which keeps their order. Each partition encodes on its own.
-	options := []table.WriteRecordOption{table.WithMaxWriteWorkers(1), table.WithRecordBatchBufferSize(1), table.WithParquetRowGroupLimit(1 << 17)}
-	for file, fileErr := range table.WriteRecords(ctx, t, rows.Schema(), records, options...) {
-		if err = fileErr; err != nil {
-			break
-		}
-		files = append(files, file)
-	}
-	reading.Lock()
-	defer reading.Unlock()
-	if over = true; rowsErr != nil {
-		return nil, rowsErr
-	}
-	if err == nil {
-		err = ctx.Err()
-	}
-	return files, err
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
-	"github.com/apache/iceberg-go/codec"
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/idemdata/idem/internal/batch"
@@ -199,11 +198,5 @@ func (s *Sink) adopt(tx *table.Transaction, staged *seal) ([]iceberg.DataFile, e
 	if !same {
 		return nil, fault.Errorf(fault.Moved, "the columns or partitions of %s changed during the run", s.place())
 	}
-	files := make([]iceberg.DataFile, len(staged.Files))
-	for i, file := range staged.Files {
-		if files[i], err = codec.DecodeDataFile(file.Entry, spec, t.Schema(), t.Metadata().Version()); err != nil {
-			return nil, fault.Errorf(fault.Moved, "the staged file %q no longer suits %s: %w", file.Name, s.place(), err)
-		}
-	}
-	return files, nil
+	return s.dataFiles(t, staged.Files)
 }

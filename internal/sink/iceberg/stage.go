@@ -6,16 +6,10 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
-	"strings"
-
-	"github.com/apache/iceberg-go"
-	"github.com/apache/iceberg-go/codec"
-	"github.com/apache/iceberg-go/table"
 
 	"github.com/idemdata/idem/internal/batch"
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/ledger"
-	"github.com/idemdata/idem/internal/parquet"
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/sink"
 )
@@ -104,53 +98,32 @@ func (st *state) write(rows batch.Reader, folder string) (*seal, error) {
 	if first == nil {
 		return result, err
 	}
-	fitted := &fitter{state: st, rows: rows, first: first}
+	fitted := &fitter{state: st, rows: rows, first: first, side: inside}
 	defer fitted.Close()
 	columns, err := st.columnsFor(st.table, rows.Schema())
 	if err != nil {
 		return nil, err
 	}
-	// The library writes below a table's location, so it is shown a table that lies in the folder.
-	moved, err := table.UpdateTableMetadata(st.table.Metadata(), []table.Update{
-		table.NewSetLocationUpdate(folder),
-		table.NewSetPropertiesUpdate(iceberg.Properties{table.WriteDataPathKey: folder, table.ObjectStoreEnabledKey: "false", table.WriteFormatDefaultKey: "parquet"}),
-	}, "")
-	if err != nil {
-		return nil, err
-	}
-	tx := st.bind(moved, st.files, nil).NewTransaction()
-	t, err := st.reshape(tx, columns)
+	t, err := st.reshape(st.table.NewTransaction(), columns)
 	if err == nil {
 		err = fitted.aim(t.Schema())
 	}
 	if err != nil {
 		return nil, err
 	}
-	files, err := writeFiles(st.files.ctx, t, fitted)
-	if err != nil {
+	spec := t.Spec()
+	result.Schema, result.Spec = t.Schema(), &spec
+	if result.Files, result.Output.Partitions, err = st.writeFiles(st.files, t, fitted, folder+"/"); err != nil {
 		return nil, err
 	}
-	slices.SortFunc(files, func(a, b iceberg.DataFile) int { return strings.Compare(a.FilePath(), b.FilePath()) })
-	spec, partitions := t.Spec(), map[string]bool{}
-	result.Schema, result.Spec = t.Schema(), &spec
-	for _, file := range files {
-		name, within := strings.CutPrefix(file.FilePath(), folder+"/")
-		entry, err := codec.EncodeDataFile(file, spec, t.Schema(), t.Metadata().Version())
-		if err != nil {
-			return nil, fault.Errorf(fault.Settings, "the partitions of %s cannot be written; their fields need names of ASCII letters, digits and underscores: %w", st.place(), err)
-		}
-		if !within {
-			return nil, fmt.Errorf("the file %q was written outside %q", file.FilePath(), folder)
-		}
-		result.Files = append(result.Files, sealedFile{parquet.File{Name: name, Bytes: file.FileSizeBytes(), Rows: file.Count(), Digest: st.files.written[file.FilePath()]}, entry})
-		result.Output.Rows += file.Count()
-		result.Output.Bytes += file.FileSizeBytes()
-		partitions[name[:strings.LastIndex(name, "/")+1]] = true
+	for _, file := range result.Files {
+		result.Output.Rows += file.Rows
+		result.Output.Bytes += file.Bytes
 	}
 	if result.Output.Rows != fitted.sum.rows {
 		return nil, fmt.Errorf("%d rows were written of %d", result.Output.Rows, fitted.sum.rows)
 	}
-	result.Output.Digest, result.Output.Files, result.Output.Partitions = fitted.sum.String(), len(files), len(partitions)
+	result.Output.Digest, result.Output.Files = fitted.sum.String(), len(result.Files)
 	return result, nil
 }
 

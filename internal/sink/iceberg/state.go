@@ -151,6 +151,14 @@ func (st *state) sideFolder() string {
 	return strings.TrimSuffix(st.table.Location(), "/") + ".idem/" + st.dateFolder()
 }
 
+// rewriteFolder holds the rows of other dates that commits have written again.
+func rewriteFolder(t *table.Table) string {
+	return strings.TrimSuffix(t.Location(), "/") + "/data/" + ownFolder(t)
+}
+
+// ownFolder names a folder that only idem writes to, and only for this table: a dropped one may have had the same location.
+func ownFolder(t *table.Table) string { return "idem-" + t.Metadata().TableUUID().String() }
+
 func (st *state) dataOf(h ledger.Handle) string { return st.dataFolder() + "/" + string(h) }
 func (st *state) sideOf(h ledger.Handle) string { return st.sideFolder() + "/" + string(h) }
 

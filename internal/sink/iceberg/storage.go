@@ -15,7 +15,6 @@ import (
 
 	iceio "github.com/apache/iceberg-go/io"
 
-	"github.com/idemdata/idem/internal/digest"
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/store"
 	"github.com/idemdata/idem/internal/store/disk"
@@ -31,8 +30,8 @@ type storage struct {
 	bucket *s3.Store
 
 	mu sync.Mutex
-	// written holds the digest of each file that was created, which is empty until it is closed.
-	written map[string]string
+	// written holds the location of each file that was created.
+	written map[string]bool
 	// failure is the first error of a read that says nothing about the file's content.
 	failure error
 }
@@ -59,7 +58,7 @@ var register = sync.OnceFunc(func() {
 
 // newStorage returns a storage, which the library uses for every call that is given its ctx.
 func newStorage(ctx context.Context, bucket *s3.Store) *storage {
-	s := &storage{bucket: bucket, written: map[string]string{}}
+	s := &storage{bucket: bucket, written: map[string]bool{}}
 	s.ctx = context.WithValue(ctx, storageKey{}, s)
 	return s
 }
@@ -155,14 +154,20 @@ func (s *storage) read(location string) ([]byte, error) {
 }
 
 func (s *storage) Create(location string) (iceio.FileWriter, error) {
-	s.record(location, "")
-	return &fileWriter{storage: s, location: location, hash: digest.New()}, s.ctx.Err()
-}
-
-func (s *storage) record(location, sum string) {
+	if err := s.ctx.Err(); err != nil {
+		return nil, err
+	}
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.written[location] = sum
+	s.written[location] = true
+	s.mu.Unlock()
+	var f io.WriteCloser
+	var err error
+	if path, remote := resolve(location); remote {
+		f = s.bucket.Create(s.ctx, path)
+	} else if f, err = createDurable(path); err != nil {
+		return nil, err
+	}
+	return fileWriter{f, sync.OnceValue(f.Close)}, nil
 }
 
 func (s *storage) WriteFile(location string, content []byte) error {

@@ -109,7 +109,7 @@ func (s *Sink) attempt(base *table.Table, files *storage, e *edit) (*table.Table
 		return nil, s.explain("committing to", err)
 	}
 	// A client that repeats a request by itself can be refused for its own success.
-	landed := now.SnapshotByID(e.snapshot) != nil || slices.ContainsFunc(metadataFiles(now), func(f string) bool { return files.written[f] != "" })
+	landed := now.SnapshotByID(e.snapshot) != nil || slices.ContainsFunc(metadataFiles(now), func(f string) bool { return files.written[f] })
 	if refused && !landed {
 		files.removeWritten()
 	}
