@@ -52,6 +52,9 @@ func (a *app) printCollected(pipeline string, c engine.Collected, dryRun bool) {
 	}
 	verb := either(dryRun, "would free", "freed")
 	a.printf("%s: %s %s in %s", pipeline, verb, size(c.Freed.Bytes), count(c.Freed.Count, "stored version"))
+	if c.Strays.Count > 0 {
+		a.printf("%s: %s %s in %s of unfinished commits", pipeline, verb, size(c.Strays.Bytes), count(c.Strays.Count, "file"))
+	}
 	if c.Live.Count > 0 {
 		a.printf("Kept %s that runs may still be staging; --idle 0s removes that too.", size(c.Live.Bytes))
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/idemdata/idem/internal/sink"
 )
 
-// Tally counts stored versions or stagings.
+// Tally counts stored versions, stagings or files.
 type Tally struct {
 	Count int   `json:"count"`
 	Bytes int64 `json:"bytes"`
@@ -25,6 +25,8 @@ type Collected struct {
 	Live Tally `json:"live"`
 	// Orphaned is what a lost ledger entry kept. It may be retired versions, so only people delete it.
 	Orphaned Tally `json:"orphaned"`
+	// Strays is the files of unfinished commits that were removed besides.
+	Strays Tally `json:"strays"`
 }
 
 // GC removes the retired versions beyond keep, and the staging of runs that are
@@ -36,6 +38,9 @@ func (j *Job) GC(ctx context.Context, idle time.Duration, dryRun bool) (Collecte
 		if err == nil {
 			err = j.collect(ctx, date, time.Now().Add(-idle), dryRun, &c)
 		}
+	}
+	if tidier, ok := j.sink.(sink.Tidier); ok && err == nil {
+		c.Strays.Count, c.Strays.Bytes, err = tidier.Tidy(ctx, dryRun)
 	}
 	return c, err
 }

@@ -76,6 +76,12 @@ type Viewer interface {
 	Stored(ctx context.Context, date period.Period) ([]Stored, error)
 }
 
+// Tidier is a Sink in which a killed commit can leave files that belong to no date.
+type Tidier interface {
+	// Tidy removes them, or with dryRun only counts them. It is safe beside any commit.
+	Tidy(ctx context.Context, dryRun bool) (files int, bytes int64, err error)
+}
+
 // Guarantee states what a sink promises.
 type Guarantee struct {
 	// Atomic says that readers see a date's old or new version, and never a mix or neither.

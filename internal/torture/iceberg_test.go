@@ -54,6 +54,7 @@ func (icebergTable) momentOf(p *process, c call) moment {
 }
 
 type icebergMetadata struct {
+	location   string
 	text       []byte
 	Properties map[string]string
 	Current    int64 `json:"current-snapshot-id"`
@@ -74,6 +75,7 @@ func (t icebergTable) metadata() (m icebergMetadata, err error) {
 		}
 		// Only so many old metadata files are kept.
 		if m.text, err = os.ReadFile(localPath(locations[0])); err == nil {
+			m.location = locations[0]
 			err = json.Unmarshal(m.text, &m)
 			return m, err
 		} else if locations[0] == last {
@@ -173,14 +175,23 @@ func (t icebergTable) entry(date int) ([]byte, error) {
 
 var icebergStored = regexp.MustCompile(`^test\.db/facts(\.idem|/data)/[-\d]+/([^/]+)`)
 
-// leftovers lets metadata files be: the manual leaves those to orphan-file removal.
 func (t icebergTable) leftovers(handles map[string]bool) (left []string, err error) {
 	table, err := t.metadata()
 	if err != nil {
 		return nil, err
 	}
+	named := append([]byte(table.location), table.text...)
+	for _, snapshot := range table.Snapshots {
+		manifests, err := recordsOf(snapshot.List, decodeAvro)
+		if err != nil {
+			return nil, err
+		}
+		for _, manifest := range manifests {
+			named = append(named, manifest["manifest_path"].(string)...)
+		}
+	}
 	err = fs.WalkDir(os.DirFS(t.warehouse), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() || strings.HasPrefix(name, "test.db/facts/metadata/") {
+		if err != nil || entry.IsDir() || strings.HasPrefix(name, "test.db/facts/metadata/") && bytes.Contains(named, []byte(name)) {
 			return err
 		}
 		// The metadata names each date's entry, and the staging that each snapshot has committed.

@@ -5,6 +5,8 @@
 // together. There is no lock: a commit that finds the entry changed is worked out again.
 //
 //	TABLE/data/DATE/HANDLE/       staged files, which a commit adds where they lie
+//	TABLE/data/idem-UUID/         rows of other dates that commits have written again
+//	TABLE/metadata/idem-UUID/     the commits' manifests and manifest lists
 //	TABLE.idem/DATE/HANDLE/       a retired version's files, and a version's quarantine
 //	TABLE.idem/DATE/entry-*.json  the entry
 //

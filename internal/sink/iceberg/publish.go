@@ -127,7 +127,14 @@ func (st *state) replace(now *table.Table, files *storage, e *edit, h ledger.Han
 		e.requirements = append(e.requirements, table.AssertRefSnapshotID(table.MainBranch, main))
 		return nil
 	}
-	tx := st.bind(now.Metadata(), files, e).NewTransaction()
+	// Only the library sees this property: the edit takes the transaction's updates alone.
+	redirected, err := table.UpdateTableMetadata(now.Metadata(), []table.Update{
+		table.NewSetPropertiesUpdate(iceberg.Properties{table.WriteMetadataPathKey: manifestFolder(now)}),
+	}, "")
+	if err != nil {
+		return err
+	}
+	tx := st.bind(redirected, files, e).NewTransaction()
 	added, err := st.adopt(tx, staged)
 	if err != nil {
 		return err

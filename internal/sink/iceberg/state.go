@@ -151,6 +151,13 @@ func (st *state) sideFolder() string {
 	return strings.TrimSuffix(st.table.Location(), "/") + ".idem/" + st.dateFolder()
 }
 
+func metadataFolder(t *table.Table) string {
+	return strings.TrimSuffix(t.Properties().Get(table.WriteMetadataPathKey, strings.TrimSuffix(t.Location(), "/")+"/metadata"), "/")
+}
+
+// manifestFolder holds the manifests and manifest lists that idem writes.
+func manifestFolder(t *table.Table) string { return metadataFolder(t) + "/" + ownFolder(t) }
+
 // rewriteFolder holds the rows of other dates that commits have written again.
 func rewriteFolder(t *table.Table) string {
 	return strings.TrimSuffix(t.Location(), "/") + "/data/" + ownFolder(t)

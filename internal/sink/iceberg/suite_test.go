@@ -123,8 +123,12 @@ func (s *site) read(t *table.Table, date period.Period) []sinktest.Row {
 }
 
 func (s *site) records(date period.Period, rows []sinktest.Row) array.RecordReader {
+	return s.recordsOf(sinktest.Batches(date, rows))
+}
+
+func (s *site) recordsOf(rows batch.Reader) array.RecordReader {
 	var batches []arrow.RecordBatch
-	for b, err := range batch.All(sinktest.Batches(date, rows)) {
+	for b, err := range batch.All(rows) {
 		s.must(err)
 		b.Retain()
 		batches = append(batches, b)

@@ -30,6 +30,8 @@ type edit struct {
 	updates      []table.Update
 	// snapshot is the ID of the snapshot that it adds, or 0.
 	snapshot int64
+	// turnOnly asks for a commit without updates, which fails every commit that is on its way.
+	turnOnly bool
 }
 
 func (e *edit) set(key, value string) {
@@ -65,7 +67,7 @@ func (s *Sink) swap(ctx context.Context, build func(*table.Table, *storage, *edi
 		files, e := s.storage(ctx), &edit{}
 		armed := len(turnTags(base)) > 0
 		if armed {
-			if err = build(base, files, e); err != nil || len(e.updates) == 0 {
+			if err = build(base, files, e); err != nil || len(e.updates) == 0 && !e.turnOnly {
 				files.removeWritten()
 				return base, err
 			}
@@ -155,12 +157,14 @@ func takeTurn(base *table.Table, files *storage, e *edit) (dropped []string, err
 	return dropped, nil
 }
 
+const anchorPrefix = "anchor-"
+
 // addAnchor gives a table without snapshots an empty one for the tag, outside its history.
 func addAnchor(base *table.Table, files *storage, e *edit) (int64, error) {
 	meta := base.Metadata()
 	anchor := &table.Snapshot{
 		SnapshotID: 1 + mathrand.Int64N(1<<62), TimestampMs: time.Now().UnixMilli(),
-		ManifestList: strings.TrimSuffix(base.Location(), "/") + "/metadata/snap-" + randomName() + ".avro",
+		ManifestList: manifestFolder(base) + "/" + anchorPrefix + randomName() + ".avro",
 		Summary:      &table.Summary{Operation: table.OpAppend, Properties: iceberg.Properties{summaryAnchor: "true"}},
 	}
 	if meta.Version() > 1 {
