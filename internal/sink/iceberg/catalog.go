@@ -132,6 +132,7 @@ func (c *connection) openSQLite(ctx context.Context, file string, create bool) (
 			return nil, err
 		}
 	}
+	defer hushLayoutWarning()()
 	return sqlcatalog.NewCatalog(name, c.db, sqlcatalog.SQLite, iceberg.Properties{})
 }
 
