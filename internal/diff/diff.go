@@ -13,6 +13,7 @@ import (
 	"github.com/idemdata/idem/internal/batch"
 	"github.com/idemdata/idem/internal/duck"
 	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/schema"
 )
 
 // Report says how one version differs from another. A changed row is one removed and one added.
@@ -29,11 +30,13 @@ type Report struct {
 // caller. Rows count as often as they occur, in any order. They are compared on
 // the columns that both versions have, and as text where a column's type has
 // changed, so that a new column does not make every row a new one.
-func Compare(ctx context.Context, before, after batch.Reader, partitionBy []string) (Report, error) {
+//
+// Loose columns are those whose type, place and letter case the rows do not decide, so that a difference in these is no change.
+func Compare(ctx context.Context, before, after batch.Reader, partitionBy []string, loose ...string) (Report, error) {
 	old, current := newSide(before, -1, partitionBy), newSide(after, +1, partitionBy)
 	defer old.partitions.release()
 	defer current.partitions.release()
-	report := Report{SchemaChanges: match(old, current)}
+	report := Report{SchemaChanges: match(old, current, loose)}
 	var err error
 	if report.RowsAdded, report.RowsRemoved, err = countChanges(ctx, old, current); err != nil {
 		return Report{}, err
@@ -49,7 +52,7 @@ func Compare(ctx context.Context, before, after batch.Reader, partitionBy []stri
 
 // match gives each side the columns to compare, and lists how the schemas differ.
 // A side without columns has no schema to differ from.
-func match(before, after *side) []string {
+func match(before, after *side, loose []string) []string {
 	changes := []string{}
 	old, current := before.rows.Schema(), after.rows.Schema()
 	if old.NumFields() == 0 || current.NumFields() == 0 {
@@ -58,21 +61,28 @@ func match(before, after *side) []string {
 	var order []int
 	for i, f := range current.Fields() {
 		found := old.FieldIndices(f.Name)
+		_, err := schema.Find(loose, f.Name)
+		isLoose := err == nil
+		if at, err := schema.Find(batch.Names(old), f.Name); isLoose && err == nil {
+			found = []int{at}
+		}
 		if len(found) == 0 {
 			changes = append(changes, fmt.Sprintf("column %q (%s) is added", f.Name, batch.TypeOf(f.Type)))
 			continue
 		}
 		was := old.Field(found[0]).Type
 		retyped := !alike(was, f.Type)
-		if retyped {
+		if retyped && !isLoose {
 			changes = append(changes, fmt.Sprintf("column %q changes from %s to %s", f.Name, batch.TypeOf(was), batch.TypeOf(f.Type)))
 		}
-		order = append(order, found[0])
+		if !isLoose {
+			order = append(order, found[0])
+		}
 		before.compared = append(before.compared, compared{found[0], retyped})
 		after.compared = append(after.compared, compared{i, retyped})
 	}
-	for _, f := range old.Fields() {
-		if !current.HasField(f.Name) {
+	for i, f := range old.Fields() {
+		if !slices.ContainsFunc(before.compared, func(c compared) bool { return c.column == i }) {
 			changes = append(changes, fmt.Sprintf("column %q (%s) is removed", f.Name, batch.TypeOf(f.Type)))
 		}
 	}

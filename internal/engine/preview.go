@@ -42,7 +42,7 @@ func (j *Job) Preview(ctx context.Context, s Status) (Preview, error) {
 	var preview Preview
 	err = p.run(ctx, func(content sink.Content) (err error) {
 		if s.Entry.Current == nil {
-			preview, err = j.compare(ctx, s, content.Rows)
+			preview, err = j.compareUnstaged(ctx, s, content.Rows)
 			return err
 		}
 		// Going through the sink gives the rows its types. The handle is that of a
@@ -63,17 +63,33 @@ func (j *Job) Preview(ctx context.Context, s Status) (Preview, error) {
 			return err
 		}
 		defer after.Close()
-		preview, err = j.compare(ctx, s, after)
+		preview, err = j.compare(ctx, s, after, nil, nil)
 		return err
 	})
 	return preview, err
 }
 
-func (j *Job) compare(ctx context.Context, s Status, after batch.Reader) (preview Preview, err error) {
-	var only []string
-	if s.Entry.Current == nil && j.pipeline.Sink.Database != "" {
-		only = batch.Names(after.Schema()) // a table keeps its other columns
+// compareUnstaged is for a date without a past run, which has no handle that a sweep would remove.
+func (j *Job) compareUnstaged(ctx context.Context, s Status, rows batch.Reader) (Preview, error) {
+	if fitter, ok := j.sink.(sink.Fitter); ok {
+		fitted, err := fitter.Fit(ctx, s.Date, rows)
+		if err != nil {
+			return Preview{}, err
+		}
+		defer fitted.Close()
+		return j.compare(ctx, s, fitted, nil, nil)
 	}
+	if j.pipeline.Sink.Database != "" {
+		// A table keeps its other columns, and the types and places of these.
+		names := batch.Names(rows.Schema())
+		return j.compare(ctx, s, rows, names, names)
+	}
+	// A folder's name gives a column neither a type nor a place.
+	return j.compare(ctx, s, rows, nil, j.pipeline.Sink.PartitionBy)
+}
+
+// compare reads only some of the published columns, if any are given. For loose, see diff.Compare.
+func (j *Job) compare(ctx context.Context, s Status, after batch.Reader, only, loose []string) (preview Preview, err error) {
 	if s.State == Damaged || s.State == Unmanaged {
 		// A run replaces such data without parsing it.
 		if err := j.readPublished(ctx, s.Date, only); fault.KindOf(err) == fault.Data {
@@ -89,7 +105,7 @@ func (j *Job) compare(ctx context.Context, s Status, after batch.Reader) (previe
 		}
 	}
 	defer before.Close()
-	preview.Report, err = diff.Compare(ctx, before, after, j.pipeline.Sink.PartitionBy)
+	preview.Report, err = diff.Compare(ctx, before, after, j.pipeline.Sink.PartitionBy, loose...)
 	return preview, err
 }
 

@@ -76,6 +76,12 @@ type Viewer interface {
 	Stored(ctx context.Context, date period.Period) ([]Stored, error)
 }
 
+// Fitter is a Sink that can show how it would hold rows, without storing anything.
+type Fitter interface {
+	// Fit returns the rows in the sink's columns and types. The caller closes both readers.
+	Fit(ctx context.Context, date period.Period, rows batch.Reader) (batch.Reader, error)
+}
+
 // Tidier is a Sink in which a killed commit can leave files that belong to no date.
 type Tidier interface {
 	// Tidy removes them, or with dryRun only counts them. It is safe beside any commit.

@@ -2,6 +2,7 @@ package iceberg
 
 import (
 	"cmp"
+	"context"
 	"io"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -12,7 +13,9 @@ import (
 
 	"github.com/idemdata/idem/internal/batch"
 	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/schema"
+	"github.com/idemdata/idem/internal/sink"
 	"github.com/idemdata/idem/internal/source/typing"
 )
 
@@ -28,6 +31,47 @@ func firstRows(rows batch.Reader) (arrow.RecordBatch, error) {
 		}
 	}
 	return nil, nil
+}
+
+var _ sink.Fitter = (*Sink)(nil)
+
+// Fit implements sink.Fitter.
+func (s *Sink) Fit(ctx context.Context, date period.Period, rows batch.Reader) (batch.Reader, error) {
+	st, err := s.glimpse(ctx, date)
+	if err != nil {
+		return nil, err
+	}
+	if st.table == nil {
+		return pulled{schema: rows.Schema(), next: rows.Next}, nil
+	}
+	fitted, _, err := st.fit(rows)
+	if fitted == nil {
+		return batch.Of(arrow.NewSchema(nil, nil)), err
+	}
+	return fitted, nil
+}
+
+// fit returns the table as it would be with the rows' columns, and the rows as it would hold them.
+// Without rows it returns neither: their types are then guesses, which must not shape the table.
+func (st *state) fit(rows batch.Reader) (*fitter, *table.Table, error) {
+	first, err := firstRows(rows)
+	if first == nil {
+		return nil, nil, err
+	}
+	fitted := &fitter{state: st, rows: rows, first: first, side: inside}
+	var t *table.Table
+	columns, err := st.columnsFor(st.table, rows.Schema())
+	if err == nil {
+		t, err = st.reshape(st.table.NewTransaction(), columns)
+	}
+	if err == nil {
+		err = fitted.aim(t.Schema())
+	}
+	if err != nil {
+		_ = fitted.Close()
+		return nil, nil, err
+	}
+	return fitted, t, nil
 }
 
 // fitter gives a date's rows the table's columns, without changing a value, and digests them.

@@ -93,24 +93,11 @@ func (st *state) remove(h ledger.Handle) error {
 // write stores the date's rows in a folder, as the table would be with their columns. The seal is not saved yet.
 func (st *state) write(rows batch.Reader, folder string) (*seal, error) {
 	result := &seal{folder: folder, Output: ledger.Output{Digest: rowSum{}.String()}}
-	// Without rows, the columns' types are guesses, which must not shape the table.
-	first, err := firstRows(rows)
-	if first == nil {
+	fitted, t, err := st.fit(rows)
+	if fitted == nil {
 		return result, err
 	}
-	fitted := &fitter{state: st, rows: rows, first: first, side: inside}
 	defer fitted.Close()
-	columns, err := st.columnsFor(st.table, rows.Schema())
-	if err != nil {
-		return nil, err
-	}
-	t, err := st.reshape(st.table.NewTransaction(), columns)
-	if err == nil {
-		err = fitted.aim(t.Schema())
-	}
-	if err != nil {
-		return nil, err
-	}
 	spec := t.Spec()
 	result.Schema, result.Spec = t.Schema(), &spec
 	if result.Files, result.Output.Partitions, err = st.writeFiles(st.files, t, fitted, folder+"/"); err != nil {
