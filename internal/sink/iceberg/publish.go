@@ -156,6 +156,9 @@ func (st *state) replace(now *table.Table, files *storage, e *edit, h ledger.Han
 	if err != nil {
 		return err
 	}
+	if err := restoreEmptyBounds(next.Table, files); err != nil {
+		return st.explain("writing a snapshot of", err)
+	}
 	e.snapshot = next.CurrentSnapshot().SnapshotID
 	if _, err := tx.Commit(files.ctx); !errors.Is(err, errCaptured) {
 		return fmt.Errorf("preparing the commit to %s: %w", st.place(), err)

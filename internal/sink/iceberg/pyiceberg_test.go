@@ -124,9 +124,19 @@ func TestPartitionsAndStatisticsAreThosePyicebergWorksOut(t *testing.T) {
 				{"id":2,"state":"NJ","moment":"1969-12-31T00:00:00Z","fine":"-0.99","fee":"-1.5","paid":true,"car":{"make":"Ford"}},
 				{"id":13,"state":""},{"id":24},{"id":25,"car":{}}]`, append(fields, car)...)))
 			s.pyiceberg(fmt.Sprint(files, 6), "audit")
-			s.pyiceberg("1 1\n1 1\n0 0", "find", "id = -1", "state = 'NJ'", "id > 25")
 		})
 	}
+}
+
+func TestFiltersFindRowsBesideAnEmptyPartitionValue(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "")
+	out := s.open()
+	// Later commits carry the earlier ones' manifests over.
+	for day, rows := range []string{`{"id":1,"state":""},{"id":2,"state":"NJ"}`, `{"id":3,"state":""},{"id":4}`, `{"id":5,"state":""}`, `{"id":6}`, `{"id":7,"state":"NY"}`} {
+		s.must(s.run(out, sinktest.Day(day+1), rowsOf(t, "["+rows+"]", "id int", "state text")))
+	}
+	s.pyiceberg("1 1\n3 3\n2 2\n5 5\n1 1\n0 0", "find", "state = 'NJ'", "state = ''", "state is null", "state is not null", "id = 4", "id > 7")
 }
 
 func TestBoundsCoverEveryRowGroup(t *testing.T) {
