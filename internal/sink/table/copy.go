@@ -1,11 +1,14 @@
 package table
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/bitutil"
 
 	"github.com/idemdata/idem/internal/batch"
 	"github.com/idemdata/idem/internal/database"
@@ -64,22 +67,13 @@ func (t *session) encode(l *layout, b arrow.RecordBatch, chunk []byte, w io.Writ
 		}
 		tail = append(tail, '\t')
 	}
-	columns := b.Columns()
-	spellers := make([]speller, len(columns))
-	for i, values := range columns {
-		spellers[i] = spellerFor(values, database.Postgres)
+	fields := make([]speller, b.NumCols())
+	for i, values := range b.Columns() {
+		fields[i] = copyField(values)
 	}
 	for row := range int(b.NumRows()) {
-		for i, values := range columns {
-			if isNull(values, row) {
-				chunk = append(chunk, '\\', 'N', '\t')
-				continue
-			}
-			start := len(chunk)
-			if chunk, err = spellers[i](chunk, row); err == nil {
-				chunk, err = escape(chunk, start)
-			}
-			if err != nil {
+		for i, field := range fields {
+			if chunk, err = field(chunk, row); err != nil {
 				return nil, t.misfitBecause(l.Written[i], err)
 			}
 			chunk = append(chunk, '\t')
@@ -95,9 +89,41 @@ func (t *session) encode(l *layout, b arrow.RecordBatch, chunk []byte, w io.Writ
 	return chunk, nil
 }
 
-// isNull also knows the null type, whose arrays have no bitmap to say so.
-func isNull(values arrow.Array, row int) bool {
-	return values.IsNull(row) || values.NullN() == values.Len()
+// copyField spells a column's values for COPY. It looks at each of them for nulls
+// and for characters to escape only if the column may have any.
+func copyField(values arrow.Array) speller {
+	spell := spellerFor(values, database.Postgres)
+	if bare := spell; !isPlain(values) {
+		spell = func(to []byte, row int) ([]byte, error) {
+			spelt, err := bare(to, row)
+			if err != nil {
+				return nil, err
+			}
+			return escape(spelt, len(to))
+		}
+	}
+	if values.NullN() == 0 {
+		return spell
+	}
+	valid, offset := values.NullBitmapBytes(), values.Data().Offset()
+	return func(to []byte, row int) ([]byte, error) {
+		if len(valid) == 0 || bitutil.BitIsNotSet(valid, offset+row) { // the null type has no bitmap
+			return append(to, '\\', 'N'), nil
+		}
+		return spell(to, row)
+	}
+}
+
+// isPlain reports whether no value of a column is spelt with a character that COPY escapes.
+func isPlain(values arrow.Array) bool {
+	switch a := values.(type) {
+	case *array.Int64, *array.Float64, *array.Boolean, *array.Decimal128, *array.Date32, *array.Timestamp:
+		return true
+	case *array.String:
+		text := a.ValueBytes()
+		return !slices.ContainsFunc([]byte("\x00\\\t\n\r"), func(c byte) bool { return bytes.IndexByte(text, c) >= 0 })
+	}
+	return false
 }
 
 var copyEscapes = [256]byte{0: '0', '\\': '\\', '\t': 't', '\n': 'n', '\r': 'r'}

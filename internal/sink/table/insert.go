@@ -93,6 +93,11 @@ func (t *session) insertBatch(l *layout, b arrow.RecordBatch) error {
 	})
 }
 
+// isNull also knows the null type, whose arrays have no bitmap to say so.
+func isNull(values arrow.Array, row int) bool {
+	return values.IsNull(row) || values.NullN() == values.Len()
+}
+
 // getterFor returns a column's values as int64, float64, []byte or string.
 func getterFor(values arrow.Array, to database.Family) func(row int) (any, error) {
 	if a, ok := values.(bytesArray); ok {
