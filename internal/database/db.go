@@ -115,6 +115,26 @@ func (db *DB) openSQLite(file string) (err error) {
 	return nil
 }
 
+// Is reports whether an address leads to this database: for SQLite to the same
+// file by any path, and for PostgreSQL in the same words, secrets aside.
+func (db *DB) Is(address string) bool {
+	file, isFile := strings.CutPrefix(address, sqlitePrefix)
+	if isFile && db.Dialect == SQLite {
+		return sameFile(db.file, file)
+	}
+	return Redact(address) == db.Place
+}
+
+// sameFile takes files that do not exist yet by their names and folders.
+func sameFile(a, b string) bool {
+	aInfo, aErr := os.Stat(a)
+	bInfo, bErr := os.Stat(b)
+	if aErr == nil || bErr == nil {
+		return aErr == nil && bErr == nil && os.SameFile(aInfo, bInfo)
+	}
+	return a == b || filepath.Base(a) == filepath.Base(b) && sameFile(filepath.Dir(a), filepath.Dir(b))
+}
+
 // Close ends all sessions.
 func (db *DB) Close() error { return errors.Join(db.readers.Close(), db.writers.Close()) }
 

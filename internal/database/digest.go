@@ -21,19 +21,30 @@ func (tx *Tx) Digest(from SQL, columns []Column) (sum string, rows int64, err er
 	if tx.Dialect == Postgres {
 		_, err = tx.One(postgresDigest(from, columns), &rows, &sum)
 	} else {
-		var high, low uint64
+		var total RowSum
 		err = tx.Stream(from, columns, func(row Row) error {
-			hash := xxh3.Hash128(row)
-			high, low, rows = high+hash.Hi, low+hash.Lo, rows+1
+			total.Add(row)
+			rows++
 			return nil
 		})
-		sum = fmt.Sprintf("%x %x", high, low)
+		sum = total.String()
 	}
 	if err != nil || rows == 0 {
 		return NoRows, 0, err
 	}
 	return digest.Of(append(Names(columns), strconv.FormatInt(rows, 10), sum)...), rows, nil
 }
+
+// RowSum is a hash of rows, to which their order makes no difference.
+type RowSum struct{ high, low uint64 }
+
+// Add takes one more row.
+func (s *RowSum) Add(row Row) {
+	hash := xxh3.Hash128(row)
+	s.high, s.low = s.high+hash.Hi, s.low+hash.Lo
+}
+
+func (s *RowSum) String() string { return fmt.Sprintf("%x %x", s.high, s.low) }
 
 // postgresDigest hashes in the server, with the functions behind hash
 // partitioning, which therefore never change. It hashes the text of most types,

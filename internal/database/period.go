@@ -74,7 +74,8 @@ func clockReached(t time.Time) time.Time {
 }
 
 func init() {
-	sqlite.MustRegisterDeterministicScalarFunction("idem_in_period", 5, inPeriod)
+	// Without VolatileArgs, the driver cuts a text at its first NUL.
+	sqlite.MustRegisterFunction("idem_in_period", &sqlite.FunctionImpl{NArgs: 5, Deterministic: true, VolatileArgs: true, Scalar: inPeriod})
 }
 
 // inPeriod takes a value, a period's bounds as instants, and its bounds on the

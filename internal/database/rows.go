@@ -99,14 +99,14 @@ func (tx *Tx) Stream(from SQL, columns []Column, visit func(Row) error) error {
 	for i := range into {
 		into[i] = &row
 	}
-	return tx.Each(Build("SELECT %s FROM %s", List(columns, tx.Dialect.plain), from), into, func() error {
+	return tx.Each(Build("SELECT %s FROM %s", List(columns, tx.Dialect.Plain), from), into, func() error {
 		defer func() { row = row[:0] }()
 		return visit(row)
 	})
 }
 
-// plain selects a column so that the driver hands its values over unchanged.
-func (d Dialect) plain(c Column) SQL {
+// Plain selects a column so that the driver hands its values over unchanged.
+func (d Dialect) Plain(c Column) SQL {
 	switch family := d.Family(c); {
 	case d == SQLite:
 		return Build("+%s", c.SQL()) // an expression has no declared type to parse by

@@ -28,28 +28,11 @@ type Header struct {
 
 // Write extracts some columns of a table or a named subquery.
 func Write(ctx context.Context, tx *database.Tx, from database.SQL, columns []database.Column, to io.Writer) (Header, error) {
-	header := Header{Format: format}
-	surveys := make([]*survey, len(columns))
-	for i, c := range columns {
-		surveys[i] = newSurvey(tx.Dialect, c)
-	}
 	var rows sorter
 	defer rows.close()
-	err := tx.Stream(from, columns, func(row database.Row) error {
-		header.Rows++
-		rest := row
-		for _, s := range surveys {
-			var cell database.Cell
-			cell, rest = rest.Next()
-			s.see(cell)
-		}
-		return rows.add(row)
-	})
+	header, err := scan(tx, from, columns, func(row database.Row) error { return rows.add(row) })
 	if err != nil {
 		return header, err
-	}
-	for _, s := range surveys {
-		header.Columns = append(header.Columns, s.result())
 	}
 	encoded, err := json.Marshal(header)
 	if err != nil {
@@ -58,6 +41,29 @@ func Write(ctx context.Context, tx *database.Tx, from database.SQL, columns []da
 	w := bufio.NewWriterSize(to, bufferBytes)
 	writeRecord(w, encoded)
 	return header, errors.Join(rows.writeAll(ctx, w), w.Flush())
+}
+
+// scan finds the header of some rows, and passes each of them on.
+func scan(tx *database.Tx, from database.SQL, columns []database.Column, visit func(database.Row) error) (Header, error) {
+	header := Header{Format: format}
+	surveys := make([]*survey, len(columns))
+	for i, c := range columns {
+		surveys[i] = newSurvey(tx.Dialect, c)
+	}
+	err := tx.Stream(from, columns, func(row database.Row) error {
+		header.Rows++
+		rest := row
+		for _, s := range surveys {
+			var cell database.Cell
+			cell, rest = rest.Next()
+			s.see(cell)
+		}
+		return visit(row)
+	})
+	for _, s := range surveys {
+		header.Columns = append(header.Columns, s.result())
+	}
+	return header, err
 }
 
 // Dir returns the folder that holds extracts.

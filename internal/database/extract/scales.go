@@ -11,7 +11,7 @@ func Scales(tx *database.Tx, from database.SQL, columns []database.Column) (map[
 	var names []string
 	var measures []database.SQL
 	for _, c := range columns {
-		if declaredType(tx.Dialect, c) == anyDecimal {
+		if DeclaredType(tx.Dialect, c) == anyDecimal {
 			names = append(names, c.Name)
 			measures = append(measures,
 				database.Build("coalesce(max(scale(%s)), 0)", c.SQL()),

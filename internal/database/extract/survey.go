@@ -66,8 +66,14 @@ var (
 	}
 )
 
-// declaredType returns the type that a column promises, or "" if it promises none.
-func declaredType(d database.Dialect, c database.Column) schema.Type {
+// TimeType returns the type for a family of dates or timestamps.
+func TimeType(f database.Family) (schema.Type, bool) {
+	t, ok := timeTypes[f]
+	return t, ok
+}
+
+// DeclaredType returns the type that a column promises, or "" if it promises none.
+func DeclaredType(d database.Dialect, c database.Column) schema.Type {
 	name := strings.ToUpper(c.Type)
 	if t, ok := namedTypes[name]; ok {
 		return t
@@ -105,7 +111,7 @@ type survey struct {
 }
 
 func newSurvey(d database.Dialect, c database.Column) *survey {
-	s := &survey{Column: Column{Name: c.Name, Type: declaredType(d, c), Meaning: meanings[strings.ToUpper(c.Type)]}}
+	s := &survey{Column: Column{Name: c.Name, Type: DeclaredType(d, c), Meaning: meanings[strings.ToUpper(c.Type)]}}
 	s.precision, s.scale, _ = s.Type.Decimal()
 	return s
 }

@@ -3,23 +3,17 @@ package table
 import (
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 
 	"github.com/idemdata/idem/internal/database"
 	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/sink"
-	"github.com/idemdata/idem/pipeline"
 )
 
 // Query gives a date's rows as a named subquery.
 type Query interface {
 	Select(*database.Tx, period.Period) (database.SQL, error)
 }
-
-// Database returns the address of the sink's database, without its secrets.
-func (s *Sink) Database() string { return s.db.Place }
 
 // StageQuery is Stage for rows that lie in the sink's own PostgreSQL database.
 // It also returns the digest of the rows as the query gave them.
@@ -69,50 +63,4 @@ func (t *session) typesOf(rows database.SQL, probe database.Table) ([]database.C
 		return nil, err
 	}
 	return columns, t.Exec(database.Build("DROP TABLE %s", probe.SQL()))
-}
-
-// Passes reports whether the database itself finds that staged rows pass a check.
-// False proves nothing: the check may be one that only package check can judge.
-func (s *Sink) Passes(ctx context.Context, date period.Period, h ledger.Handle, check pipeline.Check) (passes bool, err error) {
-	names := slices.Concat(check.NotNull, check.Unique, slices.Sorted(maps.Keys(check.AcceptedValues)))
-	if len(names) == 0 || s.db.Dialect != database.Postgres {
-		return false, nil
-	}
-	err = s.read(ctx, func(t *session) error {
-		c, err := t.present(date, h)
-		if err != nil {
-			return err
-		}
-		terms := make([]database.SQL, len(names))
-		for i, name := range names {
-			column, err := t.Dialect.Find(columnsOf(c.Written), name)
-			if err != nil {
-				return nil
-			}
-			terms[i] = offence(check, name, column)
-		}
-		offenders := database.Build("SELECT 1 FROM %s WHERE %s", t.rows(c), database.Join(terms, " OR "))
-		if len(check.Unique) > 0 {
-			offenders = database.Build("SELECT 1 FROM %s GROUP BY %s HAVING count(*) > 1", t.rows(c), database.Join(terms, ", "))
-		}
-		_, err = t.One(database.Build("SELECT NOT EXISTS (%s)", offenders), &passes)
-		return err
-	})
-	return passes, err
-}
-
-// offence is the condition that a column may break a check; for unique, its part of the key.
-func offence(check pipeline.Check, name string, column database.Column) database.SQL {
-	text := database.Build(`%s::text COLLATE "C"`, column.SQL())
-	switch family := database.Postgres.Family(column); {
-	case len(check.NotNull) > 0:
-		return database.Build("num_nulls(%s) > 0", column.SQL())
-	case len(check.Unique) == 0 && len(check.AcceptedValues[name]) == 0:
-		return database.Raw("true")
-	case len(check.Unique) == 0:
-		return database.Build("%s NOT IN (%s)", text, database.List(check.AcceptedValues[name], database.Value[string]))
-	case family.IsNumber() || family.IsTime():
-		return column.SQL()
-	}
-	return text // not every type has an equality
 }

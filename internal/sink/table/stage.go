@@ -20,9 +20,7 @@ const discardTimeout = 10 * time.Second
 func (s *Sink) Stage(ctx context.Context, date period.Period, to ledger.Handle, from sink.Content) (ledger.Output, error) {
 	var given []database.Column
 	for _, field := range from.Rows.Schema().Fields() {
-		column := typeFor(field).in(s.db.Dialect)
-		column.Name = field.Name
-		given = append(given, column)
+		given = append(given, columnFor(field, s.db.Dialect))
 	}
 	var l *layout
 	create := func(t *session) (err error) {

@@ -39,6 +39,13 @@ func decimalType(precision, scale int32) sqlType {
 	return sqlType{"numeric" + size, "NUMERIC", "DECIMAL_TEXT" + size}
 }
 
+// columnFor returns the column that idem creates for a field.
+func columnFor(field arrow.Field, d database.Dialect) database.Column {
+	column := typeFor(field).in(d)
+	column.Name = field.Name
+	return column
+}
+
 func typeFor(field arrow.Field) sqlType {
 	switch t := field.Type.(type) {
 	case *arrow.BooleanType:

@@ -12,27 +12,38 @@ import (
 // InPlace is a source whose rows go to a sink in the same database without leaving it.
 type InPlace struct{ *Source }
 
-// In returns the source as InPlace, if it lies in the PostgreSQL database at
-// this place and its values need none of idem's conversions.
-func (s *Source) In(place string) (InPlace, bool) {
-	return InPlace{s}, s.db.Dialect == database.Postgres && s.db.Place == place && len(s.settings.Columns) == 0
+// InPlace returns the source as InPlace, if it lies in the sink's database and
+// no setting has idem parse its values or set rows aside.
+func (s *Source) InPlace() (InPlace, bool) {
+	direct := InPlace{s}
+	return direct, s.BesideSink() && len(s.settings.Columns) == 0 && (direct.KeepsTypes() || s.settings.BadRows.Max == "")
 }
 
-// Pin implements source.Source. The digest is that of database.Tx.Digest.
+// KeepsTypes reports whether the rows keep their database's types, and so need
+// only Select. SQLite's types promise nothing, so its rows get idem's, from Hold.
+func (s InPlace) KeepsTypes() bool { return s.db.Dialect == database.Postgres }
+
+// Pin implements source.Source. The digest is that of database.Tx.Digest, or of Hold.
 func (s InPlace) Pin(ctx context.Context, date period.Period, _ schema.Schema) (source.Pin, error) {
 	return s.pin(ctx, date, func(tx *database.Tx, from selection, pin *source.Pin) (err error) {
-		pin.Digest, pin.Rows, err = tx.Digest(from.rows, from.columns)
+		if s.KeepsTypes() {
+			pin.Digest, pin.Rows, err = tx.Digest(from.rows, from.columns)
+			return err
+		}
+		found, err := s.summarize(tx, from.rows, from.columns)
+		pin.Digest, pin.Rows, pin.Bytes = found.Digest, found.Rows, found.Bytes
+		pin.Warnings = append(pin.Warnings, s.readAsText(found.Columns)...)
 		return err
 	})
 }
 
 // Select returns the date's rows as a named subquery, for a transaction of the sink's.
-func (s InPlace) Select(tx *database.Tx, date period.Period) (database.SQL, error) {
+func (s *Source) Select(tx *database.Tx, date period.Period) (database.SQL, error) {
 	from, err := s.selection(tx, date)
 	return from.rows, err
 }
 
-// Open implements source.Source, for previews. It gives the rows as they are now.
+// Open implements source.Source, for previews and after extract.ErrNeeded. It gives the rows as they are now.
 func (s InPlace) Open(ctx context.Context, date period.Period, req source.Request) (source.Reader, error) {
 	now, err := s.extractAgain(ctx, date)
 	if err != nil {

@@ -29,8 +29,14 @@ func (s *Source) Open(ctx context.Context, date period.Period, req source.Reques
 
 // typed takes over an extract's file.
 func (s *Source) typed(ctx context.Context, date period.Period, file *os.File, req source.Request) (source.Reader, error) {
-	open := func() (raw.Stream, error) { return s.stream(file) }
-	options := typing.Options{Source: s.settings, Zone: s.calendar.Zone}
+	open := func() (raw.Stream, error) {
+		r, err := extract.Open(file)
+		if err != nil {
+			return nil, err
+		}
+		return s.stream(r)
+	}
+	options := s.typingOptions()
 	rows, err := typing.Read(ctx, open, req, options)
 	if err == nil && req.Bound == nil {
 		inferred := rows.Columns()
@@ -44,6 +50,10 @@ func (s *Source) typed(ctx context.Context, date period.Period, file *os.File, r
 		return nil, errors.Join(err, file.Close())
 	}
 	return &reader{Reader: rows, file: file, shelf: &s.extracts}, nil
+}
+
+func (s *Source) typingOptions() typing.Options {
+	return typing.Options{Source: s.settings, Zone: s.calendar.Zone}
 }
 
 // reader takes its extract off the shelf once it has been read through.
@@ -72,11 +82,7 @@ type stream struct {
 	begun   bool
 }
 
-func (s *Source) stream(file *os.File) (raw.Stream, error) {
-	r, err := extract.Open(file)
-	if err != nil {
-		return nil, err
-	}
+func (s *Source) stream(r *extract.Reader) (raw.Stream, error) {
 	for i, c := range r.Columns {
 		declared, ok := s.declared(c.Name)
 		if c.Mixed && (!ok || c.Type != schema.Text) {

@@ -25,13 +25,19 @@ func (s *Source) Pin(ctx context.Context, date period.Period, _ schema.Schema) (
 			return err
 		}
 		pin.Digest, pin.Rows, pin.Bytes = taken.digest, taken.Rows, taken.bytes
-		for _, c := range taken.Columns {
-			if _, declared := s.declared(c.Name); c.Misfit != "" && !c.Mixed && !declared {
-				pin.Warnings = append(pin.Warnings, fmt.Sprintf("the column %q of %s is read as text, because its own type in idem cannot hold %s", c.Name, s.place, c.Misfit))
-			}
-		}
+		pin.Warnings = append(pin.Warnings, s.readAsText(taken.Columns)...)
 		return errors.Join(taken.file.Close(), s.extracts.put(taken.file.Name(), date, taken.digest))
 	})
+}
+
+// readAsText warns of the columns that have lost their type to a value.
+func (s *Source) readAsText(columns []extract.Column) (warnings []string) {
+	for _, c := range columns {
+		if _, declared := s.declared(c.Name); c.Misfit != "" && !c.Mixed && !declared {
+			warnings = append(warnings, fmt.Sprintf("the column %q of %s is read as text, because its own type in idem cannot hold %s", c.Name, s.place, c.Misfit))
+		}
+	}
+	return warnings
 }
 
 // pin does all that it does in one snapshot. measure sets the digest and the sizes.

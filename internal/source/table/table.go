@@ -21,8 +21,9 @@ type Source struct {
 	settings pipeline.Source
 	calendar period.Calendar
 	table    database.Table
-	// sink is the pipeline's target, if that is in the same database.
-	sink database.Table
+	// sink is the pipeline's target, if that is a table.
+	sink        database.Table
+	sinkAddress string
 	// place names the source in messages and in the ledger.
 	place    string
 	extracts shelf
@@ -36,15 +37,13 @@ func New(p *pipeline.Pipeline, settings pipeline.Source, calendar period.Calenda
 	if err != nil {
 		return nil, fmt.Errorf("source.database: %w", err)
 	}
-	s := &Source{db: db, settings: settings, calendar: calendar, place: "the query on " + db.Place}
+	s := &Source{db: db, settings: settings, calendar: calendar, sinkAddress: p.Locate(p.Sink.Database), place: "the query on " + db.Place}
 	if settings.Query == "" {
 		if s.table, err = db.Dialect.ParseTable(settings.Table); err != nil {
 			return nil, errors.Join(fmt.Errorf("source.table: %w", err), db.Close())
 		}
-		if database.Redact(p.Locate(p.Sink.Database)) == db.Place {
-			s.sink, _ = db.Dialect.ParseTable(p.Sink.Table) // the sink reports a bad name
-		}
-		if s.sink == s.table {
+		s.sink, _ = db.Dialect.ParseTable(p.Sink.Table) // the sink reports a bad name
+		if s.sink == s.table && s.BesideSink() {
 			return nil, errors.Join(ownInput(s.table), db.Close())
 		}
 		s.place = fmt.Sprintf("table %q of %s", s.table, db.Place)
@@ -52,13 +51,16 @@ func New(p *pipeline.Pipeline, settings pipeline.Source, calendar period.Calenda
 	return s, nil
 }
 
+// BesideSink reports whether the pipeline's sink is in the source's database.
+func (s *Source) BesideSink() bool { return s.db.Is(s.sinkAddress) }
+
 func ownInput(table database.Table) error {
 	return fault.Errorf(fault.Settings, "the table %q is both input and sink, so a run would replace its own input: write to another table", table)
 }
 
 // refuseSink finds the sink under another spelling: with its schema, or on SQLite in other letter case.
 func (s *Source) refuseSink(tx *database.Tx, table database.Table) error {
-	if !strings.EqualFold(s.sink.Name, table.Name) {
+	if !strings.EqualFold(s.sink.Name, table.Name) || !s.BesideSink() {
 		return nil
 	}
 	sink, err := tx.Resolve(s.sink)
