@@ -136,12 +136,12 @@ func (tx *Tx) Try(work func() error) error {
 	if err := tx.Exec(Raw("SAVEPOINT attempt")); err != nil {
 		return err
 	}
-	err := work()
-	if err != nil {
+	if err := work(); err != nil {
 		// If this fails, so does whatever the transaction does next.
-		_ = tx.Exec(Raw("ROLLBACK TO attempt"))
+		_ = tx.Exec(Raw("ROLLBACK TO attempt"), Raw("RELEASE attempt"))
+		return err
 	}
-	return err
+	return tx.Exec(Raw("RELEASE attempt"))
 }
 
 // Lock waits for the lock with this name, and holds it until the transaction

@@ -32,6 +32,11 @@ func (j *Job) joinInPlace() {
 	if !toTable {
 		return
 	}
+	for name, in := range j.sources {
+		if table, ok := in.(*tablesource.Source); ok && table.BesideSink() {
+			to.Watch(name, table)
+		}
+	}
 	from, fromTable := j.sources[mainInput].(*tablesource.Source)
 	if !fromTable || len(j.pipeline.Transform) > 0 {
 		return

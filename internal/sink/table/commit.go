@@ -57,7 +57,8 @@ func (t *turn) commit(ctx context.Context) error {
 	}
 	// Rows that are already right stay, with the values of their other columns.
 	if now.exists() && (found == nil || found.Digest != next.Output.Digest) {
-		if err := t.replace(ctx, now, found, next); err != nil {
+		replace := func(between func() error) error { return t.replace(ctx, now, found, next, between) }
+		if err := t.replaceUnlessRead(now, plan, replace); err != nil {
 			return err
 		}
 	}
@@ -134,7 +135,8 @@ func (t *turn) survey(now live, next *content) (written []database.Column, found
 	return written, &output, nil
 }
 
-func (t *turn) replace(ctx context.Context, now live, found *ledger.Output, next *content) error {
+// replace calls between when it has deleted old rows.
+func (t *turn) replace(ctx context.Context, now live, found *ledger.Output, next *content, between func() error) error {
 	if found != nil {
 		if err := t.refuseCascade(now); err != nil {
 			return err
@@ -147,6 +149,9 @@ func (t *turn) replace(ctx context.Context, now live, found *ledger.Output, next
 			return t.disturbed() // some of them were not retired
 		}
 		sink.Checkpoint(ctx, "deleted the old rows")
+		if err := between(); err != nil {
+			return err
+		}
 	}
 	inserted, err := t.insert(next)
 	if err != nil {

@@ -38,6 +38,8 @@ type Sink struct {
 	// scopeKey is the scope as the ledger spells it.
 	scopeKey string
 	owner    ledger.Owner
+	// watched are the pipeline's inputs in this database, by their names in messages.
+	watched map[string]Query
 	// target is named with its schema, once the table's database has been asked.
 	target atomic.Pointer[database.Table]
 }
@@ -51,7 +53,7 @@ func New(p *pipeline.Pipeline, calendar period.Calendar) (*Sink, error) {
 		return nil, fmt.Errorf("sink.database: %w", err)
 	}
 	s := &Sink{
-		db: db, dateColumn: p.Sink.DateColumn, scope: p.Sink.Scope,
+		db: db, dateColumn: p.Sink.DateColumn, scope: p.Sink.Scope, watched: map[string]Query{},
 		owner: ledger.Owner{Pipeline: p.Name, Layout: schema.Fold(p.Sink.DateColumn), Period: string(calendar.Unit)},
 	}
 	s.named, err = db.Dialect.ParseTable(p.Sink.Table)

@@ -1,0 +1,119 @@
+package table
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/idemdata/idem/internal/database"
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/ledger"
+)
+
+// Watch has commits refuse to replace rows that one of the pipeline's inputs, which lies
+// in the sink's database, depends on. It must be called before the sink is used.
+func (s *Sink) Watch(name string, input Query) { s.watched[name] = input }
+
+// errFeedback undoes a replacement during which an input changed.
+var errFeedback = errors.New("an input changed with the date's rows")
+
+// probe is an input that reads the target, with what it gave at each stage of a replacement.
+type probe struct {
+	name    string
+	rows    database.SQL
+	columns []database.Column
+	seen    []ledger.Output
+}
+
+// replaceUnlessRead is replace, unless an input gives other rows without the date's
+// old rows, or with its new ones. Each run would then feed on the last, and one
+// that adds only what the table lacks would delete all that the last one added.
+func (t *turn) replaceUnlessRead(now live, plan ledger.Plan, replace func(between func() error) error) error {
+	unwatched := func() error { return replace(func() error { return nil }) }
+	if len(t.sink.watched) == 0 || plan.Restores != "" { // a rollback reads no input
+		return unwatched()
+	}
+	probes, err := t.probes(now)
+	if err != nil {
+		return err
+	}
+	if len(probes) == 0 {
+		return unwatched()
+	}
+	look := func() error {
+		for _, p := range probes {
+			output, err := t.measure(p.rows, p.columns)
+			if err != nil {
+				return fmt.Errorf("%s, which reads the table %q, fails while the date is replaced: %w", p.name, t.target, err)
+			}
+			p.seen = append(p.seen, output)
+		}
+		return nil
+	}
+	if err := look(); err != nil {
+		return err
+	}
+	err = t.Try(func() error {
+		if err := replace(look); err != nil {
+			return err
+		}
+		if err := look(); err != nil || !slices.ContainsFunc(probes, (*probe).changed) {
+			return err
+		}
+		return errFeedback
+	})
+	if !errors.Is(err, errFeedback) {
+		return err
+	}
+	// The cause may as well be a clock, or another session. Only what changes back with the rows depends on them.
+	if err := look(); err != nil {
+		return err
+	}
+	if i := slices.IndexFunc(probes, (*probe).changedBack); i >= 0 {
+		return fault.Errorf(fault.Settings, "%s depends on the rows that this run would replace (%s), so each run would feed on the last, and the old rows stay: "+
+			"let its query or view read only earlier dates of %q, as with %s < $run_date, or write to another table",
+			probes[i].name, t.sink.Place(t.date), t.target, database.Name(t.sink.dateColumn))
+	}
+	return unwatched()
+}
+
+func (p *probe) changed() bool {
+	return slices.ContainsFunc(p.seen, func(o ledger.Output) bool { return o != p.seen[0] })
+}
+
+// changedBack goes by the number of rows if their values never repeat.
+func (p *probe) changedBack() bool {
+	first, last := p.seen[0], p.seen[len(p.seen)-1]
+	return first == last && p.changed() ||
+		first.Rows == last.Rows && slices.ContainsFunc(p.seen, func(o ledger.Output) bool { return o.Rows != first.Rows })
+}
+
+// probes returns the inputs that read any table that holds the date's rows.
+func (t *turn) probes(now live) (probes []*probe, err error) {
+	homes, err := t.Reads(now.rows())
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range slices.Sorted(maps.Keys(t.sink.watched)) {
+		p := &probe{name: name}
+		var read []database.Table
+		err := t.Try(func() (err error) {
+			if p.rows, err = t.sink.watched[name].Select(t.Tx, t.date); err != nil {
+				return err
+			}
+			if p.columns, err = t.Describe(p.rows); err == nil {
+				read, err = t.Reads(p.rows)
+			}
+			return err
+		})
+		switch kind := fault.KindOf(err); {
+		case kind == fault.NotArrived || kind == fault.Settings: // it has gone since it was read
+		case err != nil:
+			return nil, err
+		case slices.ContainsFunc(read, func(table database.Table) bool { return slices.Contains(homes, table) }):
+			probes = append(probes, p)
+		}
+	}
+	return probes, nil
+}
