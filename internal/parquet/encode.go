@@ -47,15 +47,14 @@ func (w *writer) borrowEncoder(size int) (e *encoder, giveBack func()) {
 }
 
 // encode encodes and compresses a row group's columns side by side, and frees its pieces.
-func (w *writer) encode(g *rowGroup) (encodedGroup, error) {
+func (w *writer) encode(g *rowGroup, leaves []column.Dictionary) (encodedGroup, error) {
 	defer w.spill.drop(g)
 	pieces, err := w.spill.load(g)
 	if err != nil {
 		return encodedGroup{}, err
 	}
-	buffers := w.segment.buffers
-	group := encodedGroup{int64(g.rows), make([]*memory.Buffer, len(buffers)), make([]format.ColumnChunk, len(buffers))}
-	err = each(len(buffers), workersFor(g.rows*len(buffers)/8), func(_, leaf int) error {
+	group := encodedGroup{int64(g.rows), make([]*memory.Buffer, len(leaves)), make([]format.ColumnChunk, len(leaves))}
+	err = each(len(leaves), workersFor(g.rows*len(leaves)/8), func(_, leaf int) error {
 		size := 0
 		for _, p := range pieces {
 			size += len(p.part(leaf).Bytes)
@@ -65,7 +64,7 @@ func (w *writer) encode(g *rowGroup) (encodedGroup, error) {
 		for i, p := range pieces {
 			e.parts[i] = p.part(leaf)
 		}
-		pages, meta, err := e.Encode(&buffers[leaf], e.parts)
+		pages, meta, err := e.Encode(leaves[leaf], e.parts)
 		group.pages[leaf], group.columns[leaf].MetaData = batch.NewBuffer(len(pages)), meta
 		copy(group.pages[leaf].Bytes(), pages)
 		clear(e.parts)

@@ -105,6 +105,7 @@ func TestAnyRowsComeBackAndGiveTheSameBytes(t *testing.T) {
 		sizes.segmentRows = rapid.IntRange(1, 300).Draw(t, "segment rows")
 		sizes.heldBytes = rapid.SampledFrom([]int{0, 8000, 1 << 20}).Draw(t, "held bytes")
 		sizes.streams = rapid.IntRange(0, 3).Draw(t, "streams")
+		sizes.backlogGroups = rapid.IntRange(0, 8).Draw(t, "backlog")
 		cuts := append(rapid.SliceOfN(rapid.IntRange(0, 40), 0, 4).Draw(t, "cuts"), 3)
 		checkSameBytes(t, cut(b, cuts...), keys, sizes, layout, files)
 	})

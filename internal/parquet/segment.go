@@ -50,6 +50,15 @@ func newSegment(stored *column.Schema, places []int, r *router, sizes limits) *s
 
 func (s *segment) full() bool { return len(s.groupOf) >= s.segmentRows || s.weight >= s.segmentWeight }
 
+// dictionaries returns what the pieces dealt so far refer to.
+func (s *segment) dictionaries() []column.Dictionary {
+	all := make([]column.Dictionary, len(s.buffers))
+	for i := range all {
+		all[i] = s.buffers[i].Dictionary()
+	}
+	return all
+}
+
 func resized[T any](s []T, n int) []T { return slices.Grow(s[:0], n)[:n] }
 
 // add takes some of a batch's rows, from first on, and returns how many.

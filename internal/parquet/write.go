@@ -27,11 +27,12 @@ type limits struct {
 	heldBytes                  int // of pieces in memory, before they spill
 	streams                    int // files that stay open while rows arrive
 	openFiles                  int
+	backlogGroups              int // full row groups that wait to be written
 }
 
 var defaultLimits = limits{
 	groupRows: 1 << 17, groupWeight: 32 << 20, fileBytes: 256 << 20, footerBytes: 4 << 20,
-	segmentRows: 1 << 16, segmentWeight: 12 << 20, heldBytes: 40 << 20, streams: 6, openFiles: 12,
+	segmentRows: 1 << 16, segmentWeight: 12 << 20, heldBytes: 64 << 20, streams: 6, openFiles: 12, backlogGroups: 8,
 }
 
 // Write stores rows in a folder for each value of the partition columns, in
@@ -82,8 +83,8 @@ type writer struct {
 
 	largeEncoders chan *encoder
 	streaming     int
-	// writing gives the result of the row group that is on its way to the Target, if one is.
-	writing chan error
+	// backlog holds the row groups that are on their way to the Target, oldest first.
+	backlog []*delivery
 }
 
 func newWriter(s *arrow.Schema, partitionBy []string, to Target, sizes limits) (*writer, error) {
@@ -133,7 +134,7 @@ func (w *writer) add(ctx context.Context, b arrow.RecordBatch) error {
 	return nil
 }
 
-// drain empties the segment, writes the row groups that it can, and spills if too much is left.
+// drain empties the segment, sends off the row groups that it can, and spills if too much is left.
 func (w *writer) drain(ctx context.Context) error {
 	filled := w.segment.filled
 	if err := w.segment.deal(&w.spill); err != nil {
@@ -144,34 +145,24 @@ func (w *writer) drain(ctx context.Context) error {
 			p.streams = true
 			w.streaming++
 		}
-		for p.streams && len(p.groups) > 1 {
-			group, err := w.encode(p.groups[0])
-			if err = cmp.Or(err, w.awaitWrite()); err != nil {
-				return err
-			}
-			p.groups = p.groups[1:]
-			done := make(chan error, 1)
-			w.writing = done
-			go func() { done <- w.files.append(ctx, p, group) }()
+		for ; p.streams && len(p.groups) > 1; p.groups = p.groups[1:] {
+			w.send(ctx, p, p.groups[0])
 		}
 	}
-	if w.spill.held.Load() > int64(w.heldBytes) {
-		return w.spill.moveOut(w.router.partitions, w.heldBytes/2)
+	if err := w.catchUp(func() bool { return len(w.backlog) > w.backlogGroups || w.holdsTooMuch() }); err != nil || !w.holdsTooMuch() {
+		return err
 	}
-	return nil
+	return w.spill.moveOut(w.router.partitions, w.heldBytes/2)
 }
 
-func (w *writer) awaitWrite() error {
-	done := w.writing
-	if w.writing = nil; done == nil {
-		return nil
-	}
-	return <-done
-}
+func (w *writer) holdsTooMuch() bool { return w.spill.held.Load() > int64(w.heldBytes) }
 
 // finish writes what is left of each partition, several at a time.
 func (w *writer) finish(ctx context.Context) (Layout, error) {
-	if err := cmp.Or(w.segment.deal(&w.spill), w.awaitWrite()); err != nil {
+	if err := w.segment.deal(&w.spill); err != nil {
+		return Layout{}, err
+	}
+	if err := w.catchUp(always); err != nil {
 		return Layout{}, err
 	}
 	var tasks errgroup.Group
@@ -213,7 +204,7 @@ func (w *writer) finishPartition(ctx, going context.Context, p *partition, room 
 		if err := room.Acquire(going, weight); err != nil {
 			return err
 		}
-		group, err := w.encode(g)
+		group, err := w.encode(g, w.segment.dictionaries())
 		if err == nil {
 			err = w.files.append(ctx, p, group)
 		}
@@ -226,7 +217,7 @@ func (w *writer) finishPartition(ctx, going context.Context, p *partition, room 
 
 // cleanUp closes what a failure left open. That failure is the one to report.
 func (w *writer) cleanUp() {
-	_ = w.awaitWrite()
+	_ = w.catchUp(always)
 	for _, p := range w.router.partitions {
 		if p.output.file != nil {
 			_ = p.output.file.to.Close()

@@ -40,6 +40,15 @@ func NewBuffers(s *Schema) []Buffer {
 	return buffers
 }
 
+// Dictionary gives meaning to the codes in a leaf's parts.
+type Dictionary struct {
+	leaf   *Leaf
+	values values
+}
+
+// Dictionary covers the parts dealt so far. A Buffer only ever appends to it, so it may be read while rows are added.
+func (b *Buffer) Dictionary() Dictionary { return Dictionary{b.leaf, b.table.values} }
+
 func (b *Buffer) inWords() bool { return b.leaf.inWords() && !b.leaf.nested() }
 
 // FixedWeight is the part of a row's weight that Add leaves out, since it is the same for all rows.

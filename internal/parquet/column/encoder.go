@@ -29,6 +29,7 @@ type Encoder struct {
 	values  values
 	indexes []uint32
 
+	sieve sieve
 	table table
 	// local maps a Buffer's code to its index plus one, and seen maps back. Between chunks, local is all zero.
 	local []uint32
@@ -38,9 +39,8 @@ type Encoder struct {
 }
 
 // Encode returns the pages of the chunk that holds the parts' rows, which are
-// valid until its next call. Offsets count from the chunk's start. It must not
-// run at the same time as the Buffer's Add.
-func (e *Encoder) Encode(from *Buffer, parts []Part) ([]byte, format.ColumnMetaData, error) {
+// valid until its next call. Offsets count from the chunk's start.
+func (e *Encoder) Encode(from Dictionary, parts []Part) ([]byte, format.ColumnMetaData, error) {
 	e.leaf, e.def, e.rep, e.indexes = from.leaf, e.def[:0], e.rep[:0], e.indexes[:0]
 	e.values.reset()
 	literalBytes := 0
@@ -52,11 +52,11 @@ func (e *Encoder) Encode(from *Buffer, parts []Part) ([]byte, format.ColumnMetaD
 			e.values.data = slices.Grow(e.values.data, literalBytes)
 		}
 		for _, part := range parts {
-			e.loadValues(&from.table.values, part)
+			e.loadValues(&from.values, part)
 		}
 		e.tryDictionary()
 	} else {
-		e.loadCodes(&from.table.values, parts)
+		e.loadCodes(&from.values, parts)
 	}
 	stats, err := e.leaf.statistics(&e.values)
 	if err != nil {
@@ -170,6 +170,9 @@ func (e *Encoder) loadValues(shared *values, part Part) {
 // tryDictionary replaces the values by a dictionary and indexes, if they qualify.
 func (e *Encoder) tryDictionary() {
 	n := e.values.len()
+	if e.sieve.surelyExceeds(&e.values, e.dictionaryLimit(n)) {
+		return
+	}
 	e.table.reset(e.leaf.inWords(), e.dictionaryLimit(n), maxDictionaryBytes)
 	if !intern(&e.table, &e.values, extend(&e.indexes, n)) {
 		e.indexes = e.indexes[:0]

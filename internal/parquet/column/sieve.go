@@ -1,0 +1,49 @@
+package column
+
+import "github.com/zeebo/xxh3"
+
+const sieveBits = 19
+
+// sieve counts distinct hashes, one bit each. Values have at least as many,
+// and the count costs a fraction of a dictionary that would be given up.
+type sieve struct{ bits *[1 << sieveBits / 64]uint64 }
+
+// surelyExceeds reports whether v is shown to have more than limit distinct values. False proves nothing.
+func (s *sieve) surelyExceeds(v *values, limit int) bool {
+	const step = 2048
+	total := v.len()
+	if total < step {
+		return false
+	}
+	if s.bits == nil {
+		s.bits = new([1 << sieveBits / 64]uint64)
+	}
+	clear(s.bits[:])
+	for first, distinct := 0, 0; first < total; first += step {
+		end, fresh := min(first+step, total), 0
+		if len(v.words) > 0 {
+			for _, w := range v.words[first:end] {
+				fresh += s.add(hashWord(w))
+			}
+		} else {
+			for i := first; i < end; i++ {
+				fresh += s.add(xxh3.Hash(v.bytes(i)))
+			}
+		}
+		if distinct += fresh; distinct > limit {
+			return true
+		}
+		if distinct+fresh*((total-end)/step+1) <= limit { // not at this rate
+			break
+		}
+	}
+	return false
+}
+
+// add returns 1 if the hash is new, and else 0.
+func (s *sieve) add(hash uint64) int {
+	bit := hash >> (64 - sieveBits)
+	word := s.bits[bit/64]
+	s.bits[bit/64] = word | 1<<(bit%64)
+	return int(^word >> (bit % 64) & 1)
+}
