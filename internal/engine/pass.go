@@ -75,12 +75,17 @@ func (p *pass) once(ctx context.Context, consume func(sink.Content) error) error
 		lookups[name] = func() (batch.Reader, error) { return p.open(ctx, lookupPrefix+name, source.Request{}) }
 	}
 
-	out, err := p.job.plan.Apply(ctx, p.date, in, lookups)
+	stepping, stopSteps := context.WithCancel(ctx)
+	defer stopSteps()
+	out, err := p.job.plan.Apply(stepping, p.date, in, lookups)
 	if p.bound == nil && errors.Is(err, duck.ErrTextColumn) && in.ended && in.rows == 0 {
 		out, err = nothing, nil // the columns are text only because no row told their types
 	}
 	if err != nil {
 		return err
+	}
+	if len(p.job.pipeline.Transform) > 0 {
+		out = batch.Ahead(out, stopSteps) // the steps and the sink each get a core
 	}
 	defer out.Close()
 	if err := consume(sink.Content{Rows: out, Rejects: rejects.file}); err != nil {
