@@ -6,8 +6,10 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 	capi "github.com/duckdb/duckdb-go-bindings"
 
+	"github.com/idemdata/idem/internal/batch"
 	"github.com/idemdata/idem/internal/fault"
 )
 
@@ -76,11 +78,7 @@ func (r *result) fetch() (arrow.RecordBatch, error) {
 	n := int(capi.DataChunkGetSize(chunk))
 	arrays := make([]arrow.Array, len(r.columns))
 	for i := range r.columns {
-		r.slots = r.slots[:0]
-		for slot := range n {
-			r.slots = append(r.slots, slot)
-		}
-		data, err := r.columns[i].read(capi.DataChunkGetVector(chunk, capi.IdxT(i)), r.slots)
+		data, err := r.readColumn(&r.columns[i], capi.DataChunkGetVector(chunk, capi.IdxT(i)), n)
 		if err != nil {
 			return nil, fault.Errorf(fault.Data, "%s: column %q: %w", r.sql.Place, r.columns[i].field.Name, err)
 		}
@@ -89,6 +87,20 @@ func (r *result) fetch() (arrow.RecordBatch, error) {
 		defer arrays[i].Release()
 	}
 	return array.NewRecordBatch(r.schema, arrays, int64(n)), nil
+}
+
+func (r *result) readColumn(c *column, vec capi.Vector, n int) (arrow.ArrayData, error) {
+	if t, ok := c.field.Type.(arrow.FixedWidthDataType); ok && arrow.IsInteger(t.ID()) && validity(vec, n) == nil {
+		whole := batch.NewBuffer(n * t.Bytes())
+		defer whole.Release()
+		copy(whole.Bytes(), values[byte](vec, whole.Len()))
+		return array.NewData(t, n, []*memory.Buffer{nil, whole}, nil, 0, 0), nil
+	}
+	r.slots = r.slots[:0]
+	for slot := range n {
+		r.slots = append(r.slots, slot)
+	}
+	return c.read(vec, r.slots)
 }
 
 func (r *result) Close() error {

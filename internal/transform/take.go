@@ -73,9 +73,20 @@ func takeFixed(in []byte, width int, runs []run, n int) *memory.Buffer {
 	buffer := batch.NewBuffer(n * width)
 	out := buffer.Bytes()
 	for _, r := range runs {
-		out = out[copy(out, in[r.start*width:r.end*width]):]
+		out = out[copyRun(out, in[r.start*width:], (r.end-r.start)*width):]
 	}
 	return buffer
+}
+
+// copyRun copies n bytes, and perhaps some after them. Most runs are short, and
+// to copy a fixed amount is quicker than to find out how short.
+func copyRun(out, in []byte, n int) int {
+	type block = [128]byte
+	if size := len(block{}); n <= size && len(out) >= size && len(in) >= size {
+		*(*block)(out) = block(in)
+		return n
+	}
+	return copy(out, in[:n])
 }
 
 func takeStrings(offsets []int32, data []byte, runs []run, n int) (newOffsets, newData *memory.Buffer) {
@@ -89,7 +100,7 @@ func takeStrings(offsets []int32, data []byte, runs []run, n int) (newOffsets, n
 	at := int32(0)
 	for _, r := range runs {
 		lower(ends, offsets[r.start+1:r.end+1], offsets[r.start]-at)
-		at += int32(copy(out[at:], data[offsets[r.start]:offsets[r.end]]))
+		at += int32(copyRun(out[at:], data[offsets[r.start]:], int(offsets[r.end]-offsets[r.start])))
 		ends = ends[r.end-r.start:]
 	}
 	return newOffsets, newData
