@@ -3,8 +3,11 @@
 package digest
 
 import (
+	"context"
 	"encoding/binary"
 	"encoding/hex"
+	"io"
+	"sync"
 
 	"github.com/zeebo/xxh3"
 )
@@ -37,4 +40,24 @@ func Of(fields ...string) string {
 	h := New()
 	h.Add(fields...)
 	return h.String()
+}
+
+var buffers = sync.Pool{New: func() any { return new([256 << 10]byte) }}
+
+// Read returns the digest and the size of all that r gives.
+func Read(ctx context.Context, r io.Reader) (sum string, size int64, err error) {
+	buffer := buffers.Get().(*[256 << 10]byte)
+	defer buffers.Put(buffer)
+	h := New()
+	for ctx.Err() == nil {
+		n, err := r.Read(buffer[:])
+		_, _ = h.Write(buffer[:n])
+		size += int64(n)
+		if err == io.EOF { //nolint:errorlint // a wrapped EOF is a cut stream
+			return h.String(), size, nil
+		} else if err != nil {
+			return "", size, err
+		}
+	}
+	return "", size, ctx.Err()
 }

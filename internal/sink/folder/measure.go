@@ -2,13 +2,11 @@ package folder
 
 import (
 	"context"
-	"io"
 	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
 	"runtime"
-	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -68,8 +66,6 @@ func appendFiles(files []fileset.File, top, below string) ([]fileset.File, error
 	return files, nil
 }
 
-var buffers = sync.Pool{New: func() any { return new([256 << 10]byte) }}
-
 // measure is list with the digest of every file.
 func measure(ctx context.Context, dir string) (*fileset.Manifest, error) {
 	m, err := list(dir)
@@ -95,23 +91,8 @@ func digestFile(ctx context.Context, path string) (string, error) {
 		return "", err
 	}
 	defer f.Close()
-	buffer := buffers.Get().(*[256 << 10]byte)
-	defer buffers.Put(buffer)
-	h := digest.New()
-	_, err = io.CopyBuffer(h, cancellable{ctx, f}, buffer[:])
-	return h.String(), err
-}
-
-type cancellable struct {
-	ctx context.Context
-	io.Reader
-}
-
-func (c cancellable) Read(p []byte) (int, error) {
-	if err := c.ctx.Err(); err != nil {
-		return 0, err
-	}
-	return c.Reader.Read(p)
+	sum, _, err := digest.Read(ctx, f)
+	return sum, err
 }
 
 // manifest returns the stored manifest of h, or nil if it is missing or corrupt.

@@ -172,3 +172,15 @@ func (f *eagerFile) Write(p []byte) (int, error) {
 	}
 	return n, err
 }
+
+type cancellable struct {
+	ctx context.Context
+	io.Reader
+}
+
+func (c cancellable) Read(p []byte) (int, error) {
+	if err := c.ctx.Err(); err != nil {
+		return 0, err
+	}
+	return c.Reader.Read(p)
+}

@@ -2,7 +2,6 @@ package s3folder
 
 import (
 	"context"
-	"io"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -114,9 +113,7 @@ func (v *visit) read(ctx context.Context, folder string, m *fileset.Manifest) er
 				return err
 			}
 			defer object.Close()
-			h := digest.New()
-			_, err = io.Copy(h, object)
-			m.Files[i].Digest = h.String()
+			m.Files[i].Digest, _, err = digest.Read(ctx, object)
 			return err
 		})
 	}

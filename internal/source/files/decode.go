@@ -221,3 +221,23 @@ func extension(name string) string {
 		return ext
 	}
 }
+
+// watched is a reader that stops with its context, and shows each read to see.
+type watched struct {
+	ctx  context.Context
+	from io.Reader
+	see  func([]byte)
+	// failed is the store's own error, as against one about the content.
+	failed error
+}
+
+func (w *watched) Read(p []byte) (n int, err error) {
+	if err = w.ctx.Err(); err == nil {
+		n, err = w.from.Read(p)
+	}
+	w.see(p[:n])
+	if err != nil && err != io.EOF { //nolint:errorlint // a wrapped EOF is a cut connection
+		w.failed = err
+	}
+	return n, err
+}

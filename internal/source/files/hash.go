@@ -3,10 +3,8 @@ package files
 import (
 	"context"
 	"fmt"
-	"io"
 	"runtime"
 	"strconv"
-	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -58,45 +56,18 @@ func digestOf(ctx context.Context, files store.Store, object store.Object) (stri
 	return digests.get(ctx, object.Path+"\x00"+object.Stamp, func() (string, error) { return hashFile(ctx, files, object) })
 }
 
-var hashBuffers = sync.Pool{New: func() any { return new([256 << 10]byte) }}
-
 func hashFile(ctx context.Context, files store.Store, object store.Object) (string, error) {
 	f, err := files.Open(ctx, object)
 	if err != nil {
 		return "", err
 	}
 	defer f.Close()
-	buffer := hashBuffers.Get().(*[256 << 10]byte)
-	defer hashBuffers.Put(buffer)
-	h := digest.New()
-	size, err := io.CopyBuffer(h, &watched{ctx: ctx, from: f}, buffer[:])
+	sum, size, err := digest.Read(ctx, f)
 	if err != nil {
 		return "", fmt.Errorf("reading %q: %w", object.Path, err)
 	}
 	if size != object.Size {
 		return "", fault.Errorf(fault.Moved, "%q changed while it was being read", object.Path)
 	}
-	return h.String(), nil
-}
-
-// watched is a reader that stops with its context, and shows each read to see.
-type watched struct {
-	ctx  context.Context
-	from io.Reader
-	see  func([]byte)
-	// failed is the store's own error, as against one about the content.
-	failed error
-}
-
-func (w *watched) Read(p []byte) (n int, err error) {
-	if err = w.ctx.Err(); err == nil {
-		n, err = w.from.Read(p)
-	}
-	if w.see != nil {
-		w.see(p[:n])
-	}
-	if err != nil && err != io.EOF { //nolint:errorlint // a wrapped EOF is a cut connection
-		w.failed = err
-	}
-	return n, err
+	return sum, nil
 }
