@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/catalog"
@@ -37,6 +38,8 @@ type connection struct {
 	mu     sync.Mutex
 	opened catalog.Catalog
 	db     *sql.DB
+	// latest is the table as it was last loaded or committed.
+	latest atomic.Pointer[table.Table]
 }
 
 func newConnection(p *pipeline.Pipeline, name table.Identifier) (*connection, error) {
@@ -89,6 +92,30 @@ func (c *connection) open(ctx context.Context, create bool) (catalog.Catalog, er
 	}
 	c.opened = opened
 	return opened, nil
+}
+
+// load returns the table as it is now. A run looks a dozen times, and parsing takes longer with every
+// snapshot, so while a SQLite catalog names the same metadata file, which never changes, it is not read again.
+func (c *connection) load(files *storage, cat catalog.Catalog) (*table.Table, error) {
+	c.mu.Lock()
+	db := c.db
+	c.mu.Unlock()
+	latest := c.latest.Load()
+	if own, ok := cat.(*sqlcatalog.Catalog); ok && db != nil && latest != nil {
+		var current bool
+		err := db.QueryRowContext(files.ctx, `SELECT count(*) FROM iceberg_tables
+				WHERE catalog_name = ? AND table_namespace = ? AND table_name = ? AND metadata_location = ?`,
+			own.Name(), strings.Join(catalog.NamespaceFromIdent(c.name), "."), catalog.TableNameFromIdent(c.name), latest.MetadataLocation()).Scan(&current)
+		if err != nil {
+			return nil, err
+		}
+		if current {
+			return table.New(c.name, latest.Metadata(), latest.MetadataLocation(), files.load, cat), nil
+		}
+	}
+	t, err := cat.LoadTable(files.ctx, c.name)
+	c.latest.Store(t)
+	return t, err
 }
 
 func openGlue(ctx context.Context) (catalog.Catalog, error) {

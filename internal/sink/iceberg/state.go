@@ -51,7 +51,7 @@ func (s *Sink) load(files *storage, create bool) (*table.Table, error) {
 	}
 	var failure error
 	for attempt := range 4 {
-		t, err := cat.LoadTable(files.ctx, s.name)
+		t, err := s.catalog.load(files, cat)
 		switch {
 		case err == nil && t.Metadata().Version() > 2:
 			return nil, fault.Errorf(fault.Settings, "%s has format version %d: idem writes versions 1 and 2", s.place(), t.Metadata().Version())

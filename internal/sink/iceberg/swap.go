@@ -103,8 +103,11 @@ func (s *Sink) attempt(base *table.Table, files *storage, e *edit) (*table.Table
 		for _, old := range append(dropped, unlogged(base.Metadata(), meta)...) {
 			_ = files.Remove(old)
 		}
-		return table.New(s.name, meta, location, files.load, cat), nil
+		committed := table.New(s.name, meta, location, files.load, cat)
+		s.catalog.latest.Store(committed)
+		return committed, nil
 	}
+	s.catalog.latest.Store(nil) // the fault may be in the metadata file
 	now, loadErr := s.load(s.storage(files.ctx), false)
 	refused := errors.Is(err, table.ErrCommitFailed) || strings.Contains(strings.ToLower(err.Error()), "requirement failed")
 	if loadErr != nil || now == nil || !refused && now.MetadataLocation() == base.MetadataLocation() {
