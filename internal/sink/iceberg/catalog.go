@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"io/fs"
 	"net/url"
 	"os"
@@ -84,8 +85,7 @@ func (c *connection) open(ctx context.Context, create bool) (catalog.Catalog, er
 	} else if c.address == "glue" {
 		opened, err = openGlue(ctx)
 	} else {
-		opened, err = rest.NewCatalog(ctx, "idem", c.address, rest.WithWarehouseLocation(c.warehouse),
-			rest.WithOAuthToken(os.Getenv("ICEBERG_REST_TOKEN")), rest.WithCredential(os.Getenv("ICEBERG_REST_CREDENTIAL")))
+		opened, err = c.openREST(ctx)
 	}
 	if err != nil {
 		return nil, err
@@ -116,6 +116,18 @@ func (c *connection) load(files *storage, cat catalog.Catalog) (*table.Table, er
 	t, err := cat.LoadTable(files.ctx, c.name)
 	c.latest.Store(t)
 	return t, err
+}
+
+func (c *connection) openREST(ctx context.Context) (catalog.Catalog, error) {
+	credential := os.Getenv("ICEBERG_REST_CREDENTIAL")
+	opened, err := rest.NewCatalog(ctx, "idem", c.address, rest.WithWarehouseLocation(c.warehouse),
+		rest.WithOAuthToken(os.Getenv("ICEBERG_REST_TOKEN")), rest.WithCredential(credential),
+		// A server's default may be to leave out old snapshots, whose files would then look unused.
+		rest.WithAdditionalProps(iceberg.Properties{"snapshot-loading-mode": string(rest.SnapshotModeAll)}))
+	if err != nil && credential != "" { // the library's text is empty if the server has no such exchange
+		return nil, fmt.Errorf("%w (with ICEBERG_REST_CREDENTIAL: check it and that the catalog has v1/oauth/tokens, or set ICEBERG_REST_TOKEN instead)", err)
+	}
+	return opened, err
 }
 
 func openGlue(ctx context.Context) (catalog.Catalog, error) {

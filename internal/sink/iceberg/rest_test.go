@@ -64,7 +64,7 @@ func serveREST(t *testing.T, s *site) *restServer {
 		return map[string]any{"metadata-location": t.MetadataLocation(), "metadata": t.Metadata()}, nil
 	}
 	handle("GET /v1/config", func(*http.Request) (any, error) {
-		return map[string]any{"defaults": struct{}{}, "overrides": struct{}{}}, nil
+		return map[string]any{"defaults": map[string]string{"snapshot-loading-mode": "refs"}, "overrides": struct{}{}}, nil
 	})
 	handle("GET /v1/namespaces/parking", func(r *http.Request) (any, error) {
 		_, err := cat.LoadNamespaceProperties(r.Context(), tableName[:1])
@@ -84,6 +84,9 @@ func serveREST(t *testing.T, s *site) *restServer {
 		return loaded(cat.CreateTable(reach(r), tableName, request.Schema, catalog.WithProperties(request.Properties)))
 	})
 	handle("GET /v1/namespaces/parking/tables/tickets", func(r *http.Request) (any, error) {
+		if r.FormValue("snapshots") == "refs" {
+			t.Error("the client asks for only some of the snapshots")
+		}
 		return loaded(cat.LoadTable(reach(r), tableName))
 	})
 	var committing sync.Mutex
@@ -180,4 +183,13 @@ func TestRESTToken(t *testing.T) {
 	}
 	t.Setenv("ICEBERG_REST_TOKEN", "right")
 	s.publish(s.open(), 1, rowsA)
+}
+
+func TestRESTCredentialWithoutAnExchange(t *testing.T) {
+	s := newSite(t, "")
+	s.settings.Catalog = serveREST(t, s).URL
+	t.Setenv("ICEBERG_REST_CREDENTIAL", "id:hunter2")
+	if _, err := s.open().Dates(t.Context()); err == nil || !strings.Contains(err.Error(), "v1/oauth/tokens") || strings.Contains(err.Error(), "hunter2") {
+		t.Errorf("got %v", err)
+	}
 }
