@@ -6,9 +6,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -22,6 +24,8 @@ type target interface {
 	settings(definition int64) string
 	// depths returns about how many steps a run has at each moment.
 	depths() map[moment]int
+	// window returns a step that rests on the entry as the run last read it, which only the lock keeps true.
+	window() place
 	read(ctx context.Context, date int) (reading, error)
 	// entry returns the date's ledger entry as stored, or nil.
 	entry(date int) ([]byte, error)
@@ -29,7 +33,7 @@ type target interface {
 	leftovers(handles map[string]bool) ([]string, error)
 }
 
-// localTarget is a sink on the volume, whose steps are system calls. The others' steps are requests.
+// localTarget is a sink with files on the volume, and so with steps that are system calls.
 type localTarget interface {
 	momentOf(*process, call) moment
 }
@@ -75,6 +79,7 @@ type arena struct {
 	idem, dir string
 	env       []string
 	volume    *volume
+	store     *store // nil unless the sink has files on S3
 	target    target
 	cluster   cluster
 	oracle    oracle
@@ -94,7 +99,7 @@ type arena struct {
 func newArena(t *testing.T, sink, idem string) *arena {
 	newTarget, ok := targets[sink]
 	if !ok {
-		t.Fatalf("there is no sink %q: choose from disk, s3, postgres, sqlite and iceberg", sink)
+		t.Fatalf("there is no sink %q: choose from %s", sink, strings.Join(slices.Sorted(maps.Keys(targets)), ", "))
 	}
 	dir, err := os.MkdirTemp("", "idem-torture-") // PostgreSQL's user must be able to enter it
 	must(t, err)
@@ -130,7 +135,7 @@ func (a *arena) torture(faults int) error {
 	for bout := uint64(0); a.ctx.Err() == nil && (bout == 0 || faults > 0); bout++ {
 		deadline := time.AfterFunc(20*time.Minute, func() { a.fail(stuck, "a bout has taken 20 minutes") })
 		deck := a.deal(a.random(bout, 0), min(faults, boutSize))
-		faults -= len(deck.cards)
+		faults -= len(deck.races) + len(deck.cards)
 		a.bout(bout, deck)
 		a.settle()
 		deadline.Stop()

@@ -20,6 +20,13 @@ const (
 // bout plays a deck, and returns when nothing is running but the server.
 func (a *arena) bout(number uint64, d *deck) {
 	stopWorkers := a.startWorkers()
+	var oneRun time.Duration
+	for _, c := range d.races {
+		began := time.Now()
+		c.slack = oneRun
+		a.race(int(number%firstRolledBack), c, d)
+		oneRun = time.Since(began) / 2
+	}
 	var victims, errands sync.WaitGroup
 	for lane := range uint64(lanes) {
 		victims.Go(func() {
@@ -38,6 +45,37 @@ func (a *arena) bout(number uint64, d *deck) {
 	a.oracle.endAll()
 }
 
+// race plays a card while nothing else runs, since a third run or gc could mend what the two do to each other.
+func (a *arena) race(date int, c card, d *deck) {
+	a.changeInput(date)
+	a.strike(a.run(private, date, true), c, d)
+	a.busy.Wait()
+	a.look(date)
+	_, err := a.soundEntry(date)
+	a.check(err)
+}
+
+// strike sets a trap, and waits for its fault. If none comes, the card goes back into the deck.
+func (a *arena) strike(victim *command, c card, d *deck) (struck bool) {
+	t := &trap{card: c, victim: victim, over: make(chan struct{})}
+	a.traps.arm(t)
+	select {
+	case <-t.over:
+	case <-victim.ended:
+	}
+	if !a.traps.disarm(t) {
+		<-t.over
+		struck = !t.missed
+	}
+	if !struck {
+		d.putBack(c)
+		return false
+	}
+	a.tally.add("faults", c.kind.name, 1)
+	a.tally.add("faults by moment", string(c.moment), 1)
+	return true
+}
+
 // play starts a command and sets traps for it. It reports false if the deck is empty.
 func (a *arena) play(random *rand.Rand, d *deck) bool {
 	c, ok := d.draw(anywhere)
@@ -45,23 +83,7 @@ func (a *arena) play(random *rand.Rand, d *deck) bool {
 		return false
 	}
 	victim := a.startVictim(random, c.venue)
-	for n := 1; ok; n++ {
-		t := &trap{card: c, victim: victim, over: make(chan struct{})}
-		a.traps.arm(t)
-		select {
-		case <-t.over:
-		case <-victim.ended:
-		}
-		if a.traps.disarm(t) {
-			d.putBack(c)
-			break
-		}
-		if <-t.over; t.missed {
-			d.putBack(c)
-			break
-		}
-		a.tally.add("faults", c.kind.name, 1)
-		a.tally.add("faults by moment", string(c.moment), 1)
+	for n := 1; ok && a.strike(victim, c, d); n++ {
 		// A run that was overtaken is left to do its worst.
 		if n == faultsPerVictim || victim.killed.Load() || c.kind.name == freezeRun.name {
 			break

@@ -3,35 +3,22 @@
 package torture
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
-	"io"
-	"maps"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
-
-	"github.com/aws/aws-sdk-go-v2/service/s3"
-	"github.com/aws/aws-sdk-go-v2/service/s3/types"
-
-	"github.com/idemdata/idem/internal/testenv/s3test"
 )
 
-// bucket is Parquet folders on MinIO. idem reaches it through a proxy, and the reader directly.
+// bucket is Parquet folders on MinIO.
 type bucket struct {
-	arena     *arena
-	client    *s3.Client
-	name      string
-	fullUntil atomic.Int64
-	dates     [dateCount]bucketDate
+	*store
+	dates [dateCount]bucketDate
 }
 
 // bucketDate follows a date's requests, to tell which writes to its folder are
@@ -52,16 +39,10 @@ type bucketDate struct {
 }
 
 func newBucket(t *testing.T, a *arena) target {
-	minio := s3test.MinIO(t)
-	b := &bucket{arena: a, client: minio.Client, name: strings.TrimPrefix(minio.Bucket(t), "s3://")}
+	b := &bucket{}
+	b.store = newStore(t, a, b)
 	for date := range b.dates {
 		b.dates[date].known = map[*process]string{}
-	}
-	proxy := minio.Proxy(t)
-	proxy.Inject(b.serve)
-	a.env = append(a.env, "AWS_ENDPOINT_URL="+proxy.URL)
-	for _, name := range []string{"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_REGION"} {
-		a.env = append(a.env, name+"="+os.Getenv(name))
 	}
 	return b
 }
@@ -74,82 +55,50 @@ func (*bucket) depths() map[moment]int {
 	return map[moment]int{staging: 3, ledger: 3, commit: 4, tidying: 1}
 }
 
-func (b *bucket) fillFor(d time.Duration) { b.fullUntil.Store(time.Now().Add(d).UnixNano()) }
-func (b *bucket) everLate(date int) bool  { return b.dates[date].late.Load() > 0 }
+// window is the put that records the intent.
+func (*bucket) window() place { return place{ledger, 1} }
 
-var (
-	appName    = regexp.MustCompile(`app/(\S+)`)
-	deletedKey = regexp.MustCompile(`<Key>(.*?)</Key>`)
-)
+func (b *bucket) everLate(date int) bool { return b.dates[date].late.Load() > 0 }
 
-func (b *bucket) serve(w http.ResponseWriter, r *http.Request, server http.Handler) {
-	body, err := io.ReadAll(r.Body)
-	if err != nil {
-		panic(http.ErrAbortHandler)
-	}
-	// A request that has been sent arrives, whatever becomes of its sender.
-	r = r.WithContext(b.arena.ctx)
-	r.Body = io.NopCloser(bytes.NewReader(body))
-	key := strings.TrimPrefix(r.URL.Path, "/"+b.name+"/")
-	if m := deletedKey.FindSubmatch(body); m != nil && r.URL.Query().Has("delete") {
-		key = string(m[1])
-	}
-	s := step{what: r.Method + " " + key, date: dateIn(key)}
-	if m := appName.FindStringSubmatch(r.UserAgent()); m != nil {
-		s.process = b.arena.processNamed(m[1])
-	}
-	switch {
-	case r.Method == http.MethodGet, r.Method == http.MethodHead, s.date == noDate:
+func (*bucket) momentOfWrite(_ *process, method, key string) moment {
+	switch date := dateIn(key); {
+	case date == noDate:
 	case strings.HasPrefix(key, "out/"):
-		s.moment = commit
-	case key == entryPath(s.date):
-		s.moment = ledger
-	case r.Method == http.MethodPut:
-		s.moment = staging
+		return commit
+	case key == entryPath(date):
+		return ledger
+	case method == http.MethodPut:
+		return staging
 	case folderHandle.MatchString(key):
-		s.moment = tidying
+		return tidying
 	}
-	v := b.arena.step(s)
-	if v == refuse {
-		panic(http.ErrAbortHandler)
-	}
-	if r.Method == http.MethodPut && time.Now().UnixNano() < b.fullUntil.Load() {
-		s3test.Refuse(http.StatusInsufficientStorage, "XMinioStorageFull")(w, r, nil)
-		return
-	}
-	reply := httptest.NewRecorder()
-	if s.date != noDate && (s.moment == commit || key == entryPath(s.date)) {
-		b.forwardInOrder(s, reply, r, body, server)
-	} else {
-		server.ServeHTTP(reply, r)
-	}
-	if v == loseReply {
-		panic(http.ErrAbortHandler)
-	}
-	maps.Copy(w.Header(), reply.Header())
-	w.WriteHeader(reply.Code)
-	_, _ = w.Write(reply.Body.Bytes())
+	return ""
 }
 
-func (b *bucket) forwardInOrder(s step, reply *httptest.ResponseRecorder, r *http.Request, body []byte, server http.Handler) {
+func (b *bucket) forward(s step, r request, send func() *httptest.ResponseRecorder) {
+	if s.date == noDate || s.moment != commit && r.key != entryPath(s.date) {
+		send()
+		return
+	}
 	d := &b.dates[s.date]
 	d.Lock()
 	defer d.Unlock()
-	if s.moment == commit && d.isLate(s.process, r.Header.Get("X-Amz-Copy-Source")) {
+	if s.moment == commit && d.isLate(s.process, r.copyOf) {
 		b.arena.notef("%s is late with %s", s.process.name, s.what)
 		b.arena.tally.add("late writes", "to a published folder", 1)
 		d.late.Add(1)
 		d.suspect.Store(true)
 		d.lateDuringIntent = d.entry.Intent != nil
 	}
-	if server.ServeHTTP(reply, r); s.moment == commit || reply.Code != http.StatusOK {
+	reply := send()
+	if s.moment == commit || reply.Code != http.StatusOK {
 		return
 	}
 	d.known[s.process] = reply.Header().Get("ETag")
 	if s.moment == ledger {
 		intent := d.entry.Intent
 		d.etag, d.entry = d.known[s.process], storedEntry{}
-		b.arena.check(json.Unmarshal(body, &d.entry))
+		b.arena.check(json.Unmarshal(r.body, &d.entry))
 		if intent != nil && d.entry.Intent == nil {
 			if !d.lateDuringIntent && d.entry.Current != nil && d.entry.Current.Home == intent.Next.Home {
 				d.suspect.Store(false)
@@ -164,29 +113,6 @@ func (d *bucketDate) isLate(sender *process, source string) bool {
 	intent := d.entry.Intent
 	return d.known[sender] != d.etag || intent == nil ||
 		source != "" && !strings.Contains(source, intent.Next.Home) && !strings.Contains(source, intent.Retire.Home)
-}
-
-func (b *bucket) list(ctx context.Context, prefix string) (objects []types.Object, err error) {
-	for pages := s3.NewListObjectsV2Paginator(b.client, &s3.ListObjectsV2Input{Bucket: &b.name, Prefix: &prefix}); pages.HasMorePages(); {
-		page, err := pages.NextPage(ctx)
-		if err != nil {
-			return nil, err
-		}
-		objects = append(objects, page.Contents...)
-	}
-	return objects, nil
-}
-
-// get returns nil if there is no such object.
-func (b *bucket) get(ctx context.Context, key string) ([]byte, error) {
-	object, err := b.client.GetObject(ctx, &s3.GetObjectInput{Bucket: &b.name, Key: &key})
-	if _, missing := errors.AsType[*types.NoSuchKey](err); missing {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	defer object.Body.Close()
-	return io.ReadAll(object.Body)
 }
 
 // markedAt returns when the marker was put, or zero. A listing tells that to the millisecond.

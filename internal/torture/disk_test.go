@@ -30,6 +30,9 @@ func (disk) depths() map[moment]int {
 	return map[moment]int{staging: 5, ledger: 9, commit: 3, tidying: 6}
 }
 
+// window is the exchange.
+func (disk) window() place { return place{commit, 1} }
+
 func (d disk) momentOf(_ *process, c call) moment {
 	switch name, inside := strings.CutPrefix(c.path, d.dir+"/"); {
 	case !inside:

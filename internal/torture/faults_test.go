@@ -28,6 +28,7 @@ type step struct {
 	moment  moment
 	what    string
 	date    int
+	request bool
 }
 
 // verdict is what becomes of a step.
@@ -54,7 +55,7 @@ const (
 type kind struct {
 	name  string
 	venue venue
-	// local and remote limit it to sinks whose steps are system calls, or requests.
+	// local and remote limit it to steps that are system calls, or requests.
 	local, remote bool
 	// weight is its share of a long round.
 	weight  int
@@ -68,6 +69,8 @@ var freezeRun = kind{name: "run frozen", venue: private, weight: 4, inflict: fun
 	a.overtake(t, s)
 	return pass
 }}
+
+func (k kind) fits(s step) bool { return s.request && !k.local || !s.request && !k.remote }
 
 var kinds = []kind{
 	freezeRun,
@@ -100,8 +103,8 @@ var kinds = []kind{
 		free, err := a.volume.fill(s.process, t.luck.Int64N(4)*4096)
 		a.check(err)
 		lasts := 200*time.Millisecond + t.upTo(time.Second)
-		if store, ok := a.target.(*bucket); ok {
-			store.fillFor(lasts)
+		if a.store != nil {
+			a.store.fillFor(lasts)
 		}
 		a.healAfter(lasts, free)
 		return pass
@@ -129,68 +132,89 @@ func (a *arena) healAfter(d time.Duration, heal func()) {
 
 // startRival runs the step's date on new input, on a server of its own, so
 // that only the fence and the lock keep the two apart.
-func (a *arena) startRival(t *trap, s step) <-chan struct{} {
+func (a *arena) startRival(t *trap, s step) *command {
 	date := s.date
 	if date == noDate {
 		date = t.victim.spans[0].date
 	}
 	a.changeInput(date)
-	rival := a.run(private, date, true)
-	return rival.judged
+	return a.run(private, date, true)
 }
 
-// overtake returns when a rival has finished, or seems to be waiting for a lock.
+// overtake returns when a rival has finished, or has made no step for so long that it seems to be waiting for a lock.
 func (a *arena) overtake(t *trap, s step) {
 	patience := 5 * time.Second
 	if _, lockless := a.target.(*bucket); lockless || s.moment == staged {
 		patience = 20 * time.Second
 	}
-	a.waitFor(a.startRival(t, s), patience)
+	for rival, limit := a.startRival(t, s), time.After(time.Minute); ; {
+		select {
+		case <-rival.stepped:
+			continue
+		case <-rival.judged:
+			// A run that has yet to pin its input would otherwise publish the rival's rows, and hide what it does to them.
+			a.changeInput(rival.spans[0].date)
+		case <-time.After(patience + t.slack):
+		case <-limit:
+		case <-a.ctx.Done():
+		}
+		return
+	}
 }
 
-// card is a fault to inject: at the step after so many others of its moment.
-type card struct {
-	kind   kind
-	venue  venue
+// place is the step after so many others of its moment.
+type place struct {
 	moment moment
 	skip   int
-	luck   *rand.Rand
+}
+
+// card is a fault to inject.
+type card struct {
+	kind  kind
+	venue venue
+	place
+	luck *rand.Rand
+	// slack is more time for a rival, which on a busy machine may only be slow.
+	slack time.Duration
 }
 
 func (c card) upTo(d time.Duration) time.Duration { return time.Duration(c.luck.Int64N(int64(d))) }
 
 type deck struct {
+	// races are the two that the fence and the lock are for.
+	races []card
+
 	mu    sync.Mutex
 	cards []card
 }
 
-// deal returns each kind of fault once, and then more up to size. About half are aimed at commits.
+// deal returns the races, each kind of fault once, and then more up to size. About half are aimed at commits.
 func (a *arena) deal(random *rand.Rand, size int) *deck {
 	_, local := a.target.(localTarget)
 	depths := a.target.depths()
-	d := &deck{}
+	newCard := func(k kind, at place) card {
+		return card{kind: k, venue: k.venue, place: at, luck: rand.New(rand.NewPCG(random.Uint64(), 0))}
+	}
+	d := &deck{races: []card{newCard(freezeRun, place{staged, 0}), newCard(freezeRun, a.target.window())}}
 	add := func(k kind, m moment) {
 		if depths[m] == 0 && m != staged || m == staged && (k.local || k.remote) {
 			m = commit
 		}
-		c := card{k, k.venue, m, random.IntN(max(depths[m], 1)), rand.New(rand.NewPCG(random.Uint64(), 0))}
+		c := newCard(k, place{m, random.IntN(max(depths[m], 1))})
 		if c.venue == anywhere {
 			c.venue = []venue{private, private, onCluster}[random.IntN(3)]
 		}
 		d.cards = append(d.cards, c)
 	}
 	moments := []moment{commit, commit, commit, commit, ledger, ledger, staging, staged, tidying}
-	// The two races that the fence and the lock are for.
-	add(freezeRun, staged)
-	add(freezeRun, commit)
 	var pool []kind
 	for _, k := range kinds {
-		if unfit := k.local && !local || k.remote && local; !unfit {
+		if unfit := k.local && !local || k.remote && local && a.store == nil; !unfit {
 			add(k, moments[random.IntN(len(moments))])
 			pool = append(pool, slices.Repeat([]kind{k}, k.weight)...)
 		}
 	}
-	for len(d.cards) < size {
+	for len(d.races)+len(d.cards) < size {
 		add(pool[random.IntN(len(pool))], moments[random.IntN(len(moments))])
 	}
 	random.Shuffle(len(d.cards), func(i, j int) { d.cards[i], d.cards[j] = d.cards[j], d.cards[i] })
@@ -257,7 +281,7 @@ func (ts *traps) spring(s step) *trap {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	for i, t := range ts.armed {
-		if t.moment == s.moment && (s.process == t.victim.process || s.process.worker && t.venue == onCluster) {
+		if t.moment == s.moment && t.kind.fits(s) && (s.process == t.victim.process || s.process.worker && t.venue == onCluster) {
 			if t.passed++; t.passed > t.skip {
 				ts.armed = slices.Delete(ts.armed, i, i+1)
 				return t
@@ -273,6 +297,10 @@ func (a *arena) step(s step) verdict {
 		return pass
 	}
 	a.notef("%s is at %s: %s", s.process.name, s.moment, s.what)
+	select {
+	case s.process.stepped <- struct{}{}:
+	default:
+	}
 	for date := range dateCount {
 		if s.moment == commit && (s.date == date || s.date == noDate) {
 			a.look(date)

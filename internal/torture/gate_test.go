@@ -26,6 +26,14 @@ var gatedCalls = map[int32]string{
 	unix.SYS_FSYNC: "sync", unix.SYS_FDATASYNC: "sync", unix.SYS_FLOCK: "lock",
 }
 
+// sqliteLocks names the byte-range locks with which SQLite begins any transaction,
+// becomes the file's one writer, and stops being that.
+var sqliteLocks = map[unix.Flock_t]string{
+	{Type: unix.F_RDLCK, Start: 1 << 30, Len: 1}:   "begin",
+	{Type: unix.F_WRLCK, Start: 1<<30 + 1, Len: 1}: "reserve",
+	{Type: unix.F_UNLCK, Start: 1 << 30, Len: 2}:   "release",
+}
+
 // call is a held system call. A rename's path is its destination.
 type call struct{ name, path string }
 
@@ -49,11 +57,18 @@ type (
 
 // newGate gates the calling thread and what it starts. The goroutine must be
 // locked to the thread, and stay so, so that the thread ends with it.
-func newGate() (gate, error) {
+func newGate(rangeLocks bool) (gate, error) {
 	filter := []unix.SockFilter{{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS}} // the call's number
 	for number := range gatedCalls {
 		filter = append(filter,
 			unix.SockFilter{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: uint32(number), Jf: 1},
+			unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_USER_NOTIF})
+	}
+	if rangeLocks {
+		filter = append(filter,
+			unix.SockFilter{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: unix.SYS_FCNTL, Jf: 3},
+			unix.SockFilter{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: 24}, // its second argument
+			unix.SockFilter{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: unix.F_SETLK, Jf: 1},
 			unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_USER_NOTIF})
 	}
 	filter = append(filter, unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW})
@@ -72,7 +87,7 @@ func needGate(t *testing.T) {
 	result := make(chan error)
 	go func() {
 		runtime.LockOSThread()
-		g, err := newGate()
+		g, err := newGate(false)
 		if err == nil {
 			err = unix.Close(int(g))
 		}
@@ -111,6 +126,11 @@ func (g gate) control(request uintptr, argument unsafe.Pointer) unix.Errno {
 }
 
 func (n *notice) call() call {
+	if n.number == unix.SYS_FCNTL {
+		var lock unix.Flock_t
+		n.read(n.args[2], unsafe.Slice((*byte)(unsafe.Pointer(&lock)), unsafe.Sizeof(lock)))
+		return call{sqliteLocks[unix.Flock_t{Type: lock.Type, Start: lock.Start, Len: lock.Len}], n.file(n.args[0])}
+	}
 	switch name := gatedCalls[n.number]; name {
 	case "rename":
 		return call{name, n.path(n.args[2], n.args[3])}
@@ -126,10 +146,14 @@ func (n *notice) file(fd uint64) string {
 	return path
 }
 
+func (n *notice) read(address uint64, into []byte) {
+	local := []unix.Iovec{{Base: &into[0], Len: uint64(len(into))}}
+	_, _ = unix.ProcessVMReadv(int(n.thread), local, []unix.RemoteIovec{{Base: uintptr(address), Len: len(into)}}, 0)
+}
+
 func (n *notice) path(dir, address uint64) string {
 	text := make([]byte, 512)
-	local := []unix.Iovec{{Base: &text[0], Len: uint64(len(text))}}
-	_, _ = unix.ProcessVMReadv(int(n.thread), local, []unix.RemoteIovec{{Base: uintptr(address), Len: len(text)}}, 0)
+	n.read(address, text)
 	text, _, _ = bytes.Cut(text, []byte{0})
 	if bytes.HasPrefix(text, []byte("/")) {
 		return string(text)

@@ -8,36 +8,59 @@ import (
 	"database/sql"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
-	"io/fs"
-	"os"
+	"net/http"
+	"net/http/httptest"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/twmb/avro/ocf"
 )
 
-// icebergTable has its SQLite catalog and its warehouse on the volume. The reader
+// icebergTable has its SQLite catalog on the volume. The reader
 // follows Iceberg's specification by itself, without the library that the sink uses.
 type icebergTable struct {
 	catalog   *sql.DB
-	warehouse string
+	warehouse warehouse
+	// days holds the date column of each data file that has been read, which spares a look the other dates' files.
+	days *sync.Map
 }
 
 func newIceberg(t *testing.T, a *arena) target {
-	return icebergTable{openSQLite(t, filepath.Join(a.volume.path, "catalog.db")), filepath.Join(a.volume.path, "warehouse")}
+	return icebergTable{openSQLite(t, filepath.Join(a.volume.path, "catalog.db")), diskWarehouse(filepath.Join(a.volume.path, "warehouse")), &sync.Map{}}
 }
 
-func (icebergTable) settings(definition int64) string {
-	return `catalog: "sqlite:volume/catalog.db", warehouse: volume/warehouse, table: test.facts, date_column: day` + partitioning(definition)
+func newIcebergOnS3(t *testing.T, a *arena) target {
+	table := icebergTable{catalog: openSQLite(t, filepath.Join(a.volume.path, "catalog.db")), days: &sync.Map{}}
+	table.warehouse = storeWarehouse{newStore(t, a, table)}
+	return table
+}
+
+func (t icebergTable) settings(definition int64) string {
+	return fmt.Sprintf(`catalog: "sqlite:volume/catalog.db", warehouse: %q, table: test.facts, date_column: day`, t.warehouse.location()) + partitioning(definition)
 }
 
 func (icebergTable) depths() map[moment]int {
 	return map[moment]int{staging: 5, ledger: 10, commit: 14, tidying: 4}
 }
+
+// window is the write of the entry that holds the run's fence, before the commit that names it.
+func (icebergTable) window() place { return place{ledger, 0} }
+
+func (t icebergTable) momentOfWrite(p *process, method, key string) moment {
+	if method == http.MethodPut {
+		return t.momentOf(p, call{"sync", "/" + key})
+	}
+	return t.momentOf(p, call{"unlink", "/" + key})
+}
+
+func (icebergTable) forward(_ step, _ request, send func() *httptest.ResponseRecorder) { send() }
 
 func (icebergTable) momentOf(p *process, c call) moment {
 	switch inCatalog := strings.Contains(c.path, "catalog.db"); {
@@ -64,8 +87,6 @@ type icebergMetadata struct {
 	}
 }
 
-func localPath(location string) string { return strings.TrimPrefix(location, "file://") }
-
 // metadata is zero if there is no table yet.
 func (t icebergTable) metadata() (m icebergMetadata, err error) {
 	for last := ""; ; {
@@ -74,7 +95,7 @@ func (t icebergTable) metadata() (m icebergMetadata, err error) {
 			return m, err
 		}
 		// Only so many old metadata files are kept.
-		if m.text, err = os.ReadFile(localPath(locations[0])); err == nil {
+		if m.text, err = t.warehouse.readFile(locations[0]); err == nil {
 			m.location = locations[0]
 			err = json.Unmarshal(m.text, &m)
 			return m, err
@@ -97,16 +118,21 @@ func (t icebergTable) read(_ context.Context, date int) (r reading, err error) {
 	if err != nil {
 		return voidIfLocked(r, err)
 	}
-	files, err := m.dataFiles()
-	day, _ := time.Parse(time.DateOnly, dateName(date))
+	files, err := m.dataFiles(t.warehouse)
+	midnight, _ := time.Parse(time.DateOnly, dateName(date))
+	day := dayRow{int32(midnight.Unix() / 86_400)}
 	for _, file := range files {
-		rows, rowsErr := recordsOf(file, decodeParquet[row])
-		days, daysErr := recordsOf(file, decodeParquet[dayRow])
+		if days, known := t.days.Load(file); known && !slices.Contains(days.([]dayRow), day) {
+			continue
+		}
+		rows, rowsErr := recordsOf(t.warehouse, file, decodeParquet[row])
+		days, daysErr := recordsOf(t.warehouse, file, decodeParquet[dayRow])
 		if err := errors.Join(rowsErr, daysErr); err != nil {
 			return r, err
 		}
+		t.days.Store(file, days)
 		for i, one := range rows {
-			if int64(days[i].Day)*86_400 == day.Unix() {
+			if days[i] == day {
 				r.rows = append(r.rows, one)
 			}
 		}
@@ -115,17 +141,17 @@ func (t icebergTable) read(_ context.Context, date int) (r reading, err error) {
 }
 
 // dataFiles returns the files of the current snapshot.
-func (m icebergMetadata) dataFiles() (files []string, err error) {
+func (m icebergMetadata) dataFiles(w warehouse) (files []string, err error) {
 	var manifests []avroRecord
 	for _, snapshot := range m.Snapshots {
 		if snapshot.ID == m.Current {
-			if manifests, err = recordsOf(snapshot.List, decodeAvro); err != nil {
+			if manifests, err = recordsOf(w, snapshot.List, decodeAvro); err != nil {
 				return nil, err
 			}
 		}
 	}
 	for _, manifest := range manifests {
-		entries, err := recordsOf(manifest["manifest_path"].(string), decodeAvro)
+		entries, err := recordsOf(w, manifest["manifest_path"].(string), decodeAvro)
 		if err != nil {
 			return nil, err
 		}
@@ -139,8 +165,8 @@ func (m icebergMetadata) dataFiles() (files []string, err error) {
 	return files, nil
 }
 
-func recordsOf[T any](location string, decode func([]byte) ([]T, error)) ([]T, error) {
-	data, err := os.ReadFile(localPath(location))
+func recordsOf[T any](w warehouse, location string, decode func([]byte) ([]T, error)) ([]T, error) {
+	data, err := w.readFile(location)
 	if err != nil {
 		return nil, err
 	}
@@ -170,7 +196,7 @@ func (t icebergTable) entry(date int) ([]byte, error) {
 	if name == "" {
 		return nil, err
 	}
-	return os.ReadFile(filepath.Join(t.warehouse, "test.db/facts.idem", dateName(date), name))
+	return t.warehouse.readFile(t.warehouse.location() + "/test.db/facts.idem/" + dateName(date) + "/" + name)
 }
 
 var icebergStored = regexp.MustCompile(`^test\.db/facts(\.idem|/data)/[-\d]+/([^/]+)`)
@@ -182,7 +208,7 @@ func (t icebergTable) leftovers(handles map[string]bool) (left []string, err err
 	}
 	named := append([]byte(table.location), table.text...)
 	for _, snapshot := range table.Snapshots {
-		manifests, err := recordsOf(snapshot.List, decodeAvro)
+		manifests, err := recordsOf(t.warehouse, snapshot.List, decodeAvro)
 		if err != nil {
 			return nil, err
 		}
@@ -190,16 +216,16 @@ func (t icebergTable) leftovers(handles map[string]bool) (left []string, err err
 			named = append(named, manifest["manifest_path"].(string)...)
 		}
 	}
-	err = fs.WalkDir(os.DirFS(t.warehouse), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() || strings.HasPrefix(name, "test.db/facts/metadata/") && bytes.Contains(named, []byte(name)) {
-			return err
+	names, err := t.warehouse.names()
+	for _, name := range names {
+		if strings.HasPrefix(name, "test.db/facts/metadata/") && bytes.Contains(named, []byte(name)) {
+			continue
 		}
 		// The metadata names each date's entry, and the staging that each snapshot has committed.
 		m := icebergStored.FindStringSubmatch(name)
 		if m == nil || !handles[m[2]] && (!bytes.Contains(table.text, []byte(m[2])) || m[1] == ".idem" && !strings.HasPrefix(m[2], "entry-")) {
 			left = append(left, name)
 		}
-		return nil
-	})
+	}
 	return left, err
 }

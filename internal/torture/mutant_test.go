@@ -19,7 +19,6 @@ import (
 type mutant struct {
 	name  string
 	edits []edit
-	sinks []string
 	// breaks lists the promises whose breach counts. A crash would prove nothing.
 	breaks []string
 }
@@ -28,7 +27,7 @@ type edit struct{ file, old, new string }
 
 var allMutants = []mutant{
 	{
-		name: "fence", sinks: []string{"disk", "s3", "postgres", "sqlite", "iceberg"}, breaks: []string{wentBack, notWhole},
+		name: "fence", breaks: []string{wentBack, notWhole},
 		edits: []edit{
 			{"internal/ledger/entry.go", "case f.Ledger != e.ID || f.N < e.Floor:", "case f.Ledger != e.ID:"},
 			// Otherwise the later run would still stop the earlier one, by deleting its staging.
@@ -36,16 +35,28 @@ var allMutants = []mutant{
 		},
 	},
 	{
-		name: "lock", sinks: []string{"disk", "s3", "postgres", "iceberg"}, breaks: []string{wentBack, notWhole, wrongLedger, leftBehind},
+		name: "lock", breaks: []string{wentBack, notWhole, wrongLedger, leftBehind},
 		edits: []edit{
 			{"internal/sink/folder/files.go", "held, err = l.TryLock()", "held, err = true, os.MkdirAll(dir, 0o777)"},
 			{"internal/sink/s3folder/visit.go", "v.swap(ctx, v.entryPath(), data, v.etag)", "v.store.Put(ctx, v.entryPath(), data)"},
 			{"internal/sink/table/turn.go", "t.lock(s.scopeKey, date.String())", "error(nil)"},
+			// SQLite's lock is the writing transaction itself, so there the entry is read before that begins.
+			{"internal/sink/table/turn.go", "t := &turn{date: date}", `t := &turn{date: date}
+				var early *ledger.Entry
+				if strings.HasPrefix(s.db.Place, "sqlite:") {
+					entry, err := s.Entry(ctx, date)
+					if err != nil {
+						return entry, err
+					}
+					early = &entry
+				}`},
+			{"internal/sink/table/turn.go", "return t.changeEntry(", "t.entry = *cmp.Or(early, &t.entry)\nreturn t.changeEntry("},
+			{"internal/sink/table/turn.go", `"context"`, `"cmp"; "context"; "strings"`},
 			{"internal/sink/iceberg/ledger.go", "st.pointerIn(now) != st.pointer || ", ""},
 		},
 	},
 	{
-		name: "swap", sinks: []string{"disk", "s3", "postgres", "sqlite", "iceberg"}, breaks: []string{notWhole},
+		name: "swap", breaks: []string{notWhole, wrongLedger},
 		edits: []edit{
 			{"internal/sink/folder/commit.go", "if !atomic {", "if _ = atomic; true {"},
 			{"internal/sink/s3folder/show.go", `v.store.Delete(ctx, v.published+"/"+fileset.Marker)`, "error(nil)"},
@@ -87,7 +98,7 @@ func (m mutant) build(t *testing.T) string {
 	}
 	data, err := json.Marshal(overlay)
 	must(t, errors.Join(err, os.WriteFile(filepath.Join(dir, "overlay.json"), data, 0o644)))
-	return build(t, "-overlay", filepath.Join(dir, "overlay.json"))
+	return build(t, "idem-without-"+m.name, "-overlay", filepath.Join(dir, "overlay.json"))
 }
 
 func TestEditsFitTheSource(t *testing.T) {
@@ -104,8 +115,7 @@ func TestMutants(t *testing.T) {
 	for _, m := range allMutants {
 		t.Run(m.name, func(t *testing.T) {
 			idem := m.build(t)
-			chosen := slices.DeleteFunc(strings.Split(*sinks, ","), func(sink string) bool { return !slices.Contains(m.sinks, sink) })
-			sideBySide(t, chosen, func(t *testing.T, sink string) {
+			sideBySide(t, strings.Split(*sinks, ","), func(t *testing.T, sink string) {
 				a := newArena(t, sink, idem)
 				err := a.torture(max(*faults, 200))
 				switch found, ok := errors.AsType[*violation](err); {

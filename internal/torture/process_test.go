@@ -32,6 +32,9 @@ type process struct {
 	killed       atomic.Bool
 	// staged says that the last thing it did with staging was to finish some.
 	staged atomic.Bool
+	// stepped gets a signal at each of its steps.
+	stepped chan struct{}
+	writer  sqliteWriter
 
 	mu      sync.Mutex
 	freezes int
@@ -62,7 +65,7 @@ func (o *output) String() string {
 func (a *arena) start(args ...string) *process {
 	p := &process{
 		name: fmt.Sprintf("%s-%d", args[0], a.started.Add(1)), worker: args[0] == "worker",
-		spoke: make(chan struct{}), ended: make(chan struct{}),
+		spoke: make(chan struct{}), ended: make(chan struct{}), stepped: make(chan struct{}, 1),
 	}
 	p.stdout.first = func() { close(p.spoke) }
 	p.cmd = exec.CommandContext(a.ctx, a.idem, append(args, "--json")...)
@@ -96,7 +99,8 @@ func (a *arena) launch(p *process, gated bool) error {
 	if !gated {
 		return p.cmd.Start()
 	}
-	g, err := newGate()
+	_, rangeLocks := a.target.(sqliteTable)
+	g, err := newGate(rangeLocks)
 	if err != nil {
 		return err
 	}
@@ -110,6 +114,9 @@ func (a *arena) launch(p *process, gated bool) error {
 
 // atCall finds the step that a system call stands for, if any.
 func (a *arena) atCall(p *process, c call) unix.Errno {
+	if isStep, errno := p.writer.at(c); !isStep {
+		return errno
+	}
 	s := step{process: p, what: c.name + " " + strings.TrimPrefix(c.path, a.volume.path), date: dateIn(c.path)}
 	// A process holds a locked file in its cache for as long as it stages.
 	if filepath.Base(filepath.Dir(c.path)) == "attempts" {

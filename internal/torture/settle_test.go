@@ -65,8 +65,8 @@ func (a *arena) audit() (states [dateCount]string, held [dateCount][]row) {
 	}
 	excused := false
 	for date, r := range report.Dates {
-		if store, ok := a.target.(*bucket); ok && r.State != "damaged" {
-			store.acquit(date)
+		if b, ok := a.target.(*bucket); ok && r.State != "damaged" {
+			b.acquit(date)
 		}
 		now := a.look(date)
 		if states[date] = r.State; now.mix == "" {
@@ -92,8 +92,8 @@ func (a *arena) audit() (states [dateCount]string, held [dateCount][]row) {
 
 // wroteLate reports whether the date has ever had the one write that its sink cannot fence.
 func (a *arena) wroteLate(date int) bool {
-	store, ok := a.target.(*bucket)
-	return ok && store.everLate(date)
+	b, ok := a.target.(*bucket)
+	return ok && b.everLate(date)
 }
 
 // storedEntry is a ledger entry, as far as the test needs its documented format.
@@ -108,32 +108,43 @@ type storedVersion struct {
 	Unmanaged, Damaged bool
 }
 
+func (v storedVersion) unknown() bool { return v.Unmanaged || v.Damaged }
+
+// soundEntry returns the date's entry, and requires that the ledger has never lost track of a commit.
+func (a *arena) soundEntry(date int) (e storedEntry, err error) {
+	data, err := a.target.entry(date)
+	if data != nil {
+		err = json.Unmarshal(data, &e)
+	}
+	if err != nil {
+		return e, violationf(wrongLedger, "the entry of %s: %v", dateName(date), err)
+	}
+	// Nobody else writes here.
+	if slices.ContainsFunc(e.Retired, storedVersion.unknown) && !a.wroteLate(date) {
+		return e, violationf(wrongLedger, "%s has retired a version that the ledger did not know: %s", dateName(date), data)
+	}
+	return e, nil
+}
+
 // checkStorage requires that nothing is stored but the versions that the ledger names.
 func (a *arena) checkStorage() error {
 	handles := map[string]bool{}
 	for date := range dateCount {
-		data, err := a.target.entry(date)
-		var e storedEntry
-		if data != nil {
-			err = json.Unmarshal(data, &e)
-		}
+		e, err := a.soundEntry(date)
 		if err != nil {
-			return violationf(wrongLedger, "the entry of %s: %v", dateName(date), err)
+			return err
 		}
 		if e.Current != nil {
 			handles[e.Current.Home] = true
 		}
 		sound := 0
 		for _, v := range e.Retired {
-			// Nobody else writes here, so idem has lost track of its own commit.
-			if handles[v.Home] = true; !v.Unmanaged && !v.Damaged {
+			if handles[v.Home] = true; !v.unknown() {
 				sound++
-			} else if !a.wroteLate(date) {
-				return violationf(wrongLedger, "%s has retired a version that the ledger did not know: %s", dateName(date), data)
 			}
 		}
 		if e.Intent != nil || sound > keep {
-			return violationf(leftBehind, "%s has an open intent, or too many versions: %s", dateName(date), data)
+			return violationf(leftBehind, "%s has an open intent, or too many versions: %+v, %+v", dateName(date), e.Intent, e.Retired)
 		}
 	}
 	left, err := a.target.leftovers(handles)

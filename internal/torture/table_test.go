@@ -13,10 +13,12 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/jackc/pgx/v5/pgconn"
 	_ "github.com/jackc/pgx/v5/stdlib"
+	"golang.org/x/sys/unix"
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
 
@@ -128,7 +130,38 @@ func newSQLite(t *testing.T, a *arena) target {
 	return sqliteTable{table{openSQLite(t, file), "sqlite:" + file, "SELECT name FROM sqlite_schema WHERE type = 'table'"}}
 }
 
-func (sqliteTable) depths() map[moment]int { return map[moment]int{ledger: 12, commit: 16} }
+func (sqliteTable) depths() map[moment]int { return map[moment]int{ledger: 17, commit: 21} }
+
+// window is before the transaction that takes the fence. Later, a run has lost its staging to the rival.
+func (sqliteTable) window() place { return place{ledger, 1} }
+
+// sqliteWriter makes a step of the instant before each writing transaction, when a process
+// holds no lock. Its first lock does not tell a writer from a reader, so the gate
+// answers its second as if another writer were there, and SQLite lets go and begins again.
+type sqliteWriter struct{ state atomic.Int32 }
+
+const (
+	notWriting = iota
+	turnedAway
+	writing
+)
+
+// at reports whether a call may be a step, and if not, what to answer.
+func (w *sqliteWriter) at(c call) (isStep bool, errno unix.Errno) {
+	switch c.name {
+	case "reserve":
+		if w.state.CompareAndSwap(notWriting, turnedAway) {
+			return false, unix.EAGAIN
+		}
+	case "begin":
+		return w.state.CompareAndSwap(turnedAway, writing), 0
+	case "release":
+		w.state.Store(notWriting)
+	default:
+		return c.name != "", 0
+	}
+	return false, 0
+}
 
 // momentOf cannot tell transactions apart. Those that follow the staging record the intent, commit and tidy.
 func (sqliteTable) momentOf(p *process, c call) moment {
@@ -172,6 +205,9 @@ func (postgresTable) depths() map[moment]int {
 	return map[moment]int{staging: 3, ledger: 4, commit: 5, tidying: 2}
 }
 
+// window is the statement that records the intent.
+func (postgresTable) window() place { return place{ledger, 2} }
+
 var (
 	sessionName = regexp.MustCompile("application_name\x00([^\x00]+)")
 	change      = regexp.MustCompile(`\b(?:(?:INSERT INTO|DELETE FROM|CREATE (?:UNLOGGED )?TABLE|DROP TABLE IF EXISTS|COPY) [\w."]+|COMMIT\x00)`)
@@ -180,7 +216,7 @@ var (
 // watchSession finds the steps among a connection's statements. A transaction
 // that has touched the table is at its commit until it ends.
 func watchSession(a *arena) func([]byte) verdict {
-	var s step
+	s := step{request: true}
 	return func(request []byte) verdict {
 		if m := sessionName.FindSubmatch(request); m != nil {
 			s.process = a.processNamed(string(m[1]))

@@ -3,6 +3,7 @@
 package torture
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"io/fs"
@@ -23,11 +24,12 @@ var (
 	faults  = flag.Int("faults", 0, "how many faults to inject at least, on each sink (default: each kind once)")
 	sinks   = flag.String("sink", "disk,s3,postgres,sqlite,iceberg", "the sinks to torture, side by side")
 	binary  = flag.String("idem", "", "the idem binary (default: build it)")
+	builds  = flag.String("builds", "", "a folder that keeps the binaries, which are then linked only when their source has changed")
 	mutants = flag.Bool("mutants", false, "build idem without its fence, lock or swap, and require the test to fail")
 )
 
 var targets = map[string]func(*testing.T, *arena) target{
-	"disk": newDisk, "s3": newBucket, "postgres": newPostgres, "sqlite": newSQLite, "iceberg": newIceberg,
+	"disk": newDisk, "s3": newBucket, "postgres": newPostgres, "sqlite": newSQLite, "iceberg": newIceberg, "iceberg-s3": newIcebergOnS3,
 }
 
 func TestMain(m *testing.M) {
@@ -47,7 +49,7 @@ func TestTorture(t *testing.T) {
 	needGate(t)
 	idem := *binary
 	if idem == "" {
-		idem = build(t)
+		idem = build(t, "idem")
 	}
 	var total tally
 	sideBySide(t, strings.Split(*sinks, ","), func(t *testing.T, sink string) {
@@ -71,7 +73,7 @@ func sideBySide(t *testing.T, names []string, test func(*testing.T, string)) {
 	all.Wait()
 }
 
-func build(t *testing.T, flags ...string) string {
+func build(t *testing.T, name string, flags ...string) string {
 	t.Helper()
 	// go test reuses a result until a file that the test has looked at changes.
 	must(t, filepath.WalkDir(testenv.Root(), func(path string, entry fs.DirEntry, err error) error {
@@ -80,7 +82,8 @@ func build(t *testing.T, flags ...string) string {
 		}
 		return err
 	}))
-	idem := filepath.Join(t.TempDir(), "idem")
+	idem, err := filepath.Abs(filepath.Join(cmp.Or(*builds, t.TempDir()), name))
+	must(t, err)
 	args := slices.Concat([]string{"build", "-buildvcs=false", "-ldflags=-s -w", "-o", idem}, flags, []string{"./cmd/idem"})
 	cmd := exec.CommandContext(t.Context(), testenv.Program(t, "go"), args...)
 	cmd.Dir = testenv.Root()
