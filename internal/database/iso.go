@@ -84,7 +84,9 @@ func (s *scanner) clock() time.Duration {
 	unit := time.Second
 	for digit, ok := s.digit(); ok; digit, ok = s.digit() {
 		unit /= 10
-		d += time.Duration(digit) * unit
+		if d += time.Duration(digit) * unit; unit == 0 && digit != 0 {
+			d |= 1 // so that a digit beyond nanoseconds never passes for whole microseconds
+		}
 	}
 	s.failed = s.failed || unit == time.Second
 	return d

@@ -72,6 +72,7 @@ func TestATypeHoldsEveryValue(t *testing.T) {
 		{"boolean", "(0), (2)", "int"},
 		{"date", "('2024-03-01 10:00')", `text, not "2024-03-01 10:00"`},
 		{"datetime", "('2024-03-01'), ('2024-03-01T10:00')", "timestamp"},
+		{"datetime", "('2024-03-01 10:00:00.1234560001')", `text, not "2024-03-01 10:00:00.1234560001"`},
 		{"text", "(CAST(x'ff' AS text))", "binary"},
 	}
 	sqltest.Each(t, func(t *testing.T, db *sqltest.DB) {
