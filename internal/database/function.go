@@ -1,7 +1,6 @@
 package database
 
 import (
-	"bytes"
 	"database/sql/driver"
 	"errors"
 	"math/rand/v2"
@@ -14,11 +13,17 @@ import (
 type Function struct {
 	key   int64
 	apply func(Cell) (driver.Value, error)
-	// A column often repeats a value, so the last one is kept with its result.
-	last, next Row
-	result     driver.Value
-	err        error
+	// known holds recent results by their arguments, since dates and prices repeat.
+	known    map[string]driver.Value
+	argument Row
+	err      error
 }
+
+// The bounds of Function.known.
+const (
+	knownValues     = 1 << 14
+	knownValueBytes = 64
+)
 
 // functions holds each Function by its key, since the driver has one set of functions for all connections.
 var functions sync.Map
@@ -29,7 +34,7 @@ func init() {
 
 // NewFunction returns a function that gives null for null, and otherwise what apply gives. The caller closes it.
 func NewFunction(apply func(Cell) (driver.Value, error)) *Function {
-	f := &Function{key: rand.Int64(), apply: apply}
+	f := &Function{key: rand.Int64(), apply: apply, known: map[string]driver.Value{}}
 	functions.Store(f.key, f)
 	return f
 }
@@ -53,11 +58,26 @@ func applyFunction(_ *sqlite.FunctionContext, args []driver.Value) (driver.Value
 	if args[1] == nil {
 		return nil, nil
 	}
-	f.next = f.next[:0]
-	if f.err = f.next.Scan(args[1]); f.err == nil && !bytes.Equal(f.next, f.last) {
-		f.last, f.next = f.next, f.last
-		cell, _ := f.last.Next()
-		f.result, f.err = f.apply(cell)
+	var result driver.Value
+	result, f.err = f.call(args[1])
+	return result, f.err
+}
+
+func (f *Function) call(value driver.Value) (driver.Value, error) {
+	f.argument = f.argument[:0]
+	if err := f.argument.Scan(value); err != nil {
+		return nil, err
 	}
-	return f.result, f.err
+	if result, ok := f.known[string(f.argument)]; ok {
+		return result, nil
+	}
+	cell, _ := f.argument.Next()
+	result, err := f.apply(cell)
+	if err == nil && len(f.argument) <= knownValueBytes {
+		if len(f.known) == knownValues {
+			clear(f.known)
+		}
+		f.known[string(f.argument)] = result
+	}
+	return result, err
 }

@@ -40,10 +40,12 @@ func Empty(columns []Column) *Reader {
 	return &Reader{Header: Header{Format: format, Columns: columns}}
 }
 
-// Array returns one of the column's values as a batch would hold it. The caller releases it.
-func (c Column) Array(cell database.Cell) arrow.Array {
+// Decoder returns a function, for one goroutine, that gives one of the column's
+// values as a batch would hold it. Its caller releases the array.
+func (c Column) Decoder() func(database.Cell) arrow.Array {
 	builder := array.NewBuilder(memory.DefaultAllocator, c.Field().Type)
-	defer builder.Release()
-	appendCell(builder, cell)
-	return builder.NewArray()
+	return func(cell database.Cell) arrow.Array {
+		appendCell(builder, cell)
+		return builder.NewArray()
+	}
 }

@@ -76,9 +76,9 @@ func (s InPlace) heldColumn(field arrow.Field, columns []extract.Column) extract
 		return extract.HeldColumn{Field: field, Value: database.Raw("NULL")}
 	}
 	own := columns[i]
-	cast := !arrow.TypeEqual(own.Field().Type, field.Type)
+	decode, cast := own.Decoder(), !arrow.TypeEqual(own.Field().Type, field.Type)
 	return extract.HeldColumn{Field: field, Value: database.Name(own.Name), Cast: cast, Read: func(cell database.Cell) (arrow.Array, error) {
-		value := own.Array(cell)
+		value := decode(cell)
 		if !cast {
 			return value, nil
 		}
