@@ -168,6 +168,30 @@ func TestSQLiteInPlaceAgreesWithAnExtract(t *testing.T) {
 	}
 }
 
+func TestSQLiteInPlaceChangesNoValueThatAnAffinityWould(t *testing.T) {
+	for _, c := range []struct{ from, value, to, want string }{
+		{"INTEGER", "9007199254740993", "REAL", `cannot hold "9007199254740993"`},
+		{"INTEGER", "7", "REAL", `|real|7"`},
+		{"BOOLEAN", "1", "TEXT", `|text|true"`},
+		{"REAL", "0.1 + 0.2", "TEXT", `|text|0.30000000000000004"`},
+		{"REAL", "4.5", "INTEGER", `cannot hold "4.5"`},
+		{"TEXT", "'0084'", "NUMERIC", `cannot hold "0084"`},
+		{"TEXT", "'12345678901234567890.125'", "DECIMAL(30,3)", "cannot hold"},
+		{"BLOB", "x'61'", "INTEGER", `cannot hold "a"`},
+	} {
+		t.Run(c.value+" into "+c.to, func(t *testing.T) {
+			got := newRoutes(t, "query: SELECT v FROM stage").agree("the run", func(r route) string {
+				r.from.Do(fmt.Sprintf("CREATE TABLE stage (v %s); INSERT INTO stage VALUES (%s)", c.from, c.value))
+				r.to.Do(fmt.Sprintf("CREATE TABLE final (v %s, day DATE)", c.to))
+				return r.run(d1)
+			})
+			if !strings.Contains(got, c.want) {
+				t.Errorf("got %s, want %s", got, c.want)
+			}
+		})
+	}
+}
+
 func TestRowsStayInTheirSQLiteFile(t *testing.T) {
 	forbidExtracts(t)
 	db := sqltest.SQLite(t)
