@@ -12,6 +12,7 @@ import (
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/schema"
 	"github.com/idemdata/idem/internal/sink"
 	tablesink "github.com/idemdata/idem/internal/sink/table"
 	"github.com/idemdata/idem/internal/source"
@@ -44,6 +45,15 @@ func (j *Job) joinInPlace() {
 	if direct, ok := from.InPlace(); ok {
 		j.inPlace, j.sources[mainInput] = &inPlace{direct, to}, direct
 	}
+}
+
+// infer is Survey without a schema, which leaves rows in place where they are.
+func (j *Job) infer(ctx context.Context, date period.Period) (schema.Schema, source.Report, error) {
+	if j.inPlace == nil {
+		return j.Survey(ctx, date, nil)
+	}
+	columns, rows, err := j.inPlace.from.Infer(ctx, date)
+	return columns, source.Report{Read: rows}, err
 }
 
 // stage stages the content that the pass handed out. One without Rows stands for rows that stay in place.

@@ -225,6 +225,18 @@ func TestRowsStayInTheirSQLiteFile(t *testing.T) {
 	}
 }
 
+func TestABackfillInSQLiteTakesItsSchemaFromTheEarliestDate(t *testing.T) {
+	forbidExtracts(t)
+	db := sqltest.SQLite(t)
+	db.Do("CREATE TABLE stage (n, day DATE); INSERT INTO stage VALUES (1.5, '2024-03-01'), (2, '2024-03-02')")
+	p := &project{T: t, dir: t.TempDir()}
+	p.define(between(tableAt(db.Address, "stage"), tableAt(db.Address, "final")))
+	p.must(p.job.PrepareBackfill(t.Context(), p.date("2024-02-29"), p.date(d2), wire.Guards{}))
+	p.publish(d2)
+	p.publish(d1)
+	db.Want("SELECT n, typeof(n) FROM final", "1.5|real", "2|real")
+}
+
 func TestASQLiteSourceQuarantinesWithinItsFile(t *testing.T) {
 	db := sqltest.SQLite(t)
 	db.Do("CREATE TABLE stage (n INTEGER, day DATE); INSERT INTO stage VALUES (1, '2024-03-01'), ('many', '2024-03-02')")

@@ -66,10 +66,10 @@ func (j *Job) settleSchema(ctx context.Context, head ledger.Head, first, last pe
 	const patience = 25 // dates with unreadable input; each of them reports its own failure
 	failures := 0
 	for date := range period.Range(first, last) {
-		if head.Bound(j.schemaKey, date.String()) != nil || failures == patience || j.inPlace != nil {
+		if head.Bound(j.schemaKey, date.String()) != nil || failures == patience || j.inPlace != nil && j.inPlace.from.KeepsTypes() {
 			return nil
 		}
-		columns, report, err := j.Survey(ctx, date, nil)
+		columns, report, err := j.infer(ctx, date)
 		switch kind := fault.KindOf(err); {
 		case kind == fault.Data, kind == fault.Moved:
 			failures++

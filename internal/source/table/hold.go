@@ -61,6 +61,19 @@ func (s InPlace) Hold(ctx context.Context, tx *database.Tx, date period.Period, 
 	return h, nil
 }
 
+// Infer returns the schema that Hold would give a date that is free to choose its own, and counts its rows.
+func (s InPlace) Infer(ctx context.Context, date period.Period) (schema.Schema, int64, error) {
+	var found summary
+	if _, err := s.pin(ctx, date, func(tx *database.Tx, from selection, _ *source.Pin) (err error) {
+		found, err = s.summarize(tx, from.rows, from.columns)
+		return err
+	}); err != nil {
+		return nil, 0, err
+	}
+	columns, _, err := s.types(ctx, found, nil)
+	return columns, found.Rows, err
+}
+
 // sortKey puts integers before floats, as database.Row does.
 func sortKey(c extract.Column) database.SQL {
 	name := database.Name(c.Name)
