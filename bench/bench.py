@@ -8,9 +8,11 @@ reference job come from ../shared/bench. With no JOB, all of them run.
 
 import argparse
 import datetime
+import itertools
 import shutil
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import inputs
@@ -134,7 +136,13 @@ def dates(b: Bench) -> None:
 
 
 def table(b: Bench) -> None:
-    source = inputs.parking(b.work, 1_000_000)
+    source, versions = b.work / "table.csv", itertools.cycle([inputs.parking(b.work, 1_000_000), inputs.corrected(b.work)])
+
+    def correct() -> None:
+        source.unlink(missing_ok=True)
+        source.symlink_to(next(versions))
+
+    correct()
     with postgres() as server:
         file = pipeline(b, "table", f"source: {{path: '{source}'}}\nsink: {{database: '{server.url}', table: ours, date_column: day}}")
         idem = [b.idem, "run", file, "--date", "20210519"]
@@ -146,14 +154,23 @@ def table(b: Bench) -> None:
             "BEGIN; DELETE FROM theirs WHERE day = '2021-05-19'; INSERT INTO theirs SELECT *, '2021-05-19' FROM stage; COMMIT",
             "DROP TABLE stage",
         )
+
+        def race(title: str, before_ours: Callable[[], object], before_theirs: Callable[[], object]) -> None:
+            times = b.race(Contender("idem", idem, before=before_ours), Contender("psql", load, before=before_theirs))
+            if server.sql("SELECT count(*) FROM ((TABLE ours EXCEPT ALL TABLE theirs) UNION ALL (TABLE theirs EXCEPT ALL TABLE ours)) d") != "0":
+                raise SystemExit("the two tables differ")
+            b.report(title, times["idem"], times["psql"], 1.3)
+
+        def settle() -> None:
+            server.sql("VACUUM", "CHECKPOINT")
+
         tables = "SELECT string_agg(quote_ident(tablename), ', ') FROM pg_tables WHERE schemaname = 'public' AND tablename NOT IN ('theirs', 'shape')"
-        times = b.race(
-            Contender("idem", idem, before=lambda: server.sql(f"DROP TABLE {server.sql(tables)}", "CHECKPOINT")),
-            Contender("psql", load, before=lambda: server.sql("TRUNCATE theirs", "CHECKPOINT")),
+        race(
+            "1,000,000 rows into PostgreSQL",
+            lambda: server.sql(f"DROP TABLE {server.sql(tables)}", "CHECKPOINT"),
+            lambda: server.sql("TRUNCATE theirs", "CHECKPOINT"),
         )
-        if server.sql("SELECT count(*) FROM ((TABLE ours EXCEPT ALL TABLE theirs) UNION ALL (TABLE theirs EXCEPT ALL TABLE ours)) d") != "0":
-            raise SystemExit("the two tables differ")
-    b.report("1,000,000 rows into PostgreSQL", times["idem"], times["psql"], 1.3)
+        race("the same, over 1,000,000 earlier rows", lambda: (correct(), settle()), settle)
 
 
 JOBS = {job.__name__: job for job in (parking, shapes, scale, rerun, sample, aggregate, split, dates, table)}

@@ -50,6 +50,11 @@ def tenfold(work: Path) -> Path:
     return made(work / "parking-tenfold.csv", make)
 
 
+def corrected(work: Path) -> Path:
+    """The 1,000,000 parking rows with other summons numbers."""
+    return made(work / "parking-corrected.csv", lambda path: path.write_bytes(parking(work, 1_000_000).read_bytes().replace(b"\n87", b"\n86")))
+
+
 def generated(path: Path, rows: int, columns: str, options: str = "") -> Path:
     query = f"SELECT i AS id, {columns} FROM range({rows}) t(i)"
     return made(path, lambda to: duck().sql(f"COPY ({query}) TO '{to}' (FORMAT csv, HEADER {options})"))
