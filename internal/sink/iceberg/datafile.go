@@ -1,6 +1,7 @@
 package iceberg
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -51,7 +52,7 @@ func (s *Sink) writeFiles(files *storage, t *table.Table, rows batch.Reader, pre
 	}
 	// Like other engines' files, these spell names as Avro would: Issue_x20Date.
 	if w.schema, err = iceberg.SanitizeColumnNames(t.Schema()); err != nil {
-		return nil, 0, fault.Errorf(fault.Settings, "the columns of %s cannot be told apart in its files; rename one: %w", s.place(), err)
+		return nil, 0, fault.Errorf(fault.Settings, "the columns of %s cannot be told apart in its files: %w: rename one", s.place(), cmp.Or(speltAlike(t.Schema()), err))
 	}
 	w.properties = metricsModes(t, w.schema)
 	stored, err := table.SchemaToArrowSchema(w.schema, nil, true, false)
@@ -64,6 +65,23 @@ func (s *Sink) writeFiles(files *storage, t *table.Table, rows batch.Reader, pre
 	}
 	slices.SortFunc(w.written, func(a, b sealedFile) int { return strings.Compare(a.Name, b.Name) })
 	return w.written, layout.Partitions, nil
+}
+
+// speltAlike names two columns that files would spell the same, if there are any.
+func speltAlike(columns *iceberg.Schema) error {
+	names := map[string]string{}
+	for _, field := range columns.Fields() {
+		alone, err := iceberg.SanitizeColumnNames(iceberg.NewSchema(0, field))
+		if err != nil {
+			return fmt.Errorf("%q has two such fields", field.Name)
+		}
+		spelt := alone.Field(0).Name
+		if other, taken := names[spelt]; taken {
+			return fmt.Errorf("%q and %q are both %s there", other, field.Name, spelt)
+		}
+		names[spelt] = field.Name
+	}
+	return nil
 }
 
 // metricsModes returns the properties that say which statistics manifests keep, for the columns as spelt.

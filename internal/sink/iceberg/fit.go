@@ -7,7 +7,6 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
@@ -16,7 +15,6 @@ import (
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/schema"
 	"github.com/idemdata/idem/internal/sink"
-	"github.com/idemdata/idem/internal/source/typing"
 )
 
 // firstRows returns the first batch that has rows, or nil.
@@ -154,22 +152,19 @@ func (f *fitter) column(b arrow.RecordBatch, i int) (arrow.Array, error) {
 	case field.Name == f.dates.field.Name:
 		return f.dates.filled(field.Type, rows), nil
 	default:
-		builder := array.NewBuilder(memory.DefaultAllocator, field.Type)
-		defer builder.Release()
-		builder.AppendNulls(rows)
-		return builder.NewArray(), nil
+		return nulls(field.Type, rows), nil
 	}
 	column := b.Column(f.sources[i])
 	if arrow.TypeEqual(column.DataType(), field.Type) && !arrow.IsNested(field.Type.ID()) {
 		column.Retain()
 		return column, nil
 	}
-	cast, err := typing.Cast(column, field.Type, f.state.calendar.Zone)
+	converted, err := cast(column, field.Type, f.state.calendar.Zone)
 	if err != nil {
 		return nil, fault.Errorf(fault.Data, "the column %q of %s cannot take the run's values: %w: cast them in a sql step, change the table's column, or write to a new table",
 			field.Name, f.state.place(), err)
 	}
-	return cast, nil
+	return converted, nil
 }
 
 func (f *fitter) check(field arrow.Field, column arrow.Array) error {

@@ -4,11 +4,11 @@
 // the current one, so one catalog commit replaces the rows and the entry
 // together. There is no lock: a commit that finds the entry changed is worked out again.
 //
-//	TABLE/data/DATE/HANDLE/       staged files, which a commit adds where they lie
-//	TABLE/data/idem-UUID/         rows of other dates that commits have written again
-//	TABLE/metadata/idem-UUID/     the commits' manifests and manifest lists
-//	TABLE.idem/DATE/HANDLE/       a retired version's files, and a version's quarantine
-//	TABLE.idem/DATE/entry-*.json  the entry
+//	TABLE/data/idem-UUID/DATE/HANDLE/  staged files, which a commit adds where they lie
+//	TABLE/data/idem-UUID/rewritten/    rows of other dates that commits have written again
+//	TABLE/metadata/idem-UUID/          the commits' manifests and manifest lists
+//	TABLE.idem/UUID/DATE/HANDLE/       a retired version's files, and a version's quarantine
+//	TABLE.idem/UUID/DATE/entry-*.json  the entry
 //
 // What must outlast snapshots lies beside the table, out of reach of other
 // engines' expiry and orphan clean-up.

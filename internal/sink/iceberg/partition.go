@@ -30,6 +30,15 @@ type partitionField struct {
 
 func newPartitioner(spec iceberg.PartitionSpec, columns *iceberg.Schema) (*partitioner, error) {
 	p := &partitioner{numbers: map[string]int32{}}
+	var decimals []string
+	for _, field := range spec.PartitionType(columns).FieldList {
+		if _, ok := field.Type.(iceberg.DecimalType); ok {
+			decimals = append(decimals, field.Name)
+		}
+	}
+	if len(decimals) > 1 { // the library gives their Avro types one name
+		return nil, fmt.Errorf("%q and %q are both decimals, and only one partition field may be", decimals[0], decimals[1])
+	}
 	for _, field := range spec.Fields() {
 		switch field.Transform.(type) {
 		case iceberg.VoidTransform:

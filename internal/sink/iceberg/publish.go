@@ -119,7 +119,7 @@ func (st *state) replace(now *table.Table, files *storage, e *edit, h ledger.Han
 	if !slices.Equal(signature(tasks), signature(found.tasks)) {
 		return errChanged
 	}
-	if found.Digest == staged.Output.Digest {
+	if found.Digest == staged.Output.Digest && !partitionedOtherwise(now, tasks, staged) {
 		var main *int64
 		if current := now.CurrentSnapshot(); current != nil {
 			main = &current.SnapshotID
@@ -164,6 +164,14 @@ func (st *state) replace(now *table.Table, files *storage, e *edit, h ledger.Han
 		return fmt.Errorf("preparing the commit to %s: %w", st.place(), err)
 	}
 	return nil
+}
+
+// partitionedOtherwise reports whether some of the date's files were written under another partitioning than staged.
+func partitionedOtherwise(t *table.Table, tasks []table.FileScanTask, staged *seal) bool {
+	return staged.Spec != nil && slices.ContainsFunc(tasks, func(task table.FileScanTask) bool {
+		spec := t.Metadata().PartitionSpecByID(int(task.File.SpecID()))
+		return spec == nil || !spec.CompatibleWith(staged.Spec)
+	})
 }
 
 // otherDates writes again the rows of other dates, or of none, that share a file with this date's.

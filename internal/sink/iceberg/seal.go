@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 
 	"github.com/apache/iceberg-go"
@@ -100,16 +99,16 @@ func (s *seal) checkSizes(files *storage) error {
 // altered returns the names of the files whose bytes are no longer those that were sealed.
 func (s *seal) altered(files *storage) (names []string, err error) {
 	for _, f := range s.Files {
-		hash := digest.New()
+		var sum string
 		r, err := files.Open(s.location(f))
 		if err == nil {
-			_, err = io.Copy(hash, r)
+			sum, _, err = digest.Read(files.ctx, r)
 			_ = r.Close()
 		}
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
-		if hash.String() != f.Digest {
+		if sum != f.Digest {
 			names = append(names, f.Name)
 		}
 	}

@@ -143,7 +143,12 @@ func (s *Sink) repartition(tx *table.Transaction) error {
 		if err != nil {
 			return fault.Errorf(fault.Settings, "sink.partition_by: %w", err)
 		}
-		wanted = append(wanted, field)
+		if _, nested := field.Type.(iceberg.NestedType); nested {
+			return fault.Errorf(fault.Settings, "sink.partition_by: the column %q is a %s, which Iceberg cannot partition by: make a column of one of its values in a sql step", field.Name, field.Type.Type())
+		}
+		if field.ID != dated.ID { // the date is a partition anyway
+			wanted = append(wanted, field)
+		}
 	}
 	for _, field := range spec.Fields() {
 		if !slices.ContainsFunc(wanted, func(f iceberg.NestedField) bool { return f.ID == field.SourceID() }) {

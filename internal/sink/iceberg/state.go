@@ -143,12 +143,10 @@ func entryNumber(name string) int64 {
 // dateFolder has no + for other engines to take for a space.
 func (st *state) dateFolder() string { return strings.ReplaceAll(st.date.String(), "+", "_") }
 
-func (st *state) dataFolder() string {
-	return strings.TrimSuffix(st.table.Location(), "/") + "/data/" + st.dateFolder()
-}
+func (st *state) dataFolder() string { return ownData(st.table) + "/" + st.dateFolder() }
 
 func (st *state) sideFolder() string {
-	return strings.TrimSuffix(st.table.Location(), "/") + ".idem/" + st.dateFolder()
+	return strings.TrimSuffix(st.table.Location(), "/") + ".idem/" + st.table.Metadata().TableUUID().String() + "/" + st.dateFolder()
 }
 
 func metadataFolder(t *table.Table) string {
@@ -159,11 +157,13 @@ func metadataFolder(t *table.Table) string {
 func manifestFolder(t *table.Table) string { return metadataFolder(t) + "/" + ownFolder(t) }
 
 // rewriteFolder holds the rows of other dates that commits have written again.
-func rewriteFolder(t *table.Table) string {
+func rewriteFolder(t *table.Table) string { return ownData(t) + "/rewritten" }
+
+func ownData(t *table.Table) string {
 	return strings.TrimSuffix(t.Location(), "/") + "/data/" + ownFolder(t)
 }
 
-// ownFolder names a folder that only idem writes to, and only for this table: a dropped one may have had the same location.
+// ownFolder names a folder that only idem writes to, and only for this table: a dropped or renamed one may have the same location.
 func ownFolder(t *table.Table) string { return "idem-" + t.Metadata().TableUUID().String() }
 
 func (st *state) dataOf(h ledger.Handle) string { return st.dataFolder() + "/" + string(h) }

@@ -167,7 +167,7 @@ func (s *site) place() sinktest.Place {
 				return
 			}
 			files := s.open().storage(s.Context())
-			s.must(files.WriteFile(t.Location()+".idem/"+date.String()+"/"+t.Properties()[key], stored))
+			s.must(files.WriteFile(t.Location()+".idem/"+t.Metadata().TableUUID().String()+"/"+date.String()+"/"+t.Properties()[key], stored))
 		},
 		Fingerprint: func(date period.Period) string { return slices.Concat(s.files(date), []string{""})[0] },
 	}

@@ -78,7 +78,7 @@ func (s *Sink) Inspect(ctx context.Context, date period.Period, want *ledger.Ver
 	case len(found.damage) > 0:
 		result.Damage = found.damage[:min(len(found.damage), shown)]
 	case found.Rows != want.Output.Rows:
-		result.Damage = []string{fmt.Sprintf("the table has %d rows of the date, and %d were published", found.Rows, want.Output.Rows)}
+		result.Damage = []string{fmt.Sprintf("the date's rows in the table number %d, not the %d published", found.Rows, want.Output.Rows)}
 	case found.Digest != "" && found.Digest != want.Output.Digest:
 		result.Damage = []string{"the table's rows of the date are not those that were published"}
 	}
