@@ -225,9 +225,14 @@ func (s *storage) removeFolder(folder string) error {
 	for i, o := range objects {
 		paths[i] = o.Path
 	}
-	// Listing uploads needs a permission of its own, and an unfinished one is invisible to readers.
-	_ = s.bucket.AbortUploads(s.ctx, path+"/")
 	return s.bucket.Delete(s.ctx, paths...)
+}
+
+// abortUploads gives up quietly: listing uploads needs a permission of its own, and an unfinished one is invisible to readers.
+func (s *storage) abortUploads(folder string, dead func(name string) bool) {
+	if path, remote := resolve(folder); remote {
+		_ = s.bucket.AbortUploads(s.ctx, path, dead)
+	}
 }
 
 // gone turns the loss of a run's own files into the error that starts the run again.

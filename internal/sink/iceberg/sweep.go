@@ -74,6 +74,12 @@ func (st *state) handlesIn(folder string) (sizes map[ledger.Handle]int64, entrie
 
 // sweep is safe on a state of any age: what was garbage can never be committed.
 func (st *state) sweep() error {
+	for _, folder := range []string{st.dataFolder(), st.sideFolder()} {
+		st.files.abortUploads(folder, func(name string) bool {
+			_, ok := ledger.Handle(name).Fence()
+			return ok && st.entry.Garbage(ledger.Handle(name))
+		})
+	}
 	kept, entries, err := st.handlesIn(st.sideFolder())
 	if err != nil {
 		return err

@@ -343,8 +343,10 @@ func TestPlaces(t *testing.T) {
 	r.fails(claim("b", bucket+"/sub/{date}"), fault.Settings, "lies inside")
 }
 
-func TestLargeUploads(t *testing.T) {
-	r := newRig(t, s3test.Fake(t))
+func TestLargeUploads(t *testing.T) { s3test.Each(t, largeUploads) }
+
+func largeUploads(t *testing.T, server *s3test.Server) {
+	r := newRig(t, server)
 	large := attempt(oldRows)
 	large.Rejects = strings.Repeat("{}\n", 3<<20)
 

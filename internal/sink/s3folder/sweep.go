@@ -37,6 +37,11 @@ func (v *visit) sweep(ctx context.Context) error {
 	if err != nil || entry.ID == "" {
 		return err
 	}
+	// An upload may be all that a killed attempt left. Not every policy or store allows listing them.
+	_ = v.store.AbortUploads(ctx, v.dir, func(name string) bool {
+		h, ok := fileset.HandleOf(name)
+		return ok && entry.Garbage(h)
+	})
 	kept, err := v.kept(ctx, "")
 	for _, h := range slices.Sorted(maps.Keys(kept)) {
 		if err == nil && entry.Garbage(h) {
@@ -73,9 +78,6 @@ func (v *visit) delete(ctx context.Context, h ledger.Handle, objects []store.Obj
 	var paths []string
 	for _, o := range objects {
 		paths = append(paths, o.Path)
-	}
-	if !slices.Contains(paths, v.manifestPath(h)) {
-		_ = v.store.AbortUploads(ctx, v.data(h)) // not every policy or store allows it
 	}
 	if err := v.store.Delete(ctx, paths...); err != nil {
 		return err

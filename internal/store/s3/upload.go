@@ -141,26 +141,37 @@ func (m *multipart) end(ctx context.Context, failure error) (etag string, err er
 	return "", failure
 }
 
-// AbortUploads aborts the unfinished uploads whose paths start with prefix, such as a killed process leaves.
-func (s *Store) AbortUploads(ctx context.Context, prefix string) error {
-	t, err := s.at(ctx, prefix)
+// AbortUploads aborts unfinished uploads below a folder, such as a killed
+// process leaves. dead picks them by the first part of their path in it.
+func (s *Store) AbortUploads(ctx context.Context, folder string, dead func(name string) bool) error {
+	t, err := s.at(ctx, folder+"/")
 	if err != nil {
 		return err
 	}
-	pages := sdk.NewListMultipartUploadsPaginator(t, &sdk.ListMultipartUploadsInput{Bucket: t.bucket, Prefix: t.key})
+	uploads, err := t.uploads(ctx, t.key)
+	if len(uploads) == 0 && err == nil && t.Options().BaseEndpoint != nil { // MinIO takes a prefix for a whole key
+		uploads, err = t.uploads(ctx, nil)
+	}
+	for _, upload := range uploads {
+		path, inside := strings.CutPrefix(aws.ToString(upload.Key), *t.key)
+		if name, _, _ := strings.Cut(path, "/"); !inside || !dead(name) {
+			continue
+		}
+		if _, err := t.AbortMultipartUpload(ctx, &sdk.AbortMultipartUploadInput{Bucket: t.bucket, Key: upload.Key, UploadId: upload.UploadId}); err != nil {
+			return t.explain("abort an upload in", err)
+		}
+	}
+	return err
+}
+
+func (t target) uploads(ctx context.Context, prefix *string) (all []types.MultipartUpload, err error) {
+	pages := sdk.NewListMultipartUploadsPaginator(t, &sdk.ListMultipartUploadsInput{Bucket: t.bucket, Prefix: prefix})
 	for pages.HasMorePages() {
 		page, err := pages.NextPage(ctx)
 		if err != nil {
-			return t.explain("list the uploads of", err)
+			return nil, t.explain("list the uploads of", err)
 		}
-		for _, upload := range page.Uploads {
-			if !strings.HasPrefix(aws.ToString(upload.Key), *t.key) {
-				continue
-			}
-			if _, err := t.AbortMultipartUpload(ctx, &sdk.AbortMultipartUploadInput{Bucket: t.bucket, Key: upload.Key, UploadId: upload.UploadId}); err != nil {
-				return t.explain("abort an upload in", err)
-			}
-		}
+		all = append(all, page.Uploads...)
 	}
-	return nil
+	return all, nil
 }
