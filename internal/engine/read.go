@@ -33,6 +33,7 @@ func (j *Job) Read(ctx context.Context, req wire.Request) (wire.Pinned, error) {
 	}); err != nil {
 		return out, err
 	}
+	before, _ := j.sink.Entry(ctx, date) // only for a warning; Update reports any failure
 	// The fence comes before the pin, so that a run can never draw a new number for old input.
 	var lost string
 	if e.entry, err = j.sink.Update(ctx, date, func(entry *ledger.Entry) error {
@@ -45,6 +46,9 @@ func (j *Job) Read(ctx context.Context, req wire.Request) (wire.Pinned, error) {
 	out.Report = wire.Report{Place: j.sink.Place(date), Warnings: j.sink.Guarantee().Warnings}
 	if e.entry.Lost = lost; lost != "" {
 		out.Report.Warnings = append(out.Report.Warnings, lost+"; it starts anew, and no data is lost")
+	}
+	if before.Intent != nil && e.entry.Current != nil && e.entry.Current.Home == before.Intent.Next.Home {
+		out.Report.Warnings = append(out.Report.Warnings, "an earlier run had not finished its commit, which has now been completed")
 	}
 	if e.entry.Done(out.Fence) {
 		out.Report = unchanged(out.Report, e.entry.Current)
