@@ -57,6 +57,11 @@ func (s *Set) listDates(a *attempt, in wire.PageRequest) (wire.Page, error) {
 		date = step(date)
 	}
 	page := wire.Page{Indexed: s.index.present(a.ctx)}
+	if in.After == "" && in.Span.Count > 1 {
+		if page.InOrder, err = job.FeedsItself(a.ctx, date); err != nil {
+			return wire.Page{}, err
+		}
+	}
 	if in.Span.OnlyStale {
 		page.Dates, err = s.staleDates(a, job, date, last, in.Limit)
 		page.More = len(page.Dates) == in.Limit

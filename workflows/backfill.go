@@ -10,11 +10,15 @@ import (
 	"github.com/idemdata/idem/internal/wire"
 )
 
+const outOfOrder = "the pipeline reads its own sink, so a date may have run before one that it depends on: " +
+	"backfill again without parallel and reverse, which runs the dates in order"
+
 func backfill(ctx workflow.Context, raw, carried json.RawMessage) (Report, error) {
 	in, err := decode[BackfillInput](raw, `{"pipeline":"parking","from":"2021-05-01","to":"2021-05-31"}`, "pipeline")
 	if err != nil {
 		return Report{}, err
 	}
+	askedParallel := in.Parallel
 	in.Rerun, in.Parallel = cmp.Or(in.Rerun, RerunStale), cmp.Or(in.Parallel, DefaultParallel)
 	care, err := guards(in.Rerun, in.AllowShrink, in.TakeOver)
 	if err := cmp.Or(err, checkParallel(in.Parallel)); err != nil {
@@ -43,6 +47,12 @@ func backfill(ctx workflow.Context, raw, carried json.RawMessage) (Report, error
 		return *r, failure(err, *r)
 	}
 	index(ctx, page.Indexed, in.Pipeline, "")
+	if page.InOrder {
+		r.Parallel = max(askedParallel, 1)
+		if r.Parallel > 1 || in.Reverse {
+			r.Warnings = group(r.Warnings, "", outOfOrder, r.From)
+		}
+	}
 	if f.Span.OnlyStale {
 		r.Total = r.Done + len(page.Dates)
 	}

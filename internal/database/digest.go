@@ -19,7 +19,7 @@ var NoRows = digest.Of("no rows")
 func (tx *Tx) Digest(from SQL, columns []Column) (sum string, rows int64, err error) {
 	columns = slices.SortedFunc(slices.Values(columns), func(a, b Column) int { return strings.Compare(a.Name, b.Name) })
 	if tx.Dialect == Postgres {
-		_, err = tx.One(postgresDigest(from, columns), &rows, &sum)
+		_, err = tx.One(Build("SELECT count(*), %s FROM %s", postgresSum(columns), from), &rows, &sum)
 	} else {
 		var total RowSum
 		err = tx.Stream(from, columns, func(row Row) error {
@@ -35,6 +35,36 @@ func (tx *Tx) Digest(from SQL, columns []Column) (sum string, rows int64, err er
 	return digest.Of(append(Names(columns), strconv.FormatInt(rows, 10), sum)...), rows, nil
 }
 
+// Facets describes the rows of a table or a named subquery in ways that can change
+// apart: their number, a hash of them all, and a hash of each column's values.
+func (tx *Tx) Facets(from SQL, columns []Column) ([]string, error) {
+	facets := make([]string, 2+len(columns))
+	if tx.Dialect == Postgres {
+		sums, into := []SQL{Raw("count(*)::text"), postgresSum(columns)}, []any{&facets[0], &facets[1]}
+		for i := range columns {
+			sums, into = append(sums, postgresSum(columns[i:i+1])), append(into, &facets[2+i])
+		}
+		_, err := tx.One(Build("SELECT %s FROM %s", Join(sums, ", "), from), into...)
+		return facets, err
+	}
+	rows, sums := 0, make([]RowSum, 1+len(columns))
+	err := tx.Stream(from, columns, func(row Row) error {
+		rows++
+		sums[0].Add(row)
+		for i := range columns {
+			_, rest := row.Next()
+			sums[1+i].Add(row[:len(row)-len(rest)])
+			row = rest
+		}
+		return nil
+	})
+	facets[0] = strconv.Itoa(rows)
+	for i := range sums {
+		facets[1+i] = sums[i].String()
+	}
+	return facets, err
+}
+
 // RowSum is a hash of rows, to which their order makes no difference.
 type RowSum struct{ high, low uint64 }
 
@@ -46,10 +76,10 @@ func (s *RowSum) Add(row Row) {
 
 func (s *RowSum) String() string { return fmt.Sprintf("%x %x", s.high, s.low) }
 
-// postgresDigest hashes in the server, with the functions behind hash
+// postgresSum hashes in the server, with the functions behind hash
 // partitioning, which therefore never change. It hashes the text of most types,
 // because their own hashes ignore such things as the sign of a numeric.
-func postgresDigest(from SQL, columns []Column) SQL {
+func postgresSum(columns []Column) SQL {
 	hashes := make([]SQL, len(columns))
 	for i, c := range columns {
 		seed := Raw(strconv.Itoa(i + 1))
@@ -64,5 +94,5 @@ func postgresDigest(from SQL, columns []Column) SQL {
 		}
 		hashes[i] = Build("coalesce(%s, 0)", hashes[i])
 	}
-	return Build(`SELECT count(*), coalesce(sum(hashtextextended((%s)::text COLLATE "C", 0)), 0)::text FROM %s`, Join(hashes, " # "), from)
+	return Build(`coalesce(sum(hashtextextended((%s)::text COLLATE "C", 0)), 0)::text`, Join(hashes, " # "))
 }

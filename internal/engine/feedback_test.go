@@ -19,11 +19,12 @@ func TestAnInputMustNotDependOnTheRowsThatItReplaces(t *testing.T) {
 		own     = "INSERT INTO final VALUES (1, '2024-03-01', ''), (7, '2024-03-01', '');"
 	)
 	for name, c := range map[string]struct{ before, source, rest string }{
-		"what the sink lacks":  {source: "query: 'SELECT * " + lacking + "'"},
-		"with a random column": {source: "query: 'SELECT *, CAST(random() AS text) AS noise " + lacking + "'"},
-		"a part of its rows":   {before: own, source: "query: 'SELECT * FROM final WHERE id > 1'"},
-		"its rows, changed":    {before: own, source: "query: 'SELECT id + 1 AS id, day FROM final'"},
-		"a view":               {before: own + "CREATE VIEW kept AS SELECT * FROM final", source: "table: kept", rest: "transform: [{filter: id > 1}]"},
+		"what the sink lacks":          {source: "query: 'SELECT * " + lacking + "'"},
+		"with a random column":         {source: "query: 'SELECT *, CAST(random() AS text) AS noise " + lacking + "'"},
+		"a sum beside a random column": {source: "query: 'SELECT (SELECT count(*) FROM final) AS id, min(day) AS day, CAST(random() AS text) AS noise FROM stage'"},
+		"a part of its rows":           {before: own, source: "query: 'SELECT * FROM final WHERE id > 1'"},
+		"its rows, changed":            {before: own, source: "query: 'SELECT id + 1 AS id, day FROM final'"},
+		"a view":                       {before: own + "CREATE VIEW kept AS SELECT * FROM final", source: "table: kept", rest: "transform: [{filter: id > 1}]"},
 		"a lookup": {source: "table: stage",
 			rest: "lookups: {seen: {database: DB, query: SELECT id FROM final}}\ntransform: [{sql: FROM input ANTI JOIN seen USING (id)}]"},
 	} {

@@ -47,6 +47,14 @@ func (j *Job) joinInPlace() {
 	}
 }
 
+// FeedsItself reports whether the pipeline's inputs read its own sink, so that a date may depend on others.
+func (j *Job) FeedsItself(ctx context.Context, date period.Period) (bool, error) {
+	if table, ok := j.sink.(*tablesink.Sink); ok {
+		return table.FeedsItself(ctx, date)
+	}
+	return false, nil
+}
+
 // infer is Survey without a schema, which leaves rows in place where they are.
 func (j *Job) infer(ctx context.Context, date period.Period) (schema.Schema, source.Report, error) {
 	if j.inPlace == nil {

@@ -132,6 +132,8 @@ type Page struct {
 	// More says that another page may follow.
 	More    bool `json:"more,omitempty"`
 	Indexed bool `json:"indexed,omitempty"`
+	// InOrder, on the first page, says that a date's input reads what other dates publish.
+	InOrder bool `json:"in_order,omitempty"`
 }
 
 // Restore is the input of the workflow RestoreDate and, with Run, of Restage.

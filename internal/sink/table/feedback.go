@@ -1,6 +1,7 @@
 package table
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -9,6 +10,7 @@ import (
 	"github.com/idemdata/idem/internal/database"
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/ledger"
+	"github.com/idemdata/idem/internal/period"
 )
 
 // Watch has commits refuse to replace rows that one of the pipeline's inputs, which lies
@@ -23,7 +25,7 @@ type probe struct {
 	name    string
 	rows    database.SQL
 	columns []database.Column
-	seen    []ledger.Output
+	seen    [][]string // facets
 }
 
 // replaceUnlessRead is replace, unless an input gives other rows without the date's
@@ -34,7 +36,7 @@ func (t *turn) replaceUnlessRead(now live, plan ledger.Plan, replace func(betwee
 	if len(t.sink.watched) == 0 || plan.Restores != "" { // a rollback reads no input
 		return unwatched()
 	}
-	probes, err := t.probes(now)
+	probes, err := t.probes(t.date, now)
 	if err != nil {
 		return err
 	}
@@ -43,11 +45,11 @@ func (t *turn) replaceUnlessRead(now live, plan ledger.Plan, replace func(betwee
 	}
 	look := func() error {
 		for _, p := range probes {
-			output, err := t.measure(p.rows, p.columns)
+			facets, err := t.Facets(p.rows, p.columns)
 			if err != nil {
 				return fmt.Errorf("%s, which reads the table %q, fails while the date is replaced: %w", p.name, t.target, err)
 			}
-			p.seen = append(p.seen, output)
+			p.seen = append(p.seen, facets)
 		}
 		return nil
 	}
@@ -79,18 +81,39 @@ func (t *turn) replaceUnlessRead(now live, plan ledger.Plan, replace func(betwee
 }
 
 func (p *probe) changed() bool {
-	return slices.ContainsFunc(p.seen, func(o ledger.Output) bool { return o != p.seen[0] })
+	return slices.ContainsFunc(p.seen, func(facets []string) bool { return !slices.Equal(facets, p.seen[0]) })
 }
 
-// changedBack goes by the number of rows if their values never repeat.
+// changedBack judges each facet alone, so that a column of random values hides nothing in the others.
 func (p *probe) changedBack() bool {
-	first, last := p.seen[0], p.seen[len(p.seen)-1]
-	return first == last && p.changed() ||
-		first.Rows == last.Rows && slices.ContainsFunc(p.seen, func(o ledger.Output) bool { return o.Rows != first.Rows })
+	last := p.seen[len(p.seen)-1]
+	for i, first := range p.seen[0] {
+		if first == last[i] && slices.ContainsFunc(p.seen, func(facets []string) bool { return facets[i] != first }) {
+			return true
+		}
+	}
+	return false
+}
+
+// FeedsItself reports whether a date's inputs read the target, so that the order of dates may matter.
+func (s *Sink) FeedsItself(ctx context.Context, date period.Period) (feeds bool, err error) {
+	if len(s.watched) == 0 {
+		return false, nil
+	}
+	err = s.read(ctx, func(t *session) error {
+		now, err := t.live(date)
+		if err != nil || !now.exists() {
+			return err
+		}
+		probes, err := t.probes(date, now)
+		feeds = len(probes) > 0
+		return err
+	})
+	return feeds, err
 }
 
 // probes returns the inputs that read any table that holds the date's rows.
-func (t *turn) probes(now live) (probes []*probe, err error) {
+func (t *session) probes(date period.Period, now live) (probes []*probe, err error) {
 	homes, err := t.Reads(now.rows())
 	if err != nil {
 		return nil, err
@@ -99,7 +122,7 @@ func (t *turn) probes(now live) (probes []*probe, err error) {
 		p := &probe{name: name}
 		var read []database.Table
 		err := t.Try(func() (err error) {
-			if p.rows, err = t.sink.watched[name].Select(t.Tx, t.date); err != nil {
+			if p.rows, err = t.sink.watched[name].Select(t.Tx, date); err != nil {
 				return err
 			}
 			if p.columns, err = t.Describe(p.rows); err == nil {
