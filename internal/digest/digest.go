@@ -53,7 +53,7 @@ func Read(ctx context.Context, r io.Reader) (sum string, size int64, err error) 
 		n, err := r.Read(buffer[:])
 		_, _ = h.Write(buffer[:n])
 		size += int64(n)
-		if err == io.EOF { //nolint:errorlint // a wrapped EOF is a cut stream
+		if err == io.EOF {
 			return h.String(), size, nil
 		} else if err != nil {
 			return "", size, err

@@ -77,6 +77,7 @@ func (icebergTable) momentOf(p *process, c call) moment {
 }
 
 type icebergMetadata struct {
+	UUID       string `json:"table-uuid"`
 	location   string
 	text       []byte
 	Properties map[string]string
@@ -196,10 +197,10 @@ func (t icebergTable) entry(date int) ([]byte, error) {
 	if name == "" {
 		return nil, err
 	}
-	return t.warehouse.readFile(t.warehouse.location() + "/test.db/facts.idem/" + dateName(date) + "/" + name)
+	return t.warehouse.readFile(t.warehouse.location() + "/test.db/facts.idem/" + m.UUID + "/" + dateName(date) + "/" + name)
 }
 
-var icebergStored = regexp.MustCompile(`^test\.db/facts(\.idem|/data)/[-\d]+/([^/]+)`)
+var icebergStored = regexp.MustCompile(`^test\.db/facts(\.idem|/data)/[-\w]+/[-\d]+/([^/]+)`)
 
 func (t icebergTable) leftovers(handles map[string]bool) (left []string, err error) {
 	table, err := t.metadata()
