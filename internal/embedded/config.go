@@ -55,6 +55,12 @@ func tuning(minimal bool) dc.StaticClient {
 		// By default the only shard looks for new tasks 20 times a second, which delays every step.
 		dc.TransferProcessorMaxPollRPS.Key(): 1000,
 
+		// A queue walks its finished tasks for each new one, until it next checkpoints. In a
+		// long backfill the default of 30 seconds made that a fifth of all the work.
+		dc.TransferProcessorUpdateAckInterval.Key():   time.Second,
+		dc.VisibilityProcessorUpdateAckInterval.Key(): time.Second,
+		dc.TimerProcessorUpdateAckInterval.Key():      time.Second,
+
 		dc.FrontendRPS.Key():                                  unlimited,
 		dc.FrontendMaxNamespaceRPSPerInstance.Key():           unlimited,
 		dc.FrontendMaxNamespaceVisibilityRPSPerInstance.Key(): 1000,
