@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	_ "github.com/idemdata/idem/internal/headroom" // for a quicker start
 	"github.com/idemdata/idem/worker"
 )
 

@@ -1,0 +1,17 @@
+// Package headroom spares a program the garbage collections of its first second.
+//
+// The libraries' initialisation and the Temporal server's start grow the heap
+// from nothing, so that the collector would run a dozen times. This package
+// imports so little that it is initialised before they are.
+package headroom
+
+import (
+	"runtime"
+	"time"
+)
+
+func init() {
+	// The collector counts it as live. Never touched, it takes no memory.
+	ballast := make([]byte, 64<<20)
+	time.AfterFunc(time.Second, func() { runtime.KeepAlive(ballast) })
+}
