@@ -116,39 +116,6 @@ func locatePortable(starts *[tileRows]uint32, offsets []int32, bounds, rows []ui
 	return valid >> (tileRows - len(rows)), lengths
 }
 
-// locateQuoted is locate for fields that may have quotes or padding. Values
-// that the text does not hold as they are get written after its end.
-func (p *piece) locateQuoted(starts *[tileRows]uint32, offsets []int32, rows []uint32, column int) (valid uint64, lengths uint32) {
-	text, bounds, at := p.text, p.bounds[column:], uint32(offsets[0])
-	padded := p.padded && column > 0
-	quote := uint32(p.quote)
-	if !p.quoting {
-		quote = 1 << 8 // equals no byte
-	}
-	offsets = offsets[1:][:len(rows)]
-	for i, first := range rows {
-		start, end := bounds[first]&^oddField, bounds[first+1]
-		if padded && text[start] == ' ' {
-			start++
-		}
-		var n uint32
-		if end&oddField == 0 {
-			quotes := ((uint32(text[start]) ^ quote) - 1) >> 31 // 1 or 0, without a branch
-			start, n = start+quotes, end-start-1-2*quotes
-		} else {
-			field := text[start : end&^oddField-1]
-			start = uint32(len(text))
-			text, _ = p.appendValue(withRoom(text, len(text)+len(field)+slack), field)
-			n = uint32(len(text)) - start
-		}
-		at += n
-		starts[i%tileRows], offsets[i] = start, int32(at)
-		valid, lengths = valid>>1|-uint64(n)&(1<<63), lengths|n
-	}
-	p.text = text[:len(p.text)]
-	return valid >> (tileRows - len(rows)), lengths
-}
-
 // copyPortable copies located fields from text to values, in whole words, for
 // which both have slack. A call to copy would cost more than most fields do.
 func copyPortable(values []byte, offsets []int32, text []byte, starts *[tileRows]uint32, lengths uint32) {
