@@ -48,7 +48,11 @@ func newSegment(stored *column.Schema, places []int, r *router, sizes limits) *s
 	return s
 }
 
-func (s *segment) full() bool { return len(s.groupOf) >= s.segmentRows || s.weight >= s.segmentWeight }
+// full comes early if the runs are long already, since a small segment stays in the processor's cache.
+func (s *segment) full() bool {
+	const longRun = 1024
+	return len(s.groupOf) >= min(s.segmentRows, longRun*len(s.groups)) || s.weight >= s.segmentWeight
+}
 
 // dictionaries returns what the pieces dealt so far refer to.
 func (s *segment) dictionaries() []column.Dictionary {

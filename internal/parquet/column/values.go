@@ -31,8 +31,8 @@ func (v *values) len() int { return max(len(v.words), len(v.offsets)-1) }
 func (v *values) bytes(i int) []byte { return v.data[v.offsets[i]:v.offsets[i+1]] }
 
 func (v *values) addBytes(b []byte) {
-	v.data = append(v.data, b...)
-	v.offsets = append(v.offsets, int32(len(v.data)))
+	copy(extend(&v.data, len(b)), b)
+	extend(&v.offsets, 1)[0] = int32(len(v.data))
 }
 
 // addFrom appends value i of other.
