@@ -13,6 +13,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import inputs
@@ -69,9 +70,8 @@ def shapes(b: Bench) -> None:
 
 
 def scale(b: Bench) -> None:
-    small = b.race(parking_job(b, inputs.parking(b.work, 3_000_000)))["idem"]
-    large = b.race(parking_job(b, inputs.tenfold(b.work)))["idem"]
-    b.report("ten times the rows", large, small, 11)
+    times = b.race(parking_job(b, inputs.parking(b.work, 3_000_000)), replace(parking_job(b, inputs.tenfold(b.work)), name="idem, tenfold"))
+    b.report("ten times the rows", times["idem, tenfold"], times["idem"], 11)
 
 
 def rerun(b: Bench) -> None:
@@ -125,12 +125,11 @@ def split(b: Bench) -> None:
 def dates(b: Bench) -> None:
     first = datetime.date(2010, 1, 1)
     file = pipeline(b, "dates", f"source: {{path: '{inputs.small_dates(b.work, first, 3650)}/{{date}}.csv'}}\nsink: {{path: 'idem/out/{{run_id}}'}}")
-    year = b.race(backfill(b, file, first, 365), floor(b, 365))
-    b.report("365 small dates", year["idem"], year["empty activities"], 1.5)
-    decade = b.race(backfill(b, file, first, 3650))["idem"]
+    times = b.race(backfill(b, file, first, 365), floor(b, 365), replace(backfill(b, file, first, 3650), name="idem, ten years"))
+    b.report("365 small dates", times["idem"], times["empty activities"], 1.5)
     if duck().sql(f"SELECT count(*) FROM {parquet(b.work / 'idem/out')}").fetchone() != (3650 * inputs.SMALL_ROWS,):
         raise SystemExit("the backfill lost rows")
-    b.report("3,650 small dates", decade, year["idem"], 11)
+    b.report("3,650 small dates", times["idem, ten years"], times["idem"], 11)
     status = b.race(Contender("idem", [b.idem, "status", file]))["idem"]
     b.note(f"status of 3,650 dates: {status.seconds:.2f} s")
 
@@ -173,7 +172,17 @@ def table(b: Bench) -> None:
         race("the same, over 1,000,000 earlier rows", lambda: (correct(), settle()), settle)
 
 
-JOBS = {job.__name__: job for job in (parking, shapes, scale, rerun, sample, aggregate, split, dates, table)}
+def iceberg(b: Bench) -> None:
+    source = inputs.parking(b.work, 3_000_000)
+    sink = f"{{catalog: 'sqlite:lake/catalog.db', warehouse: lake, table: tickets, date_column: day, partition_by: [{STATE}]}}"
+    file = pipeline(b, "iceberg", f"source: {{path: '{source}'}}\ntransform:\n- filter: |\n    {NOT_99}\nsink: {sink}")
+    times = b.race(Contender("iceberg", [b.idem, "run", file, "--date", "20210519"], clear=["lake"]), parking_job(b, source))
+    stored = f"""(SELECT *, Summons_x20Number AS "Summons Number" FROM read_parquet('{b.work}/lake/**/*.parquet'))"""
+    agree(stored, parquet(b.work / "idem/out"), ["Summons Number"])
+    b.note(f"the parking job into an Iceberg table: {times['iceberg']} against a folder's {times['idem']}")
+
+
+JOBS = {job.__name__: job for job in (parking, shapes, scale, rerun, sample, aggregate, split, dates, table, iceberg)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
