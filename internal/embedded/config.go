@@ -83,6 +83,9 @@ func tuning(minimal bool) dc.StaticClient {
 	}
 	if minimal {
 		settings[dc.RetentionTimerJitterDuration.Key()] = time.Second
+		// Nearly all timers are the timeouts of steps that have long ended. The rest can be a moment late.
+		settings[dc.TimerProcessorMaxPollRPS.Key()] = 5
+		settings[dc.TimerTaskBatchSize.Key()] = 1000
 	}
 	return settings
 }
