@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"math"
 	"math/bits"
+	"strconv"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -129,6 +130,8 @@ func (c *conversion) floats(t *texts, out []float64) {
 			out[row] = value
 		} else if value, ok := plainFloat(t.at(row), point); ok {
 			out[row] = value
+		} else if value, ok := printedFloat(t.at(row), point); ok {
+			out[row] = value
 		} else {
 			out[row] = c.oddFloat(row, t)
 		}
@@ -181,6 +184,16 @@ func plainFloat(s string, point byte) (float64, bool) {
 		}
 	}
 	return sign * (float64(mantissa) / powersOfTen[scale]), true
+}
+
+// printedFloat reads a fraction with all its digits, just as most programs print a float.
+func printedFloat(s string, point byte) (float64, bool) {
+	var printed [32]byte
+	if point != '.' || len(s) <= exactDigits || len(s) > len(printed) || strings.IndexByte(s, point) < 0 {
+		return 0, false
+	}
+	value, err := strconv.ParseFloat(s, 64)
+	return value, err == nil && string(strconv.AppendFloat(printed[:0], value, 'f', -1, 64)) == s
 }
 
 func (c *conversion) oddFloat(row int, t *texts) float64 {

@@ -3,6 +3,7 @@ package typing
 import (
 	"math"
 	"math/rand/v2"
+	"strconv"
 	"testing"
 )
 
@@ -25,5 +26,30 @@ func TestShortFloatAgreesWithPlainFloat(t *testing.T) {
 	}
 	if accepted < 50_000 {
 		t.Errorf("only %d values took the short way", accepted)
+	}
+}
+
+func TestPrintedFloatAgreesWithTheGeneralReading(t *testing.T) {
+	texts := []string{"0.10000000000000001", "1234567890123456.0", "+673.9994312966226", "0673.9994312966226", "1.2345678901234567e5", "0x1.23456789abcdep3", "1_000.000000000001"}
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 5000 {
+		value := random.NormFloat64() * math.Pow10(random.IntN(24)-8)
+		texts = append(texts, strconv.FormatFloat(value, 'f', -1, 64), strconv.FormatFloat(value, 'g', 17, 64))
+	}
+	taken := 0
+	for _, s := range texts {
+		got, ok := printedFloat(s, '.')
+		if !ok {
+			continue
+		}
+		taken++
+		var n number
+		scanned := n.scan(s, '.')
+		if want, survives := n.float(); !scanned || !survives || n.loose || n.codeLike || got != want {
+			t.Errorf("%s reads as %v, but in general as %+v", s, got, n)
+		}
+	}
+	if taken < len(texts)/3 {
+		t.Errorf("only %d of %d were taken", taken, len(texts))
 	}
 }
