@@ -64,9 +64,9 @@ def parking(b: Bench) -> None:
 
 
 def shapes(b: Bench) -> None:
-    against_peers(b, "quote-heavy", inputs.quoted(b.work), 1, ["id", "note", "address"])
-    against_peers(b, "narrow numeric", inputs.numeric(b.work), 1, ["id", "count", "price"])
-    against_peers(b, "2,000 partitions", inputs.partitions(b.work), 1, ["id", "word", "price"])
+    against_peers(b, "quote-heavy", inputs.quoted(b.work), 1, ["id", "note", "address", "word", "price"])
+    against_peers(b, "narrow numeric", inputs.numeric(b.work), 1, ["id", "count", "price", "reading"])
+    against_peers(b, "2,000 partitions", inputs.partitions(b.work), 1, ["id", "word", "price", "code"])
 
 
 def scale(b: Bench) -> None:
