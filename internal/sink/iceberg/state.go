@@ -141,12 +141,14 @@ func entryNumber(name string) int64 {
 }
 
 // dateFolder has no + for other engines to take for a space.
-func (st *state) dateFolder() string { return strings.ReplaceAll(st.date.String(), "+", "_") }
+func dateFolder(date string) string { return strings.ReplaceAll(date, "+", "_") }
 
-func (st *state) dataFolder() string { return ownData(st.table) + "/" + st.dateFolder() }
+func (st *state) dataFolder() string { return ownData(st.table) + "/" + dateFolder(st.date.String()) }
 
-func (st *state) sideFolder() string {
-	return strings.TrimSuffix(st.table.Location(), "/") + ".idem/" + st.table.Metadata().TableUUID().String() + "/" + st.dateFolder()
+func (st *state) sideFolder() string { return beside(st.table) + "/" + dateFolder(st.date.String()) }
+
+func beside(t *table.Table) string {
+	return strings.TrimSuffix(t.Location(), "/") + ".idem/" + t.Metadata().TableUUID().String()
 }
 
 func metadataFolder(t *table.Table) string {

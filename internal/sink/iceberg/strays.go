@@ -55,7 +55,11 @@ func (s *Sink) Tidy(ctx context.Context, dryRun bool) (count int, bytes int64, e
 		}
 		count, bytes = count+1, bytes+f.bytes
 	}
-	return count, bytes, nil
+	entries, err := s.tidyEntries(files, dryRun)
+	for _, f := range entries {
+		count, bytes = count+1, bytes+f.bytes
+	}
+	return count, bytes, s.explain("removing stray ledger files of", err)
 }
 
 var metadataName = regexp.MustCompile(`^(\d{1,18})-[-0-9a-f]{36}(\.\w+)?\.metadata\.json$`)

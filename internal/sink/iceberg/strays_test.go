@@ -5,13 +5,16 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
+	"sync"
 	"testing"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/catalog"
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/sink"
 	"github.com/idemdata/idem/internal/sink/sinktest"
 )
@@ -82,8 +85,8 @@ func (s *site) metadataPath(name string) string {
 }
 
 func TestTidyRemovesWhatAFailedCommitLeft(t *testing.T) {
-	// A metadata file, a manifest list, and manifests of added and deleted files. In their table, also a rewritten file.
-	for strays, prepare := range map[int]func(*site){4: func(s *site) { s.publish(s.open(), 1, rowsA) }, 5: (*site).theirs} {
+	// An entry, a metadata file, a manifest list, and manifests of added and deleted files. In their table, also a rewritten file.
+	for strays, prepare := range map[int]func(*site){5: func(s *site) { s.publish(s.open(), 1, rowsA) }, 6: (*site).theirs} {
 		s := newSite(t, "")
 		prepare(s)
 		write := s.cleared(s.failing)
@@ -105,6 +108,25 @@ func TestTidyRemovesWhatAFailedCommitLeft(t *testing.T) {
 	}
 }
 
+func TestTidyRemovesTheEntryOfAFailedCommit(t *testing.T) {
+	s := newSite(t, "")
+	out, date := s.open(), sinktest.Day(1)
+	s.publish(out, 1, rowsA)
+	issue := func(e *ledger.Entry) error { e.Issue(randomName()); return nil }
+	if s.failing(func() error { _, err := out.Update(t.Context(), date, issue); return err }) == nil {
+		t.Fatal("the commit should fail")
+	}
+	before, err := out.Entry(t.Context(), date)
+	s.must(err)
+	s.tidies(t.Context(), true, 2) // with the metadata file
+	s.tidies(t.Context(), false, 2)
+	root, _ := resolve(beside(s.table()))
+	left, _ := filepath.Glob(root + "/*/entry-*")
+	if after, err := out.Entry(t.Context(), date); err != nil || !reflect.DeepEqual(after, before) || len(left) != 1 {
+		t.Errorf("the entry was %+v and is %+v (%v), in the files %q", before, after, err, left)
+	}
+}
+
 func TestTidyBesideACommit(t *testing.T) {
 	others := []sinktest.Row{{ID: 9, State: "RI"}}
 	t.Run("that comes after its turn", func(t *testing.T) {
@@ -112,7 +134,7 @@ func TestTidyBesideACommit(t *testing.T) {
 		s.theirs()
 		s.must(s.cleared(func(commit func() error) error {
 			if commits++; commits == 1 {
-				s.tidies(t.Context(), false, 4)
+				s.tidies(t.Context(), false, 5)
 			}
 			return commit()
 		})())
@@ -125,7 +147,8 @@ func TestTidyBesideACommit(t *testing.T) {
 		s.theirs()
 		s.must(s.cleared(func(commit func() error) error {
 			err := errors.New("nothing was listed")
-			s.tidies(sink.Observe(t.Context(), func(string) { err = commit() }), false, 0)
+			once := sync.OnceFunc(func() { err = commit() })
+			s.tidies(sink.Observe(t.Context(), func(string) { once() }), false, 1) // the entry that the commit has replaced
 			return err
 		})())
 		s.shows(1, rowsB)

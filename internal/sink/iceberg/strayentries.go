@@ -1,0 +1,63 @@
+package iceberg
+
+import (
+	"context"
+	"errors"
+	"path"
+	"slices"
+	"strings"
+	"time"
+)
+
+// tidyEntries removes the entry files that no date's property names, and returns them.
+func (s *Sink) tidyEntries(files *storage, dryRun bool) (removed []stray, err error) {
+	t, err := s.load(files, false)
+	if t == nil || err != nil {
+		return nil, err
+	}
+	objects, err := files.list(beside(t))
+	if err != nil {
+		return nil, err
+	}
+	byFolder := map[string][]stray{}
+	for _, o := range objects {
+		if entryName.MatchString(path.Base(o.Path)) {
+			byFolder[path.Dir(o.Path)] = append(byFolder[path.Dir(o.Path)], stray{beside(t) + "/" + o.Path, o.Size})
+		}
+	}
+	for key, pointer := range t.Properties() {
+		date, ok := strings.CutPrefix(key, entryProperty)
+		found := slices.DeleteFunc(byFolder[dateFolder(date)], func(f stray) bool { return path.Base(f.location) == pointer })
+		if !ok || len(found) == 0 {
+			continue
+		}
+		if !dryRun {
+			if err := s.removeEntries(files.ctx, date, found); err != nil {
+				return removed, err
+			}
+		}
+		removed = append(removed, found...)
+	}
+	return removed, nil
+}
+
+// removeEntries first commits the date's entry as it is. A commit that is on
+// its way then starts again, with a file of a higher number.
+func (s *Sink) removeEntries(ctx context.Context, name string, found []stray) error {
+	date, err := s.calendar.Parse(name, time.Time{})
+	if err != nil {
+		return err
+	}
+	st, err := s.look(ctx, date, false)
+	if err != nil || st.table == nil || st.entry.Lost != "" {
+		return err
+	}
+	if err := st.commit(nil); err != nil && !errors.Is(err, errChanged) {
+		return err
+	}
+	var names []string
+	for _, f := range found {
+		names = append(names, path.Base(f.location))
+	}
+	return st.sweepEntries(names)
+}
