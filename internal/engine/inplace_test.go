@@ -247,27 +247,6 @@ func TestASQLiteSourceQuarantinesWithinItsFile(t *testing.T) {
 	}
 }
 
-func TestSQLiteInPlaceRecordsWhatItRead(t *testing.T) {
-	db := sqltest.SQLite(t)
-	db.Do("CREATE TABLE stage AS SELECT 1 AS id")
-	p := newProject(t, between(queryAt(db.Address, "SELECT id FROM stage"), tableAt(db.Address, "final")))
-	pinned, err := p.job.Read(t.Context(), request(d1))
-	p.must(err)
-	db.Do("INSERT INTO stage VALUES (2)")
-	staged, err := p.job.Transform(t.Context(), pinned, nil)
-	p.must(err)
-	_, err = p.commit(staged)
-	p.must(err)
-	db.Want("SELECT id FROM final", "1", "2")
-	p.is(d1, OK)
-
-	pinned, err = p.job.Read(t.Context(), request(d2))
-	p.must(err)
-	db.Do("DELETE FROM stage")
-	_, err = p.job.Transform(t.Context(), pinned, nil)
-	p.wantError(err, fault.Moved, "lost its rows")
-}
-
 func TestSQLiteDatesRunInPlaceBesideAnotherWriter(t *testing.T) {
 	for _, journal := range []string{"DELETE", "WAL"} {
 		t.Run(journal, func(t *testing.T) {

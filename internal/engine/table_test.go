@@ -110,9 +110,18 @@ func TestRowsStayInTheirDatabase(t *testing.T) {
 }
 
 func TestInPlaceRecordsWhatItRead(t *testing.T) {
-	db := sqltest.Postgres(t)
+	t.Run("PostgreSQL", func(t *testing.T) {
+		recordsWhatItRead(t, sqltest.Postgres(t), "SELECT id, $period_end AS until FROM stage",
+			"SELECT id, until::text, day::text FROM final", "1|2024-03-02 00:00:00+00|2024-03-01", "2|2024-03-02 00:00:00+00|2024-03-01")
+	})
+	t.Run("SQLite", func(t *testing.T) {
+		recordsWhatItRead(t, sqltest.SQLite(t), "SELECT id FROM stage", "SELECT id FROM final", "1", "2")
+	})
+}
+
+func recordsWhatItRead(t *testing.T, db *sqltest.DB, source, published string, want ...string) {
 	db.Do("CREATE TABLE stage AS SELECT 1 AS id")
-	p := newProject(t, between(fmt.Sprintf("{database: %q, query: 'SELECT id, $period_end AS until FROM stage'}", db.Address), tableAt(db.Address, "final")))
+	p := newProject(t, between(queryAt(db.Address, source), tableAt(db.Address, "final")))
 	pinned, err := p.job.Read(t.Context(), request(d1))
 	p.must(err)
 	db.Do("INSERT INTO stage VALUES (2)")
@@ -120,12 +129,12 @@ func TestInPlaceRecordsWhatItRead(t *testing.T) {
 	p.must(err)
 	_, err = p.commit(staged)
 	p.must(err)
-	db.Want("SELECT id, until::text, day::text FROM final", "1|2024-03-02 00:00:00+00|2024-03-01", "2|2024-03-02 00:00:00+00|2024-03-01")
+	db.Want(published, want...)
 	p.is(d1, OK)
 
 	pinned, err = p.job.Read(t.Context(), request(d2))
 	p.must(err)
-	db.Do("TRUNCATE stage")
+	db.Do("DELETE FROM stage")
 	_, err = p.job.Transform(t.Context(), pinned, nil)
 	p.wantError(err, fault.Moved, "lost its rows")
 }
