@@ -170,12 +170,12 @@ func (w *writer) finish(ctx context.Context) (Layout, error) {
 	// Files outlive the tasks' context: a failure elsewhere must not cut their Close short.
 	going, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	room := semaphore.NewWeighted(int64(w.groupWeight))
+	room, leaves := semaphore.NewWeighted(int64(w.groupWeight)), w.segment.dictionaries()
 	for _, streams := range []bool{true, false} { // files that are open go first, to keep within openFiles
 		for _, p := range w.router.partitions {
 			if p.streams == streams && going.Err() == nil {
 				tasks.Go(func() error {
-					err := w.finishPartition(ctx, going, p, room)
+					err := w.finishPartition(ctx, going, p, leaves, room)
 					if err != nil {
 						stop(err)
 					}
@@ -195,7 +195,7 @@ func (w *writer) finish(ctx context.Context) (Layout, error) {
 	return layout, nil
 }
 
-func (w *writer) finishPartition(ctx, going context.Context, p *partition, room *semaphore.Weighted) error {
+func (w *writer) finishPartition(ctx, going context.Context, p *partition, leaves []column.Dictionary, room *semaphore.Weighted) error {
 	for _, g := range p.groups {
 		if g.rows == 0 {
 			continue
@@ -204,7 +204,7 @@ func (w *writer) finishPartition(ctx, going context.Context, p *partition, room 
 		if err := room.Acquire(going, weight); err != nil {
 			return err
 		}
-		group, err := w.encode(g, w.segment.dictionaries())
+		group, err := w.encode(g, leaves)
 		if err == nil {
 			err = w.files.append(ctx, p, group)
 		}
