@@ -7,6 +7,8 @@ import (
 	"iter"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 )
 
 // Reader is a stream of batches that all have one schema. Their order is the
@@ -72,4 +74,12 @@ func Names(s *arrow.Schema) []string {
 		names[i] = s.Field(i).Name
 	}
 	return names
+}
+
+// Nulls returns a column of nulls. The caller releases it.
+func Nulls(t arrow.DataType, rows int) arrow.Array {
+	b := array.NewBuilder(memory.DefaultAllocator, t)
+	defer b.Release()
+	b.AppendNulls(rows)
+	return b.NewArray()
 }

@@ -152,7 +152,7 @@ func (f *fitter) column(b arrow.RecordBatch, i int) (arrow.Array, error) {
 	case field.Name == f.dates.field.Name:
 		return f.dates.filled(field.Type, rows), nil
 	default:
-		return nulls(field.Type, rows), nil
+		return batch.Nulls(field.Type, rows), nil
 	}
 	column := b.Column(f.sources[i])
 	if arrow.TypeEqual(column.DataType(), field.Type) && !arrow.IsNested(field.Type.ID()) {

@@ -6,8 +6,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/idemdata/idem/internal/batch"
 	"github.com/idemdata/idem/internal/schema"
 	"github.com/idemdata/idem/internal/source/typing"
 )
@@ -62,7 +62,7 @@ func castFields(values arrow.Array, to arrow.DataType, places []int, zone *time.
 	for i, field := range to.(arrow.NestedType).Fields() {
 		var child arrow.Array
 		if places[i] < 0 {
-			child = nulls(field.Type, values.Data().Offset()+values.Len())
+			child = batch.Nulls(field.Type, values.Data().Offset()+values.Len())
 		} else {
 			given := array.MakeFromData(values.Data().Children()[places[i]])
 			defer given.Release()
@@ -103,11 +103,4 @@ func withChildren(parent arrow.Array, t arrow.DataType, children ...arrow.Array)
 	data := array.NewData(t, parent.Len(), parent.Data().Buffers(), inner, parent.NullN(), parent.Data().Offset())
 	defer data.Release()
 	return array.MakeFromData(data)
-}
-
-func nulls(t arrow.DataType, rows int) arrow.Array {
-	builder := array.NewBuilder(memory.DefaultAllocator, t)
-	defer builder.Release()
-	builder.AppendNulls(rows)
-	return builder.NewArray()
 }

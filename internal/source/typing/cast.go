@@ -65,7 +65,7 @@ func (c *conversion) fromTyped(values arrow.Array) arrow.Array {
 	c.unusual = !arrow.TypeEqual(from, c.dataType)
 	switch {
 	case from.ID() == arrow.NULL || values.NullN() == values.Len():
-		return nulls(c.dataType, values.Len())
+		return batch.Nulls(c.dataType, values.Len())
 	case relabels(from, c.dataType):
 		data := Relabel(values.Data(), c.dataType)
 		defer data.Release()
@@ -91,13 +91,6 @@ func (c *conversion) fromTyped(values arrow.Array) arrow.Array {
 
 func isTemporal(t arrow.DataType) bool {
 	return t.ID() == arrow.DATE32 || t.ID() == arrow.DATE64 || t.ID() == arrow.TIMESTAMP
-}
-
-func nulls(t arrow.DataType, rows int) arrow.Array {
-	b := array.NewBuilder(memory.DefaultAllocator, t)
-	defer b.Release()
-	b.AppendNulls(rows)
-	return b.NewArray()
 }
 
 // Relabel gives data a type that differs from its own only in names and in allowing nulls. The caller releases the result.
@@ -165,7 +158,7 @@ func (c *conversion) refuseAll(values arrow.Array) arrow.Array {
 			c.refuse(row, spell(values, row))
 		}
 	}
-	return nulls(c.dataType, values.Len())
+	return batch.Nulls(c.dataType, values.Len())
 }
 
 // render spells each value exactly. Bytes that are not text become null, and go to refuse.

@@ -119,7 +119,7 @@ func (p *plan) convert(piece *piece) error {
 	}
 	for i, a := range arrays {
 		if a == nil {
-			arrays[i] = nulls(p.targets[i].dataType, chunk.Rows)
+			arrays[i] = batch.Nulls(p.targets[i].dataType, chunk.Rows)
 		}
 	}
 	rows := make([]int, 0, len(refused))
@@ -172,7 +172,7 @@ func without(values arrow.Array, rows []int) (arrow.Array, error) {
 		from = row + 1
 	}
 	if len(parts) == 0 {
-		return nulls(values.DataType(), 0), nil
+		return batch.Nulls(values.DataType(), 0), nil
 	}
 	return array.Concatenate(parts, memory.DefaultAllocator)
 }
