@@ -35,15 +35,15 @@ func forTemporal(ctx context.Context, err error) error {
 	}
 	kind, message := fault.KindOf(err), wire.Cut(fault.Message(err), maxMessage)
 	if ctx.Err() != nil { // whatever broke may have broken for that reason
-		kind = fault.Passing
+		kind = fault.Transient
 		if errors.Is(err, context.Canceled) {
 			message = "the attempt was stopped: " + context.Cause(ctx).Error()
 		}
 	}
 	var options temporal.ApplicationErrorOptions
 	switch kind {
-	case fault.Passing:
-		kind = wire.ErrorPassing
+	case fault.Transient:
+		kind = wire.ErrorTransient
 	case otherDefinition:
 		options.NextRetryDelay = 2 * time.Second
 	case fault.Superseded, fault.Moved, fault.NotArrived:

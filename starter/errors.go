@@ -40,7 +40,7 @@ func sorted(kind fault.Kind, err error) error {
 		sort = ErrNotArrived
 	case fault.Data, fault.Storage:
 	default:
-		kind = fault.Passing
+		kind = fault.Transient
 	}
 	return &sortedError{&fault.Error{Kind: kind, Err: err}, sort}
 }
@@ -60,9 +60,9 @@ func plain(err error) error {
 	case temporal.IsCanceledError(err), errors.Is(err, context.Canceled), is[*serviceerror.Canceled](err):
 		return &sortedError{errors.New("the run was cancelled"), context.Canceled}
 	case temporal.IsTerminatedError(err):
-		return sorted(fault.Passing, errors.New("the run was terminated"))
+		return sorted(fault.Transient, errors.New("the run was terminated"))
 	case temporal.IsTimeoutError(err):
-		return sorted(fault.Passing, errors.New("the run timed out"))
+		return sorted(fault.Transient, errors.New("the run timed out"))
 	case is[*serviceerror.NamespaceNotFound](err):
 		return settingsf("%w", err)
 	}

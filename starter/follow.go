@@ -127,7 +127,7 @@ func (f *follower) readEvents(ctx context.Context, id, runID string) (next strin
 			_ = f.replaceReport(e.GetWorkflowExecutionCanceledEventAttributes().GetDetails()) // likewise
 			return "", &sortedError{fmt.Errorf("cancelled after %d of %d dates", report.Done, report.Total), context.Canceled}
 		case enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_TERMINATED, enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_TIMED_OUT:
-			return "", sorted(fault.Passing, fmt.Errorf("%s was terminated or timed out after %d of %d dates", id, report.Done, report.Total))
+			return "", sorted(fault.Transient, fmt.Errorf("%s was terminated or timed out after %d of %d dates", id, report.Done, report.Total))
 		}
 		if err := f.step(e); err != nil {
 			return "", err

@@ -53,17 +53,17 @@ func explain(err error) (kind, message string) {
 	)
 	switch {
 	case errors.As(err, &timeout):
-		return wire.ErrorPassing, "timed out (" + timeout.TimeoutType().String() + "): if workers died on every attempt, check their logs and memory"
+		return wire.ErrorTransient, "timed out (" + timeout.TimeoutType().String() + "): if workers died on every attempt, check their logs and memory"
 	case errors.As(err, &app):
 		return app.Type(), app.Message()
 	case errors.As(err, &panicked):
-		return wire.ErrorPassing, "the worker panicked: " + panicked.Error()
+		return wire.ErrorTransient, "the worker panicked: " + panicked.Error()
 	case errors.As(err, &terminated):
-		return wire.ErrorPassing, "the run was terminated"
+		return wire.ErrorTransient, "the run was terminated"
 	case temporal.IsCanceledError(err):
-		return wire.ErrorPassing, "the run was cancelled"
+		return wire.ErrorTransient, "the run was cancelled"
 	}
-	return wire.ErrorPassing, err.Error()
+	return wire.ErrorTransient, err.Error()
 }
 
 func kindOf(err error) string {

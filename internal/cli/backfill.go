@@ -163,7 +163,7 @@ func (a *app) followBackfill(ctx context.Context, job *engine.Job, b *starter.Ba
 	results, err := b.Wait(ctx, watch)
 	stopWatching()
 	if errors.Is(err, context.Canceled) && ctx.Err() != nil {
-		return results, fault.Errorf(fault.Passing, "no longer watching backfill %s: %w", b.ID, context.Canceled)
+		return results, fault.Errorf(fault.Transient, "no longer watching backfill %s: %w", b.ID, context.Canceled)
 	}
 	return results, a.concludeDates(ctx, job, results, "published", err)
 }

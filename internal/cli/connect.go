@@ -63,7 +63,7 @@ func (a *app) dial(ctx context.Context, options client.Options, logger *slog.Log
 	defer cancel()
 	c, err := client.DialContext(patience, options)
 	if err != nil {
-		return nil, cmp.Or(context.Cause(ctx), fault.Errorf(fault.Passing,
+		return nil, cmp.Or(context.Cause(ctx), fault.Errorf(fault.Transient,
 			"cannot reach Temporal at %s: check the address, the TLS settings, and that the server is up (%v)", options.HostPort, err))
 	}
 	_, err = c.WorkflowService().DescribeNamespace(patience, &workflowservice.DescribeNamespaceRequest{Namespace: options.Namespace})
@@ -87,7 +87,7 @@ func (a *app) dialLasting(ctx context.Context, f *clusterFlags, logger *slog.Log
 	}
 	options.HostPort = cmp.Or(a.lastingAddress, net.JoinHostPort("127.0.0.1", strconv.Itoa(servePort)))
 	c, err := a.dial(ctx, options, logger)
-	if err != nil && ctx.Err() == nil && fault.KindOf(err) == fault.Passing {
+	if err != nil && ctx.Err() == nil && fault.KindOf(err) == fault.Transient {
 		err = usagef("this needs a Temporal server that keeps running, and none answers at %s: start one with '%s serve PATH', or name a cluster with --address",
 			options.HostPort, a.program)
 	}

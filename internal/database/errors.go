@@ -53,7 +53,7 @@ func postgresKind(state string) fault.Kind {
 	if state == "55000" { // such as a view that cannot be written, or a table without a replica identity
 		return fault.Settings
 	}
-	return fault.Passing
+	return fault.Transient
 }
 
 func sqliteKind(code int) fault.Kind {
@@ -66,7 +66,7 @@ func sqliteKind(code int) fault.Kind {
 		sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_IOERR:
 		return fault.Storage
 	}
-	return fault.Passing
+	return fault.Transient
 }
 
 func isBusy(err error) bool {

@@ -138,7 +138,7 @@ func (in *input) noted(err error) error {
 		in.pass.mu.Lock()
 		defer in.pass.mu.Unlock()
 		in.pass.surveyed[in.name] = restart.Surveyed
-	} else if in.name != mainInput && fault.KindOf(err) != fault.Passing {
+	} else if in.name != mainInput && fault.KindOf(err) != fault.Transient {
 		return fmt.Errorf("%s: %w", in.name, err)
 	}
 	return err

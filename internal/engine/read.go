@@ -81,7 +81,7 @@ func (j *Job) checkInputExists(ctx context.Context, date period.Period, req wire
 
 func (j *Job) pinAndDecide(ctx context.Context, req wire.Request, e evidence, out *wire.Pinned) error {
 	e.pins, e.pinErr = j.pin(ctx, e.date, e.bound)
-	if kind := fault.KindOf(e.pinErr); e.pinErr != nil && (kind == fault.Passing || kind == fault.Moved) {
+	if kind := fault.KindOf(e.pinErr); e.pinErr != nil && (kind == fault.Transient || kind == fault.Moved) {
 		return e.pinErr
 	}
 	if req.Guards != nil {

@@ -35,7 +35,7 @@ func (j *Job) Status(ctx context.Context, first, last period.Period, depth sink.
 			e.pins, e.pinErr = j.pin(ctx, date, e.bound)
 			e.acceptAbsence(len(j.sources))
 		}
-		if kind := fault.KindOf(e.pinErr); e.pinErr != nil && (kind == fault.Passing || kind == fault.Storage) {
+		if kind := fault.KindOf(e.pinErr); e.pinErr != nil && (kind == fault.Transient || kind == fault.Storage) {
 			return Status{}, e.pinErr // the input cannot be looked at, which says nothing about the date
 		}
 		return j.assessSettled(ctx, e)

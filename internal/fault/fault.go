@@ -1,5 +1,5 @@
 // Package fault sorts errors, where they arise, by what should happen next.
-// An error that carries no kind is passing: it is worth another attempt.
+// An error that carries no kind is transient: it is worth another attempt.
 package fault
 
 import (
@@ -14,8 +14,8 @@ import (
 type Kind string
 
 const (
-	// Passing may succeed on the next attempt: a reset connection, a 503.
-	Passing Kind = ""
+	// Transient may succeed on the next attempt: a reset connection, a 503.
+	Transient Kind = ""
 	// Settings is a wrong command line or pipeline file. Exit status 2.
 	Settings Kind = "Settings"
 	// Data is input that cannot be read as described, or that failed a check.
@@ -58,7 +58,7 @@ func KindOf(err error) Kind {
 	if nextMove(err) != "" {
 		return Storage
 	}
-	return Passing
+	return Transient
 }
 
 // Message returns err's text. To a bare failure of the local disk it adds the next move.

@@ -168,7 +168,7 @@ func TestFailureToReadIsNotTakenForDamage(t *testing.T) {
 				must(t, err)
 				break
 			}
-			if wantFault(t, err, fault.Passing, "in.parquet"); !errors.Is(err, file.err) {
+			if wantFault(t, err, fault.Transient, "in.parquet"); !errors.Is(err, file.err) {
 				t.Errorf("read %d failed, and gave %v", reads+1, err)
 			}
 		}

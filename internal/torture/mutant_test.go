@@ -39,9 +39,9 @@ var allMutants = []mutant{
 		edits: []edit{
 			{"internal/sink/folder/files.go", "held, err = l.TryLock()", "held, err = true, os.MkdirAll(dir, 0o777)"},
 			{"internal/sink/s3folder/visit.go", "v.swap(ctx, v.entryPath(), data, v.etag)", "v.store.Put(ctx, v.entryPath(), data)"},
-			{"internal/sink/table/turn.go", "t.lock(s.scopeKey, date.String())", "error(nil)"},
+			{"internal/sink/table/backend.go", "t.lock(s.scopeKey, date.String())", "error(nil)"},
 			// SQLite's lock is the writing transaction itself, so there the entry is read before that begins.
-			{"internal/sink/table/turn.go", "t := &turn{date: date}", `t := &turn{date: date}
+			{"internal/sink/table/backend.go", "t := &dateTx{date: date}", `t := &dateTx{date: date}
 				var early *ledger.Entry
 				if strings.HasPrefix(s.db.Place, "sqlite:") {
 					entry, err := s.Entry(ctx, date)
@@ -50,8 +50,8 @@ var allMutants = []mutant{
 					}
 					early = &entry
 				}`},
-			{"internal/sink/table/turn.go", "return t.changeEntry(", "t.entry = *cmp.Or(early, &t.entry)\nreturn t.changeEntry("},
-			{"internal/sink/table/turn.go", `"context"`, `"cmp"; "context"; "strings"`},
+			{"internal/sink/table/backend.go", "return t.changeEntry(", "t.entry = *cmp.Or(early, &t.entry)\nreturn t.changeEntry("},
+			{"internal/sink/table/backend.go", `"context"`, `"cmp"; "context"; "strings"`},
 			{"internal/sink/iceberg/ledger.go", "st.pointerIn(now) != st.pointer || ", ""},
 		},
 	},
@@ -60,7 +60,7 @@ var allMutants = []mutant{
 		edits: []edit{
 			{"internal/sink/folder/commit.go", "if !atomic {", "if _ = atomic; true {"},
 			{"internal/sink/s3folder/show.go", `v.store.Delete(ctx, v.published+"/"+fileset.Marker)`, "error(nil)"},
-			{"internal/sink/table/commit.go", `sink.Checkpoint(ctx, "deleted the old rows")`, `_ = t.Exec(database.Raw("COMMIT"), database.Raw("BEGIN"))`},
+			{"internal/sink/table/publish.go", `sink.Checkpoint(ctx, "deleted the old rows")`, `_ = t.Exec(database.Raw("COMMIT"), database.Raw("BEGIN"))`},
 			{"internal/sink/iceberg/publish.go", "st.entry.Commit()", `st.entry.Commit()
 				if found.Output.Rows > 0 {
 					_, _ = st.swap(st.files.ctx, func(now *table.Table, files *storage, e *edit) error {

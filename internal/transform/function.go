@@ -105,7 +105,7 @@ func (f *function) failure(err error) error {
 		error
 		Temporary() bool
 	}](err)
-	if fault.KindOf(err) != fault.Passing || f.ctx.Err() != nil || ok && temporary.Temporary() {
+	if fault.KindOf(err) != fault.Transient || f.ctx.Err() != nil || ok && temporary.Temporary() {
 		return fmt.Errorf("%s: %w", f.place, err)
 	}
 	return fault.Errorf(fault.Data, "%s: %w", f.place, err)

@@ -71,7 +71,7 @@ func TestGoStepFailures(t *testing.T) {
 		expectError(t, err, fault.Data, `step 1 (go "mine")`, want)
 	}
 	_, _, err := goStep(func(arrow.RecordBatch) (arrow.RecordBatch, error) { return nil, os.ErrDeadlineExceeded }).try(t.Context(), cut(tickets(t), 2))
-	expectError(t, err, fault.Passing, "timeout")
+	expectError(t, err, fault.Transient, "timeout")
 }
 
 func TestGoResultsBecomePlain(t *testing.T) {

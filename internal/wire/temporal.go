@@ -33,8 +33,8 @@ const (
 
 // The error types in Temporal's history, besides the values of fault.Kind.
 const (
-	// ErrorPassing is a failure that another attempt may mend.
-	ErrorPassing = "Passing"
+	// ErrorTransient is a failure that another attempt may mend.
+	ErrorTransient = "Passing"
 	// ErrorOtherDefinition comes from a worker that does not hold the run's definition.
 	ErrorOtherDefinition = "OtherDefinition"
 	// ErrorDatesFailed ends a backfill or rollback in which some dates failed.

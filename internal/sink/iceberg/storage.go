@@ -237,7 +237,7 @@ func (s *storage) abortUploads(folder string, dead func(name string) bool) {
 
 // gone turns the loss of a run's own files into the error that starts the run again.
 func gone(err error) error {
-	if errors.Is(err, fs.ErrNotExist) && fault.KindOf(err) == fault.Passing {
+	if errors.Is(err, fs.ErrNotExist) && fault.KindOf(err) == fault.Transient {
 		return &fault.Error{Kind: fault.Moved, Err: fmt.Errorf("the run's files have been removed: %w", err)}
 	}
 	return err

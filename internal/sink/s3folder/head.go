@@ -53,7 +53,7 @@ func untilSettled(ctx context.Context, try func() error) error {
 			return err
 		}
 		if round == rounds {
-			return fault.Errorf(fault.Passing, "other writers keep getting in the way: %s", err.Error())
+			return fault.Errorf(fault.Transient, "other writers keep getting in the way: %s", err.Error())
 		}
 		if err := s3.Pause(ctx, min(round/2, 4)); err != nil {
 			return err

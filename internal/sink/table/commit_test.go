@@ -250,7 +250,7 @@ func TestAFrozenHolderDelaysOnlyItsDateAndNotForEver(t *testing.T) {
 	slow.sink.db.IdleLimit = time.Second
 	thaw = slow.freeze(d1, plan)
 	r.must(r.run(d1, r.ids("5")))
-	r.fails(thaw(), fault.Passing)
+	r.fails(thaw(), fault.Transient)
 	db.Want("SELECT id FROM final", "5", "20")
 }
 
@@ -272,12 +272,12 @@ func TestBrokenConnections(t *testing.T) {
 			r.must(r.run(d1, r.ids("1")))
 			proxy.Inject(pgtest.Reset, "COPY", "2\t")
 			_, err := r.stage(d1, r.ids("2"))
-			r.fails(err, fault.Passing)
+			r.fails(err, fault.Transient)
 
 			plan, err := r.stage(d1, r.ids("2"))
 			r.must(err)
 			proxy.Inject(c.fault, c.at...)
-			r.fails(r.commit(t.Context(), d1, plan), fault.Passing)
+			r.fails(r.commit(t.Context(), d1, plan), fault.Transient)
 			db.Want("SELECT id FROM final", c.shows)
 			entry, err := r.sink.Write(t.Context(), r.date(d1), plan.Fence)
 			r.must(err)

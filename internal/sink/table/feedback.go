@@ -31,7 +31,7 @@ type probe struct {
 // replaceUnlessRead is replace, unless an input gives other rows without the date's
 // old rows, or with its new ones. Each run would then feed on the last, and one
 // that adds only what the table lacks would delete all that the last one added.
-func (t *turn) replaceUnlessRead(now live, plan ledger.Plan, replace func(between func() error) error) error {
+func (t *dateTx) replaceUnlessRead(now live, plan ledger.Plan, replace func(between func() error) error) error {
 	unwatched := func() error { return replace(func() error { return nil }) }
 	if len(t.sink.watched) == 0 || plan.Restores != "" { // a rollback reads no input
 		return unwatched()

@@ -9,7 +9,7 @@ import (
 
 // refuseCascade fails if deleting the date's rows would, by a foreign key's ON
 // DELETE action, remove or alter other rows, which no rollback could bring back.
-func (t *turn) refuseCascade(now live) error {
+func (t *dateTx) refuseCascade(now live) error {
 	keys, err := t.CascadingKeys(t.target)
 	if err != nil {
 		return err

@@ -13,7 +13,7 @@ import (
 var ownTableRows int64 = 250_000
 
 // retire copies the date's whole rows aside. previous is where their quarantine is.
-func (t *turn) retire(now live, written []database.Column, version ledger.Version, previous ledger.Handle) error {
+func (t *dateTx) retire(now live, written []database.Column, version ledger.Version, previous ledger.Handle) error {
 	c := &content{Handle: version.Home, Output: version.Output}
 	for _, column := range written {
 		c.Written = append(c.Written, slot{Column: column})
@@ -38,7 +38,7 @@ func (t *turn) retire(now live, written []database.Column, version ledger.Versio
 	return t.saveContent(t.date, c)
 }
 
-func (t *turn) copyAside(now live, c *content) (copied int64, err error) {
+func (t *dateTx) copyAside(now live, c *content) (copied int64, err error) {
 	list := database.List(now.columns, database.Column.SQL)
 	if t.Dialect == database.Postgres && c.Output.Rows >= ownTableRows {
 		c.Table = retiredPrefix + string(c.Handle)

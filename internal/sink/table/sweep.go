@@ -1,50 +1,11 @@
 package table
 
 import (
-	"context"
-	"slices"
-
 	"github.com/idemdata/idem/internal/database"
-	"github.com/idemdata/idem/internal/ledger"
-	"github.com/idemdata/idem/internal/period"
-	"github.com/idemdata/idem/internal/sink"
 )
 
-// Sweep implements sink.Sink.
-func (s *Sink) Sweep(ctx context.Context, date period.Period) error {
-	_, err := s.resolved(ctx, date, "", ledger.Fence{}, (*turn).sweep)
-	if err == nil {
-		sink.Checkpoint(ctx, "swept")
-	}
-	return err
-}
-
-// tidy is Sweep that leaves an open intent alone.
-func (s *Sink) tidy(ctx context.Context, date period.Period) error {
-	_, err := s.locked(ctx, date, (*turn).sweep)
-	if err == nil {
-		sink.Checkpoint(ctx, "swept")
-	}
-	return err
-}
-
-// Discard implements sink.Sink.
-func (s *Sink) Discard(ctx context.Context, date period.Period, staging ledger.Handle) error {
-	_, err := s.locked(ctx, date, func(t *turn) error {
-		c, err := t.content(date, staging)
-		if c == nil || err != nil || slices.Contains(t.entry.Homes(), staging) {
-			return err
-		}
-		return t.unlessInUse(func() error { return t.remove(c) })
-	})
-	if err == nil {
-		sink.Checkpoint(ctx, "discarded the staging")
-	}
-	return err
-}
-
 // sweep removes garbage, and the staging of the published version.
-func (t *turn) sweep() error {
+func (t *dateTx) sweep() error {
 	all, err := t.contents(t.date)
 	for _, c := range all {
 		switch current := t.entry.Current; {
@@ -65,7 +26,7 @@ func (t *turn) sweep() error {
 }
 
 // unlessInUse leaves a removal to the next sweep if something like pg_dump holds the table.
-func (t *turn) unlessInUse(remove func() error) error {
+func (t *dateTx) unlessInUse(remove func() error) error {
 	if t.Dialect == database.SQLite {
 		return remove()
 	}
@@ -78,7 +39,7 @@ func (t *turn) unlessInUse(remove func() error) error {
 	return nil
 }
 
-func (t *turn) remove(c *content) error {
+func (t *dateTx) remove(c *content) error {
 	if err := t.dropRows(c); err != nil {
 		return err
 	}
@@ -88,7 +49,7 @@ func (t *turn) remove(c *content) error {
 		database.Build("DELETE FROM %s WHERE %s AND handle = %s", t.own(contentsTable), t.ofDate(t.date), handle))
 }
 
-func (t *turn) dropRows(c *content) error {
+func (t *dateTx) dropRows(c *content) error {
 	if c.Table == "" {
 		return nil
 	}
@@ -105,7 +66,7 @@ func (t *turn) dropRows(c *content) error {
 }
 
 // dropIfOutdated drops a shared table that is empty, and that the target's columns no longer match.
-func (t *turn) dropIfOutdated(shared string) error {
+func (t *dateTx) dropIfOutdated(shared string) error {
 	columns, err := t.Columns(t.target)
 	if err != nil || t.sharedTable(columns) == shared {
 		return err

@@ -228,7 +228,7 @@ func TestABrokenExtractIsNoPin(t *testing.T) {
 	proxy := pgtest.NewProxy(t, db.Address)
 	r := newRig(t, &sqltest.DB{Address: proxy.Address}, pipeline.Source{Query: "SELECT generate_series(1, 3) AS n"})
 	proxy.Inject(pgtest.LoseReply, `SELECT "n"`)
-	if _ = r.fails(fault.Passing, "reading the source"); len(r.cached()) > 0 {
+	if _ = r.fails(fault.Transient, "reading the source"); len(r.cached()) > 0 {
 		t.Errorf("the cache holds %v", r.cached())
 	}
 	r.gives(r.pin(), "1 | 2 | 3")

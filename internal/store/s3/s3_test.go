@@ -266,7 +266,7 @@ func TestThrottlingBeyondTheAttemptsIsPassing(t *testing.T) {
 	t.Setenv("AWS_MAX_ATTEMPTS", "2")
 	server.Proxy(t).Inject(s3test.First(2, s3test.Refuse(503, "SlowDown")))
 	_, err := New().List(t.Context(), server.Bucket(t), nil)
-	fails(t, err, fault.Passing, "SlowDown")
+	fails(t, err, fault.Transient, "SlowDown")
 }
 
 func TestManyKeys(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 )
 
 // staged returns a version's staging, or fault.Moved if that is not as it was sealed.
-func (t *turn) staged(next ledger.Version) (*content, error) {
+func (t *dateTx) staged(next ledger.Version) (*content, error) {
 	c, err := t.present(t.date, next.Home)
 	if err != nil {
 		return nil, err
@@ -26,8 +26,8 @@ func (t *turn) staged(next ledger.Version) (*content, error) {
 	return c, err
 }
 
-// commit carries out the open intent, all in the turn's transaction.
-func (t *turn) commit(ctx context.Context) error {
+// commit carries out the open intent, all in one transaction.
+func (t *dateTx) commit(ctx context.Context) error {
 	plan := t.entry.Intent.Plan
 	next, err := t.staged(plan.Next)
 	if err != nil {
@@ -70,7 +70,7 @@ func (t *turn) commit(ctx context.Context) error {
 
 // prepareTarget creates the target if it is absent, and otherwise checks that it
 // is the one that the staging was fitted to.
-func (t *turn) prepareTarget(next *content) (now live, created bool, err error) {
+func (t *dateTx) prepareTarget(next *content) (now live, created bool, err error) {
 	if now, err = t.live(t.date); err == nil && !now.exists() && !next.Untyped {
 		if err := t.lock("create"); err != nil {
 			return now, false, err
@@ -95,7 +95,7 @@ func (t *turn) prepareTarget(next *content) (now live, created bool, err error) 
 }
 
 // index lets every later run find its date without reading the whole table.
-func (t *turn) index(now live) error {
+func (t *dateTx) index(now live) error {
 	var keys []database.Column
 	for _, name := range append(t.sink.scopeNames(), t.sink.dateColumn) {
 		column, err := t.Dialect.Find(now.columns, name)
@@ -111,7 +111,7 @@ func (t *turn) index(now live) error {
 
 // survey measures what the date holds, over the columns that were written. It
 // finds nothing where there are no rows, unless that is a version in its own right.
-func (t *turn) survey(now live, next *content) (written []database.Column, found *ledger.Output, err error) {
+func (t *dateTx) survey(now live, next *content) (written []database.Column, found *ledger.Output, err error) {
 	current, described := t.entry.Current, next
 	if current != nil {
 		known, err := t.content(t.date, current.Home)
@@ -136,7 +136,7 @@ func (t *turn) survey(now live, next *content) (written []database.Column, found
 }
 
 // replace calls between when it has deleted old rows.
-func (t *turn) replace(ctx context.Context, now live, found *ledger.Output, next *content, between func() error) error {
+func (t *dateTx) replace(ctx context.Context, now live, found *ledger.Output, next *content, between func() error) error {
 	if found != nil {
 		if err := t.refuseCascade(now); err != nil {
 			return err
@@ -171,7 +171,7 @@ func (t *turn) replace(ctx context.Context, now live, found *ledger.Output, next
 	return t.saveContent(t.date, next)
 }
 
-func (t *turn) insert(next *content) (int64, error) {
+func (t *dateTx) insert(next *content) (int64, error) {
 	if next.Output.Rows == 0 {
 		return 0, nil
 	}
@@ -184,7 +184,7 @@ func (t *turn) insert(next *content) (int64, error) {
 }
 
 // confirm checks that the target holds just what was staged.
-func (t *turn) confirm(now live, next *content) error {
+func (t *dateTx) confirm(now live, next *content) error {
 	published, err := t.measure(now.rows(), now.written(next))
 	if err != nil || published == next.Output {
 		return err
@@ -200,6 +200,6 @@ func (t *turn) confirm(now live, next *content) error {
 		"look for a trigger, rule, policy or generated key that changes the pipeline's columns", t.sink.place(), staged.Rows, published.Rows)
 }
 
-func (t *turn) disturbed() error {
+func (t *dateTx) disturbed() error {
 	return fmt.Errorf("someone else changed %s while it was being replaced", t.sink.Place(t.date))
 }
