@@ -1,79 +1,45 @@
 package database
 
 import (
-	"regexp"
 	"strings"
 	"time"
 
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/sqltoken"
 )
 
-const (
-	word        = `[\pL_][\pL\d_$]*`
-	plainTokens = `'[^']*'|"[^"]*"|--[^\n]*|/\*|` + word + `|\$\w+|(?s:.)`
-)
-
-var (
-	tokenSyntax = map[Dialect]*regexp.Regexp{
-		Postgres: regexp.MustCompile(`^(?:[eE]'(?s:[^'\\]|\\.|'')*'|\$(?:[\pL_][\pL\d_]*)?\$|` + plainTokens + `)`),
-		SQLite:   regexp.MustCompile("^(?:`[^`]*`|\\[[^\\]]*\\]|" + plainTokens + `)`),
-	}
-	commentMark = regexp.MustCompile(`/\*|\*/`)
-)
+var tokenSyntax = map[Dialect]sqltoken.Syntax{
+	Postgres: {EscapeStrings: true, DollarQuotes: true, NestedComments: true},
+	SQLite:   {BracketNames: true},
+}
 
 // Bind turns a user's query into a named subquery, with parameters for
 // $run_date, $period_start and $period_end outside quotes and comments.
 func (d Dialect) Bind(query string, p period.Period) (SQL, error) {
 	var bound SQL
 	ended := false
-	for rest := query; rest != ""; {
-		token := d.nextToken(rest)
-		rest = rest[len(token):]
+	for _, token := range tokenSyntax[d].Split(query) {
 		switch {
-		case strings.TrimSpace(token) == "":
-			bound = append(bound, Raw(token)...)
-		case strings.HasPrefix(token, "--") || strings.HasPrefix(token, "/*"):
+		case token.Kind == sqltoken.Space:
+			bound = append(bound, Raw(token.Text)...)
+		case token.Kind == sqltoken.Comment:
 			bound = append(bound, Raw(" ")...)
-		case token == ";":
+		case token.Is(";"):
 			ended = true
 		case ended:
 			return nil, fault.Errorf(fault.Settings, "the query goes on after its semicolon: give one SELECT")
-		case token[0] == '$' && !strings.HasSuffix(token, "$"):
-			value, err := d.variable(token, p)
+		case token.Kind == sqltoken.Parameter:
+			value, err := d.variable(token.Text, p)
 			if err != nil {
 				return nil, err
 			}
 			bound = append(bound, value...)
 		default:
-			bound = append(bound, Raw(token)...)
+			bound = append(bound, Raw(token.Text)...)
 		}
 	}
 	return Build("(%s) AS query", bound), nil
-}
-
-func (d Dialect) nextToken(text string) string {
-	token := tokenSyntax[d].FindString(text)
-	switch {
-	case token == "/*":
-		depth := 1
-		for _, at := range commentMark.FindAllStringIndex(text[2:], -1) {
-			if text[2+at[0]] == '*' {
-				depth--
-			} else if d == Postgres {
-				depth++
-			}
-			if depth == 0 {
-				return text[:2+at[1]]
-			}
-		}
-		return "/" // never closed, which the database will say
-	case len(token) > 1 && token[0] == '$' && token[len(token)-1] == '$':
-		if end := strings.Index(text[len(token):], token); end >= 0 {
-			return text[:end+2*len(token)]
-		}
-	}
-	return token
 }
 
 func (d Dialect) variable(name string, p period.Period) (SQL, error) {

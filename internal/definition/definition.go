@@ -7,12 +7,13 @@ import (
 	"cmp"
 	"encoding/json"
 	"maps"
-	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/idemdata/idem/internal/digest"
+	"github.com/idemdata/idem/internal/redact"
 	"github.com/idemdata/idem/internal/schema"
+	"github.com/idemdata/idem/internal/sqltoken"
 	"github.com/idemdata/idem/pipeline"
 )
 
@@ -34,7 +35,7 @@ func Parts(p *pipeline.Pipeline, versions map[string]string) map[string]string {
 	if len(p.Transform) > 0 {
 		steps := slices.Clone(p.Transform)
 		for i, step := range steps {
-			steps[i].Filter, steps[i].SQL = plainSQL(step.Filter), plainSQL(step.SQL)
+			steps[i].Filter, steps[i].SQL = sqltoken.Normalize(step.Filter), sqltoken.Normalize(step.SQL)
 			if step.Go != "" {
 				steps[i].Go = digest.Of(step.Go, versions[step.Go])
 			}
@@ -44,7 +45,7 @@ func Parts(p *pipeline.Pipeline, versions map[string]string) map[string]string {
 	if len(p.Checks) > 0 {
 		checks := slices.Clone(p.Checks)
 		for i := range checks {
-			checks[i].SQL = plainSQL(checks[i].SQL)
+			checks[i].SQL = sqltoken.Normalize(checks[i].SQL)
 		}
 		parts[Checks] = of(checks)
 	}
@@ -74,7 +75,7 @@ func Hash(p *pipeline.Pipeline) string {
 		Name: p.Name, Start: p.Start, Schedule: p.Schedule, Source: whereabouts(p.Source),
 		Lookups: map[string]pipeline.Source{}, Sink: p.Sink,
 	}
-	rest.Sink.Database, rest.Sink.Catalog, rest.Sink.Keep = address(p.Sink.Database), address(p.Sink.Catalog), &keep
+	rest.Sink.Database, rest.Sink.Catalog, rest.Sink.Keep = redact.Location(p.Sink.Database), redact.Location(p.Sink.Catalog), &keep
 	for name, lookup := range p.Lookups {
 		rest.Lookups[name] = whereabouts(lookup)
 	}
@@ -83,21 +84,9 @@ func Hash(p *pipeline.Pipeline) string {
 
 func whereabouts(s pipeline.Source) pipeline.Source {
 	return pipeline.Source{
-		Path: s.Path, Database: address(s.Database), Table: s.Table, Query: plainSQL(s.Query),
+		Path: s.Path, Database: redact.Location(s.Database), Table: s.Table, Query: sqltoken.Normalize(s.Query),
 		Ready: strings.TrimSpace(s.Ready), Wait: s.Wait, Late: s.Late,
 	}
-}
-
-// address keeps what says which database is meant, and drops who logs in and how.
-func address(text string) string {
-	if !strings.Contains(text, "://") {
-		return text
-	}
-	u, err := url.Parse(text)
-	if err != nil {
-		return ""
-	}
-	return u.Host + u.Path
 }
 
 func of[T any](value T) string {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/sqltoken"
 )
 
 // SQL is a query, all or part of which a user wrote.
@@ -54,40 +55,42 @@ func defineParameters(date period.Period, wallClock bool) string {
 		parameters["$period_end"], bound(date.End))
 }
 
+var syntax = sqltoken.Syntax{EscapeStrings: true, DollarQuotes: true, NestedComments: true, ReturnEndsComment: true}
+
 // assemble returns the query that DuckDB gets, in which all of Text keeps its position.
 func (q SQL) assemble() (query string, hasParameters bool, err error) {
 	if at := strings.IndexByte(q.Text, 0); at >= 0 || !utf8.ValidString(q.Text) {
 		return "", false, q.errorAt(fault.Settings, at, "the SQL is not plain text: save it as UTF-8")
 	}
-	text, tokens := []byte(q.Text), tokenize(q.Text)
-	for len(tokens) > 0 && tokens[len(tokens)-1].is(";") {
-		text[tokens[len(tokens)-1].start] = ' '
+	text, tokens := []byte(q.Text), syntax.Significant(q.Text)
+	for len(tokens) > 0 && tokens[len(tokens)-1].Is(";") {
+		text[tokens[len(tokens)-1].Start] = ' '
 		tokens = tokens[:len(tokens)-1]
 	}
 	if len(tokens) == 0 && (q.Text != "" || q.Before == "") {
 		return "", false, q.errorAt(fault.Settings, -1, "the SQL is empty")
 	}
 	for _, t := range tokens {
-		switch macro, known := parameters[strings.ToLower(t.text)]; {
+		switch macro, known := parameters[strings.ToLower(t.Text)]; {
 		case known:
-			copy(text[t.start:], macro)
+			copy(text[t.Start:], macro)
 			hasParameters = true
-		case t.text[0] == '$' && strings.Count(t.text, "$") == 1, t.text == "?":
-			return "", false, q.errorAt(fault.Settings, t.start,
-				fmt.Sprintf("there is no parameter %s: use $run_date, $period_start or $period_end", t.text))
-		case t.is(";"):
-			return "", false, q.errorAt(fault.Settings, t.start, "only one statement is allowed: use WITH, or another step")
-		case t.depth < 0:
-			return "", false, q.errorAt(fault.Settings, t.start, fmt.Sprintf("syntax error: %q closes nothing", t.text))
+		case t.Kind == sqltoken.Parameter, t.Text == "$", t.Text == "?":
+			return "", false, q.errorAt(fault.Settings, t.Start,
+				fmt.Sprintf("there is no parameter %s: use $run_date, $period_start or $period_end", t.Text))
+		case t.Is(";"):
+			return "", false, q.errorAt(fault.Settings, t.Start, "only one statement is allowed: use WITH, or another step")
+		case t.Depth < 0:
+			return "", false, q.errorAt(fault.Settings, t.Start, fmt.Sprintf("syntax error: %q closes nothing", t.Text))
 		}
 	}
 	// DuckDB would take out the wider spaces itself, and so move what follows them.
-	for i, t := range slices.Concat(tokens, []token{{start: len(text)}}) {
+	for i, t := range slices.Concat(tokens, []sqltoken.Token{{Start: len(text)}}) {
 		from := 0
 		if i > 0 {
-			from = tokens[i-1].end()
+			from = tokens[i-1].End()
 		}
-		for at := from; at < t.start; at++ {
+		for at := from; at < t.Start; at++ {
 			if text[at] >= utf8.RuneSelf {
 				text[at] = ' '
 			}
