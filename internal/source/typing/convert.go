@@ -13,6 +13,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/idemdata/idem/internal/batch"
+	"github.com/idemdata/idem/internal/iso8601"
 	"github.com/idemdata/idem/internal/source/raw"
 )
 
@@ -255,15 +256,15 @@ func (c *conversion) moments(t *texts, to arrow.DataType, out []byte) {
 		} else if s := t.at(row); s != previous || s == "" {
 			m, ok := reader.read(s)
 			switch previous = s; {
-			case !ok || m.finer || m.zoned && !zoned || stamp == nil && m.micros != 0:
+			case !ok || m.Nanos != 0 || m.HasZone && !zoned || stamp == nil && m.Micros != 0:
 				c.refuse(row, s)
 				previous = ""
 			case zoned:
 				value = clock.instant(m)
 			case stamp != nil:
-				value = m.wall()
+				value = m.WallMicros()
 			default:
-				value, c.unusual = int64(m.days), c.unusual || m.timed && !c.declared
+				value, c.unusual = int64(m.Days), c.unusual || m.HasTime && !c.declared
 			}
 		}
 		if stamp == nil {
@@ -283,7 +284,7 @@ type momentReader struct {
 	spelt bool
 }
 
-func (r *momentReader) read(s string) (m moment, ok bool) {
+func (r *momentReader) read(s string) (m iso8601.DateTime, ok bool) {
 	if len(r.layouts) > 0 {
 		for _, l := range r.layouts {
 			if m, ok = l.parse(trim(s)); ok {
@@ -292,7 +293,7 @@ func (r *momentReader) read(s string) (m moment, ok bool) {
 		}
 		return m, ok
 	}
-	if m.scanISO(s) {
+	if scanISO(&m, s) {
 		return m, true
 	}
 	if r.spelt = true; !r.date.scan(trim(s)) {

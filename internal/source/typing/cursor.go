@@ -1,6 +1,10 @@
 package typing
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/idemdata/idem/internal/iso8601"
+)
 
 var (
 	monthNames   = []string{"january", "february", "march", "april", "may", "june", "july", "august", "september", "october", "november", "december"}
@@ -82,8 +86,8 @@ func (c *cursor) meridiem() (hours int, ok bool) {
 }
 
 // zone takes Z, UTC, GMT or an offset. Other abbreviations name several zones each.
-func (c *cursor) zone(m *moment) bool {
-	m.zoned = true
+func (c *cursor) zone(m *iso8601.DateTime) bool {
+	m.HasZone = true
 	if c.word("z") {
 		return true
 	}
@@ -99,8 +103,8 @@ func (c *cursor) zone(m *moment) bool {
 	if ok && (c.word(":") || c.run() > 0) {
 		minutes, ok = c.digits(2, 2)
 	}
-	m.offset = int32(sign * (hours*3600 + minutes*60))
-	if m.offset == 0 {
+	m.Offset = int32(sign * (hours*3600 + minutes*60))
+	if m.Offset == 0 {
 		c.word(" utc")
 	}
 	return ok && hours <= 18 && minutes < 60

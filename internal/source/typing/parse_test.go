@@ -6,8 +6,8 @@ import (
 	"math/rand/v2"
 	"strconv"
 	"testing"
-	"time"
 
+	"github.com/idemdata/idem/internal/iso8601"
 	"github.com/idemdata/idem/internal/schema"
 )
 
@@ -69,19 +69,6 @@ func TestPrintedFloatsAreReadBack(t *testing.T) {
 	}
 }
 
-func TestCivilDays(t *testing.T) {
-	for year := 1; year <= 9999; year += 3 {
-		for month := 1; month <= 12; month++ {
-			for _, day := range []int{1, 28, 29, 30, 31} {
-				want := time.Date(year, time.Month(month), day, 0, 0, 0, 0, time.UTC)
-				if got, ok := civilDays(year, month, day); ok != (want.Day() == day) || ok && int64(got)*secondsPerDay != want.Unix() {
-					t.Fatalf("%d-%d-%d is day %d, %v", year, month, day, got, ok)
-				}
-			}
-		}
-	}
-}
-
 // The quick readers must agree with the thorough ones, and a recorded pattern must read its value.
 func FuzzValue(f *testing.F) {
 	for _, s := range []string{"-12345678901", "1,234.5", "0.5e-3", "2024-03-01T10:00:00.5+05:30", "Fri, 1st Mar 2024 1:00 PM", "25/03/24", "20240301T100000Z"} {
@@ -102,10 +89,10 @@ func FuzzValue(f *testing.F) {
 			t.Errorf("%q is %d quickly", s, out[0])
 		}
 		var date spelt
-		var iso moment
+		var iso iso8601.DateTime
 		isDate := date.scan(s)
-		if iso.scanISO(s) && (!isDate || iso != date.moment || !isoPattern.Match(date.pattern())) {
-			t.Errorf("%q is %+v quickly, and %+v as %s", s, iso, date.moment, date.pattern())
+		if scanISO(&iso, s) && (!isDate || iso != date.DateTime || !isoPattern.Match(date.pattern())) {
+			t.Errorf("%q is %+v quickly, and %+v as %s", s, iso, date.DateTime, date.pattern())
 		}
 		for o := dayFirst; o < noOrder && isDate; o++ {
 			if want, ok := date.in(o); ok {

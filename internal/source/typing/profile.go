@@ -156,8 +156,8 @@ func (q *numberProfile) addGroup(mark byte) {
 func (p *profiler) addMoment(date *spelt, row int, s string) {
 	q := &p.moments
 	q.fits++
-	q.timed, q.zoned = q.timed || date.timed, q.zoned || date.zoned
-	q.finer, q.compact = q.finer || date.finer, q.compact || date.compact
+	q.timed, q.zoned = q.timed || date.HasTime, q.zoned || date.HasZone
+	q.finer, q.compact = q.finer || date.Nanos != 0, q.compact || date.compact
 	if !slices.ContainsFunc(q.patterns, func(known string) bool { return known == string(date.pattern()) }) {
 		q.addPatterns(string(date.pattern()))
 	}

@@ -3,6 +3,8 @@ package typing
 import (
 	"regexp"
 	"strings"
+
+	"github.com/idemdata/idem/internal/iso8601"
 )
 
 // order says which of a date's three numbers is which, where the spelling does not.
@@ -45,7 +47,7 @@ func orderOf(formats []string) order {
 // spelt is a date or timestamp in any usual spelling, with the strptime pattern that reads it.
 type spelt struct {
 	cursor
-	moment
+	iso8601.DateTime
 	// open says that the date depends on the order, and readings holds it for each that is valid.
 	open     bool
 	readings [noOrder]int32
@@ -91,17 +93,17 @@ func (p *spelt) field(directive string, least, most int) (int, bool) {
 }
 
 // in returns the moment under an order. Without one, all valid readings must agree.
-func (p *spelt) in(o order) (moment, bool) {
-	m := p.moment
+func (p *spelt) in(o order) (iso8601.DateTime, bool) {
+	m := p.DateTime
 	if !p.open {
 		return m, true
 	}
 	if o != noOrder {
-		m.days = p.readings[o]
+		m.Days = p.readings[o]
 		return m, p.valid[o]
 	}
 	for o, valid := range p.valid {
-		if valid && p.readings[o] != m.days {
+		if valid && p.readings[o] != m.Days {
 			return m, false
 		}
 	}
@@ -130,7 +132,7 @@ func (p *spelt) scan(s string) bool {
 	case 8, 12, 14:
 		return p.digitsOnly(run)
 	}
-	if ok && p.rest != "" && !p.timed {
+	if ok && p.rest != "" && !p.HasTime {
 		marked := p.literal("Tt_:,")
 		ok = (p.gap() || marked) && p.timeOfDay()
 	}
@@ -145,7 +147,7 @@ func pick[T any](condition bool, yes, no T) T {
 }
 
 func (p *spelt) setDate(year, month, day int) (ok bool) {
-	p.days, ok = civilDays(year, month, day)
+	p.Days, ok = iso8601.Days(year, month, day)
 	return ok
 }
 
@@ -227,16 +229,16 @@ func (p *spelt) yearLast() bool {
 		}
 		third, _ := p.field("%3", 2, 2)
 		if year = fullYear(third); mark[0] == '-' {
-			p.readings[yearFirst], p.valid[yearFirst] = civilDays(fullYear(first), second, third)
+			p.readings[yearFirst], p.valid[yearFirst] = iso8601.Days(fullYear(first), second, third)
 		}
 	} else {
 		year = p.year()
 	}
-	p.readings[dayFirst], p.valid[dayFirst] = civilDays(year, second, first)
-	p.readings[monthFirst], p.valid[monthFirst] = civilDays(year, first, second)
+	p.readings[dayFirst], p.valid[dayFirst] = iso8601.Days(year, second, first)
+	p.readings[monthFirst], p.valid[monthFirst] = iso8601.Days(year, first, second)
 	for o, valid := range p.valid {
 		if valid {
-			p.days, p.open = p.readings[o], true
+			p.Days, p.open = p.readings[o], true
 		}
 	}
 	return p.open
@@ -260,7 +262,7 @@ func (p *spelt) digitsOnly(run int) bool {
 		p.fraction()
 	}
 	p.optionalZone()
-	return ok && p.setTime(hour, minute, second) && p.rest == ""
+	return ok && p.AddTime(hour, minute, second) && p.rest == ""
 }
 
 func (p *spelt) timeOfDay() bool {
@@ -283,20 +285,20 @@ func (p *spelt) timeOfDay() bool {
 		p.write(pick(spaced, " %p", "%p"))
 	}
 	p.optionalZone()
-	return ok && p.setTime(hour, minute, second)
+	return ok && p.AddTime(hour, minute, second)
 }
 
 func (p *spelt) fraction() {
 	if len(p.rest) > 1 && isDigit(p.rest[1]) && p.literal(".,") {
 		p.write("%f")
-		p.rest = p.takeFraction(p.rest)
+		p.rest = p.AddFraction(p.rest)
 	}
 }
 
 func (p *spelt) optionalZone() {
-	ahead, m := p.cursor, p.moment
+	ahead, m := p.cursor, p.DateTime
 	if spaced := ahead.spaces(); ahead.zone(&m) {
-		p.cursor, p.moment = ahead, m
+		p.cursor, p.DateTime = ahead, m
 		p.write(pick(spaced, " %z", "%z"))
 	}
 }

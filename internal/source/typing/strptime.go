@@ -3,6 +3,8 @@ package typing
 import (
 	"fmt"
 	"strings"
+
+	"github.com/idemdata/idem/internal/iso8601"
 )
 
 // layout is a strptime pattern that has been checked, with its shorthands spelt out.
@@ -35,11 +37,11 @@ func compileLayout(format string) (layout, error) {
 
 // fields are the parts of a moment that a layout has found so far.
 type fields struct {
-	moment
+	iso8601.DateTime
 	year, month, day, yearDay, hour, minute, second, afternoon int
 }
 
-func (l layout) parse(s string) (moment, bool) {
+func (l layout) parse(s string) (iso8601.DateTime, bool) {
 	c, f := cursor{s}, fields{month: 1, day: 1}
 	for i := 0; i < len(l); i++ {
 		var ok bool
@@ -53,25 +55,25 @@ func (l layout) parse(s string) (moment, bool) {
 			ok = c.word(string(l[i : i+1]))
 		}
 		if !ok {
-			return moment{}, false
+			return iso8601.DateTime{}, false
 		}
 	}
-	days, ok := civilDays(f.year, f.month, f.day)
+	days, ok := iso8601.Days(f.year, f.month, f.day)
 	if f.yearDay > 0 {
-		next, _ := civilDays(f.year+1, 1, 1)
+		next, _ := iso8601.Days(f.year+1, 1, 1)
 		days += int32(f.yearDay - 1)
 		ok = ok && days < next
 	}
-	f.days += days
-	ok = ok && c.rest == "" && (!f.timed || f.setTime(f.hour+f.afternoon, f.minute, f.second))
-	return f.moment, ok
+	f.Days += days
+	ok = ok && c.rest == "" && (!f.HasTime || f.AddTime(f.hour+f.afternoon, f.minute, f.second))
+	return f.DateTime, ok
 }
 
 // take reads one directive. following is the rest of the layout.
 func (f *fields) take(c *cursor, directive byte, following string) (ok bool) {
 	// Numbers that touch, as in 20240301, can only be told apart at full width.
 	least := pick(len(following) > 1 && following[0] == '%' && strings.IndexByte("YymdHIMS", following[1]) >= 0, 2, 1)
-	f.timed = f.timed || strings.IndexByte("HIMSs", directive) >= 0
+	f.HasTime = f.HasTime || strings.IndexByte("HIMSs", directive) >= 0
 	switch directive {
 	case 'Y':
 		f.year, ok = c.digits(4, 4)
@@ -105,15 +107,15 @@ func (f *fields) take(c *cursor, directive byte, following string) (ok bool) {
 	case 'S':
 		f.second, ok = c.digits(least, 2)
 	case 'f':
-		ok, c.rest = c.run() > 0, f.takeFraction(c.rest)
+		ok, c.rest = c.run() > 0, f.AddFraction(c.rest)
 	case 'z':
-		ok = c.zone(&f.moment)
+		ok = c.zone(&f.DateTime)
 	case 's':
 		// With %f straight after it, as for the milliseconds 1709251200123, the seconds have ten digits.
 		width := pick(strings.HasPrefix(following, "%f"), min(c.run(), 10), 11)
 		var seconds int
 		seconds, ok = c.digits(1, width)
-		f.year, f.zoned, f.days, f.micros = 1970, true, int32(seconds/secondsPerDay), int64(seconds%secondsPerDay)*microsPerSecond
+		f.year, f.HasZone, f.Days, f.Micros = 1970, true, int32(seconds/secondsPerDay), int64(seconds%secondsPerDay)*microsPerSecond
 	case '%':
 		ok = c.word("%")
 	}

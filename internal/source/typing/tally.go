@@ -1,5 +1,7 @@
 package typing
 
+import "github.com/idemdata/idem/internal/iso8601"
+
 // tally counts the commonest kinds of value, which tell a profile little but
 // their number and size. It is the quick way to what profiler.addTexts finds.
 type tally struct {
@@ -50,13 +52,13 @@ func (t *tally) take(s string, p *profiler) bool {
 }
 
 func (t *tally) takeMoment(s string) bool {
-	var m moment
-	if !m.scanISO(s) || m.finer {
+	var m iso8601.DateTime
+	if !scanISO(&m, s) || m.Nanos != 0 {
 		return false
 	}
 	shape := 0
-	if m.timed {
-		shape = 1 | pick(s[10] == 'T', 2, 0) | pick(len(s) > 19 && s[19] == '.', 4, 0) | pick(m.zoned, 8, 0)
+	if m.HasTime {
+		shape = 1 | pick(s[10] == 'T', 2, 0) | pick(len(s) > 19 && s[19] == '.', 4, 0) | pick(m.HasZone, 8, 0)
 	}
 	if !t.shapes[shape] {
 		t.shapes[shape] = true
