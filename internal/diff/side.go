@@ -13,6 +13,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/idemdata/idem/internal/batch"
+	"github.com/idemdata/idem/internal/decimal"
 	"github.com/idemdata/idem/internal/duck"
 )
 
@@ -153,7 +154,7 @@ func text(a arrow.Array, i int) string {
 	case *array.Float32:
 		return strconv.FormatFloat(float64(a.Value(i)), 'f', -1, 32)
 	case *array.Decimal128:
-		digits := a.Value(i).ToString(a.DataType().(*arrow.Decimal128Type).Scale)
+		digits := decimal.Format(a.Value(i).BigInt(), a.DataType().(*arrow.Decimal128Type).Scale)
 		if strings.Contains(digits, ".") {
 			digits = strings.TrimSuffix(strings.TrimRight(digits, "0"), ".")
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/idemdata/idem/internal/batch"
+	"github.com/idemdata/idem/internal/decimal"
 	"github.com/idemdata/idem/internal/schema"
 )
 
@@ -40,7 +41,7 @@ func keyText(values arrow.Array, row int) (string, error) {
 	case *array.Float64:
 		return floatText(a.Value(row), 64), nil
 	case *array.Decimal128:
-		return decimalText(a.Value(row), int(a.DataType().(*arrow.Decimal128Type).Scale)), nil
+		return decimal.Format(a.Value(row).BigInt(), a.DataType().(*arrow.Decimal128Type).Scale), nil
 	case *array.Date32:
 		return timeText(time.Unix(int64(a.Value(row))*secondsPerDay, 0), time.DateOnly)
 	case *array.Timestamp:
@@ -74,18 +75,6 @@ func floatText(f float64, bits int) string {
 		text += ".0"
 	}
 	return text
-}
-
-func decimalText(n decimal128.Num, scale int) string {
-	digits, negative := strings.CutPrefix(n.BigInt().String(), "-")
-	if scale > 0 {
-		digits = strings.Repeat("0", max(scale+1-len(digits), 0)) + digits
-		digits = digits[:len(digits)-scale] + "." + digits[len(digits)-scale:]
-	}
-	if negative {
-		return "-" + digits
-	}
-	return digits
 }
 
 func timeText(t time.Time, layout string) (string, error) {

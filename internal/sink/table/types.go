@@ -13,6 +13,7 @@ import (
 
 	"github.com/idemdata/idem/internal/batch"
 	"github.com/idemdata/idem/internal/database"
+	"github.com/idemdata/idem/internal/decimal"
 )
 
 // sqlType is the column that idem creates for a sort of value. The PostgreSQL
@@ -118,8 +119,8 @@ func spellerFor(values arrow.Array, d database.Dialect) speller {
 	case *array.Float32:
 		return func(to []byte, i int) ([]byte, error) { return appendFloat(to, float64(a.Value(i)), 32), nil }
 	case *array.Decimal128:
-		scale := int(a.DataType().(*arrow.Decimal128Type).Scale)
-		return func(to []byte, i int) ([]byte, error) { return appendDecimal(to, a.Value(i), scale), nil }
+		scale := a.DataType().(*arrow.Decimal128Type).Scale
+		return func(to []byte, i int) ([]byte, error) { return decimal.Append(to, a.Value(i), scale), nil }
 	case *array.Date32:
 		return func(to []byte, i int) ([]byte, error) {
 			return a.Value(i).ToTime().AppendFormat(to, time.DateOnly), nil

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"math/big"
 	"strconv"
 	"strings"
 	"time"
@@ -16,6 +15,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/idemdata/idem/internal/batch"
+	"github.com/idemdata/idem/internal/decimal"
 	"github.com/idemdata/idem/internal/schema"
 	"github.com/idemdata/idem/internal/source/raw"
 )
@@ -190,9 +190,9 @@ func spell(values arrow.Array, row int) string {
 	case *array.Float64:
 		return spellFloat(a.Value(row), 64)
 	case *array.Decimal128:
-		return spellDecimal(a.Value(row).BigInt(), a.DataType())
+		return decimal.Format(a.Value(row).BigInt(), a.DataType().(arrow.DecimalType).GetScale())
 	case *array.Decimal256:
-		return spellDecimal(a.Value(row).BigInt(), a.DataType())
+		return decimal.Format(a.Value(row).BigInt(), a.DataType().(arrow.DecimalType).GetScale())
 	case *array.Timestamp:
 		t := a.DataType().(*arrow.TimestampType)
 		return a.Value(row).ToTime(t.Unit).UTC().Format(pick(t.TimeZone == "", "2006-01-02T15:04:05.999999999", time.RFC3339Nano))
@@ -211,18 +211,6 @@ func spellFloat(value float64, bits int) string {
 		return strconv.FormatFloat(value, 'f', -1, bits)
 	}
 	return text
-}
-
-func spellDecimal(unscaled *big.Int, t arrow.DataType) string {
-	scale := int(t.(arrow.DecimalType).GetScale())
-	digits, negative := strings.CutPrefix(unscaled.String(), "-")
-	if scale <= 0 {
-		digits += strings.Repeat("0", pick(digits == "0", 0, -scale))
-	} else {
-		digits = strings.Repeat("0", max(scale+1-len(digits), 0)) + digits
-		digits = digits[:len(digits)-scale] + "." + digits[len(digits)-scale:]
-	}
-	return pick(negative, "-", "") + digits
 }
 
 // Cast converts an array to another type, or fails with the first value that
