@@ -11,6 +11,7 @@ import (
 	"go.temporal.io/sdk/temporal"
 
 	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/text"
 	"github.com/idemdata/idem/internal/wire"
 )
 
@@ -33,7 +34,7 @@ func forTemporal(ctx context.Context, err error) error {
 	if temporal.IsCanceledError(context.Cause(ctx)) {
 		return temporal.NewCanceledError()
 	}
-	kind, message := fault.KindOf(err), wire.Cut(fault.Message(err), maxMessage)
+	kind, message := fault.KindOf(err), text.Shorten(fault.Message(err), maxMessage)
 	if ctx.Err() != nil { // whatever broke may have broken for that reason
 		kind = fault.Transient
 		if errors.Is(err, context.Canceled) {
@@ -58,15 +59,15 @@ func forTemporal(ctx context.Context, err error) error {
 func bounded(r wire.Report) wire.Report {
 	var warnings []string
 	for _, warning := range r.Warnings[:min(len(r.Warnings), maxNotes)] {
-		warnings = append(warnings, wire.Cut(warning, maxNote))
+		warnings = append(warnings, text.Shorten(warning, maxNote))
 	}
 	if more := len(r.Warnings) - maxNotes; more > 0 {
 		warnings = append(warnings, "and "+strconv.Itoa(more)+" more warnings")
 	}
 	guesses := map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(r.Guesses))[:min(len(r.Guesses), maxNotes)] {
-		guesses[wire.Cut(name, maxNote)] = wire.Cut(r.Guesses[name], maxNote)
+		guesses[text.Shorten(name, maxNote)] = text.Shorten(r.Guesses[name], maxNote)
 	}
-	r.Reason, r.Warnings, r.Guesses = wire.Cut(r.Reason, maxNote), warnings, guesses
+	r.Reason, r.Warnings, r.Guesses = text.Shorten(r.Reason, maxNote), warnings, guesses
 	return r
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/text"
 )
 
 // key is the way to a setting, such as checks[2].unique. Items count from 1.
@@ -31,13 +32,8 @@ func (k key) index(i int) key { return key(fmt.Sprintf("%s[%d]", k, i+1)) }
 var password = regexp.MustCompile(`(?is)(://[^:/@]*:).*@|(password\s*=\s*)\S+`)
 
 // quote shows a user's text in a message: without a password, and cut if long.
-func quote(text string) string {
-	const shown = 100
-	text = password.ReplaceAllString(text, "$1$2***")
-	if runes := []rune(text); len(runes) > shown {
-		return strconv.Quote(string(runes[:shown])) + "..."
-	}
-	return strconv.Quote(text)
+func quote(s string) string {
+	return strconv.Quote(text.ShortenRunes(password.ReplaceAllString(s, "$1$2***"), 100))
 }
 
 type problem struct {

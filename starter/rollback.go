@@ -5,7 +5,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/idemdata/idem/internal/wire"
+	"github.com/idemdata/idem/internal/text"
 	"github.com/idemdata/idem/workflows"
 )
 
@@ -21,7 +21,7 @@ func (p *Pipeline) Rollback(ctx context.Context, in workflows.RollbackInput, wat
 		}
 		in.Date = date.String()
 	}
-	what := wire.Cut(cmp.Or(in.Date, in.Backfill), 40)
+	what := text.Shorten(cmp.Or(in.Date, in.Backfill), 40)
 	run, err := p.startInTurn(ctx, workflows.Rollback, p.name+"/rollback/"+what, "", "Roll back "+what+" of "+p.name, in)
 	if err != nil {
 		return Results{}, err

@@ -9,6 +9,7 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/idemdata/idem/internal/text"
 	"github.com/idemdata/idem/internal/wire"
 )
 
@@ -126,12 +127,12 @@ func (f *fanOut) record(ctx workflow.Context, date string, result Result, err er
 
 // failures says in one message what went wrong.
 func (r *Report) failures() string {
-	text := fmt.Sprintf("%d of %d dates failed", r.Failed, r.Total)
+	message := fmt.Sprintf("%d of %d dates failed", r.Failed, r.Total)
 	if left := r.Total - r.Done; left > 0 {
-		text += fmt.Sprintf(", and %d were not started", left)
+		message += fmt.Sprintf(", and %d were not started", left)
 	}
 	for _, g := range r.Failures {
-		text += "\n" + g.dates() + ": " + wire.Cut(g.Message, 500)
+		message += "\n" + g.dates() + ": " + text.Shorten(g.Message, 500)
 	}
-	return text
+	return message
 }

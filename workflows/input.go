@@ -13,6 +13,7 @@ import (
 	"go.temporal.io/sdk/temporal"
 
 	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/text"
 	"github.com/idemdata/idem/internal/wire"
 )
 
@@ -113,12 +114,12 @@ func decodeFields[T any](raw json.RawMessage, into *T, required []string) error 
 		return errors.New("there is no input")
 	}
 	if json.Unmarshal(raw, &given) != nil {
-		return fmt.Errorf("the input %q is not an object", wire.Cut(string(raw), 40))
+		return fmt.Errorf("the input %q is not an object", text.Shorten(string(raw), 40))
 	}
 	valid := fieldNames(reflect.TypeFor[T]())
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		if !slices.Contains(valid, name) {
-			return fmt.Errorf("unknown field %q", wire.Cut(name, 40))
+			return fmt.Errorf("unknown field %q", text.Shorten(name, 40))
 		}
 		if len(given[name]) > maxInputText {
 			return fmt.Errorf("the field %q is longer than %d bytes", name, maxInputText)

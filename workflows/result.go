@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/idemdata/idem/internal/text"
 	"github.com/idemdata/idem/internal/wire"
 )
 
@@ -167,7 +168,7 @@ func (r *Report) Add(date Result) {
 }
 
 func group(groups []Group, kind ErrorKind, message, date string) []Group {
-	message = wire.Cut(message, maxGroupMessage)
+	message = text.Shorten(message, maxGroupMessage)
 	i := slices.IndexFunc(groups, func(g Group) bool { return g.Kind == kind && alike(g.Message, message) })
 	if i < 0 {
 		if i = min(len(groups), maxGroups); i == maxGroups {
@@ -199,21 +200,21 @@ func alike(a, b string) bool {
 
 // markdown is the report as the Web UI shows it.
 func (r *Report) markdown() string {
-	text := fmt.Sprintf("**%d of %d dates done**: %d published, %d unchanged, %d skipped, %d superseded, %d failed. %d rows written.",
+	message := fmt.Sprintf("**%d of %d dates done**: %d published, %d unchanged, %d skipped, %d superseded, %d failed. %d rows written.",
 		r.Done, r.Total, r.Published, r.Unchanged, r.Skipped, r.Superseded, r.Failed, r.RowsWritten)
 	if r.Paused {
-		text += "\n\n**Paused.** The signal `resume` carries on."
+		message += "\n\n**Paused.** The signal `resume` carries on."
 	}
 	if len(r.Running) > 0 {
-		text += fmt.Sprintf("\n\nRunning, up to %d at a time: %s", r.Parallel, wire.Cut(strings.Join(r.Running, ", "), 400))
+		message += fmt.Sprintf("\n\nRunning, up to %d at a time: %s", r.Parallel, text.Shorten(strings.Join(r.Running, ", "), 400))
 	}
 	if r.Backfill != "" {
-		text += "\n\nBackfill ID:\n\n" + verbatim(r.Backfill)
+		message += "\n\nBackfill ID:\n\n" + verbatim(r.Backfill)
 	}
 	for _, g := range r.Failures[:min(len(r.Failures), 5)] {
-		text += "\n\nFailed on " + g.dates() + ":\n\n" + verbatim(wire.Cut(g.Message, 500))
+		message += "\n\nFailed on " + g.dates() + ":\n\n" + verbatim(text.Shorten(g.Message, 500))
 	}
-	return text
+	return message
 }
 
 func (g Group) dates() string {

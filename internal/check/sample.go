@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/idemdata/idem/internal/batch"
 	"github.com/idemdata/idem/internal/duck"
+	"github.com/idemdata/idem/internal/text"
 )
 
 // The most that a sample shows.
@@ -74,8 +76,8 @@ func align(rows [][]string) []string {
 
 // cell cuts a value, makes it safe to print, and quotes it if its ends could not be seen.
 func cell(value string) string {
-	if runes := []rune(value); len(runes) > cellLength {
-		value = string(runes[:cellLength-1]) + "…"
+	if utf8.RuneCountInString(value) > cellLength {
+		value = text.ShortenRunes(value, cellLength-1)
 	}
 	if value == "" || value != strings.TrimSpace(value) {
 		value = `"` + value + `"`

@@ -5,13 +5,13 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
 
 	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/text"
 )
 
 // explain names the database in a driver's error, and gives it a kind.
@@ -25,8 +25,8 @@ func (db *DB) explain(ctx context.Context, err error) error {
 	explained := &fault.Error{}
 	if server, ok := errors.AsType[*pgconn.PgError](err); ok {
 		// The detail quotes whole rows.
-		explained.Kind, explained.Sample = postgresKind(server.Code), Cut(server.Detail, 1000)
-		server.Message = Cut(server.Message, 300)
+		explained.Kind, explained.Sample = postgresKind(server.Code), text.Shorten(server.Detail, 1000)
+		server.Message = text.Shorten(server.Message, 300)
 		err = server
 	} else if engine, ok := errors.AsType[*sqlite.Error](err); ok {
 		explained.Kind = sqliteKind(engine.Code())
@@ -86,12 +86,4 @@ func Cause(err error) error {
 		return errors.New(server.Message)
 	}
 	return err
-}
-
-// Cut shortens text for a message.
-func Cut(text string, bytes int) string {
-	if len(text) <= bytes {
-		return text
-	}
-	return strings.ToValidUTF8(text[:bytes], "") + "…"
 }

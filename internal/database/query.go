@@ -7,6 +7,7 @@ import (
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/sqltoken"
+	"github.com/idemdata/idem/internal/text"
 )
 
 var tokenSyntax = map[Dialect]sqltoken.Syntax{
@@ -54,7 +55,7 @@ func (d Dialect) variable(name string, p period.Period) (SQL, error) {
 	case "$period_end":
 		at = p.End
 	default:
-		return nil, fault.Errorf(fault.Settings, "the query uses %q, which idem does not set: use $run_date, $period_start or $period_end", Cut(name, 40))
+		return nil, fault.Errorf(fault.Settings, "the query uses %q, which idem does not set: use $run_date, $period_start or $period_end", text.Shorten(name, 40))
 	}
 	if d == Postgres {
 		return Build("(%s::timestamptz)", Value(at.UTC().Format(InstantLayout))), nil

@@ -7,10 +7,14 @@ import (
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/text"
 )
 
 // cleanUpTime bounds work that goes on after a failure or a cancellation.
 const cleanUpTime = 10 * time.Second
+
+// maxFailureRunes bounds the cause and the sample that the ledger records of a failure.
+const maxFailureRunes = 4000
 
 // discard may fail unseen: the next run, or gc, removes what it leaves.
 func (j *Job) discard(ctx context.Context, date period.Period, staging ledger.Handle) {
@@ -41,7 +45,9 @@ func (j *Job) failed(ctx context.Context, date period.Period, fence ledger.Fence
 		}
 		e.Failure = &ledger.Failure{
 			At: time.Now().UTC().Truncate(time.Second), Run: run,
-			Cause: clip(cause.Error()), Sample: clip(fault.SampleOf(cause)), NotArrived: kind == fault.NotArrived,
+			Cause:      text.ShortenRunes(cause.Error(), maxFailureRunes),
+			Sample:     text.ShortenRunes(fault.SampleOf(cause), maxFailureRunes),
+			NotArrived: kind == fault.NotArrived,
 		}
 		return nil
 	})
@@ -49,14 +55,6 @@ func (j *Job) failed(ctx context.Context, date period.Period, fence ledger.Fence
 		return shutOut
 	}
 	return cause
-}
-
-func clip(text string) string {
-	const most = 4000
-	if runes := []rune(text); len(runes) > most {
-		return string(runes[:most]) + "…"
-	}
-	return text
 }
 
 // LastFailure returns why a date's last run failed, or nil if it did not.

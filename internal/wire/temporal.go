@@ -3,7 +3,6 @@ package wire
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"strings"
 	"time"
 )
 
@@ -54,14 +53,6 @@ func DateWorkflowID(pipeline, date string) string { return pipeline + "/" + date
 func BackfillID(runID string) string {
 	sum := sha256.Sum256([]byte(runID))
 	return hex.EncodeToString(sum[:5])
-}
-
-// Cut shortens text to about limit bytes, to keep payloads bounded.
-func Cut(text string, limit int) string {
-	if len(text) <= limit {
-		return text
-	}
-	return strings.ToValidUTF8(text[:limit], "") + "…"
 }
 
 // Named picks a pipeline among those that a worker holds.

@@ -14,6 +14,7 @@ import (
 	"github.com/idemdata/idem/internal/batch"
 	"github.com/idemdata/idem/internal/database"
 	"github.com/idemdata/idem/internal/schema"
+	"github.com/idemdata/idem/internal/text"
 )
 
 // The types of an extract that a pipeline cannot declare.
@@ -176,7 +177,7 @@ func (s *survey) result() Column {
 	case s.classes[database.String] || !numbers:
 		c.Type, c.Mixed = schema.Text, numbers
 		if s.broken {
-			c.Misfit = strconv.Quote(database.Cut(string(s.misfit), 60))
+			c.Misfit = strconv.Quote(text.Shorten(string(s.misfit), 60))
 		}
 	case !s.classes[database.Real]:
 		c.Type, c.Meaning = schema.Int, ""

@@ -10,6 +10,7 @@ import (
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/text"
 )
 
 // layout is how a run's columns go into the target.
@@ -81,7 +82,7 @@ func (t *session) refuseStrangers(strangers []database.Column) error {
 
 // misfit is the error for a value that its column of the target would not keep as it is.
 func (t *session) misfit(s slot, value string) error {
-	return t.misfitBecause(s, fmt.Errorf("it cannot hold %q as it is", database.Cut(value, 80)))
+	return t.misfitBecause(s, fmt.Errorf("it cannot hold %q as it is", text.Shorten(value, 80)))
 }
 
 func (t *session) misfitBecause(s slot, cause error) error {

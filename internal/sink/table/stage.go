@@ -12,6 +12,7 @@ import (
 	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/sink"
+	"github.com/idemdata/idem/internal/text"
 )
 
 const discardTimeout = 10 * time.Second
@@ -150,7 +151,7 @@ func (t *session) checkWithin(date period.Period, l *layout) error {
 		if value == nil {
 			values = append(values, fmt.Sprintf("%q null", column.Name))
 		} else {
-			values = append(values, fmt.Sprintf("%q %q", column.Name, database.Cut(*value, 60)))
+			values = append(values, fmt.Sprintf("%q %q", column.Name, text.Shorten(*value, 60)))
 		}
 	}
 	return fault.Errorf(fault.Data, "%d of %d rows lie outside the run's date or scope (%s), so no rerun would remove them; one has %s: "+

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/text"
 )
 
 // quarantine hands over a piece's bad rows for as long as the limit can still allow them.
@@ -63,7 +64,7 @@ func (r *reader) tooManyBadRows(first *badRow, atEnd bool) error {
 	case !strings.Contains(first.Reason, "bad_rows"):
 		message.WriteString(". Mend the row, or set bad_rows: {max: N} to quarantine such rows")
 	}
-	return &fault.Error{Kind: fault.Data, Err: errors.New(message.String()), Sample: cutRow(first.Text)}
+	return &fault.Error{Kind: fault.Data, Err: errors.New(message.String()), Sample: text.Shorten(first.Text, 1000)}
 }
 
 // mayBeRespelt reports whether some column has values that disagree about its
@@ -77,12 +78,4 @@ func (r *reader) mayBeRespelt() bool {
 		}
 	}
 	return false
-}
-
-func cutRow(text string) string {
-	const shown = 1000
-	if len(text) <= shown {
-		return text
-	}
-	return strings.ToValidUTF8(text[:shown], "") + "…"
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/schema"
 	"github.com/idemdata/idem/internal/source/raw"
+	"github.com/idemdata/idem/internal/text"
 	"github.com/idemdata/idem/pipeline"
 )
 
@@ -200,13 +201,4 @@ func lineOf(chunk *raw.Chunk, row int) int64 {
 }
 
 // cut shortens a value for a message.
-func cut(value string) string {
-	const shown = 80
-	count := 0
-	for i := range value {
-		if count++; count > shown {
-			return value[:i] + "…"
-		}
-	}
-	return value
-}
+func cut(value string) string { return text.ShortenRunes(value, 80) }

@@ -42,7 +42,7 @@ func strs(name string, kind raw.Kind, values ...string) raw.Column {
 	return raw.Column{Name: name, Kind: kind, Values: b.NewArray()}
 }
 
-func text(name string, values ...string) raw.Column { return strs(name, raw.Untyped, values...) }
+func untyped(name string, values ...string) raw.Column { return strs(name, raw.Untyped, values...) }
 
 func typed(name string, t arrow.DataType, values string) raw.Column {
 	a, _, err := array.FromJSON(memory.DefaultAllocator, t, strings.NewReader(values))

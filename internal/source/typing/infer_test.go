@@ -86,7 +86,7 @@ func TestInference(t *testing.T) {
 		{"2024-03-01|25.03.2024|1 Mar 2024", "date", "2024-03-01|2024-03-25|2024-03-01"},
 	} {
 		t.Run(c.values, func(t *testing.T) {
-			of(text("v", split(c.values)...)).read(t).has(t, "v", c.want, pick(c.read == "", c.values, c.read))
+			of(untyped("v", split(c.values)...)).read(t).has(t, "v", c.want, pick(c.read == "", c.values, c.read))
 		})
 	}
 }
@@ -120,7 +120,7 @@ func TestDateSpellings(t *testing.T) {
 	} {
 		t.Run(c.value, func(t *testing.T) {
 			want := pick(strings.HasSuffix(c.want, "Z"), schema.TimestampTZ, pick(len(c.want) > 10, schema.Timestamp, schema.Date))
-			in := of(text("v", c.value))
+			in := of(untyped("v", c.value))
 			out := in.read(t)
 			if out.has(t, "v", want, c.want); !slices.Equal(out.columns[0].Formats, []string{c.format}) || out.report.Guesses["columns.v.formats"] != c.format {
 				t.Errorf("formats %q and guesses %q, want %q", out.columns[0].Formats, out.report.Guesses, c.format)
@@ -132,22 +132,22 @@ func TestDateSpellings(t *testing.T) {
 }
 
 func TestAmbiguousDatesAskForTheFormat(t *testing.T) {
-	of(text("Issue Date", "01/01/2024", "04/03/2024")).read(t).fails(t, fault.Data, "a.csv, line 3", `"04/03/2024"`, "columns:",
+	of(untyped("Issue Date", "01/01/2024", "04/03/2024")).read(t).fails(t, fault.Data, "a.csv, line 3", `"04/03/2024"`, "columns:",
 		`Issue Date: {type: date, formats: ["%d/%m/%Y"]}`, `Issue Date: {type: date, formats: ["%m/%d/%Y"]}`)
-	of(text("a: b", "24-03-01 10:00")).read(t).fails(t, fault.Data, `"a: b": {type: timestamp, formats: ["%y-%m-%d %H:%M"]}`, `"%d-%m-%y %H:%M"`)
+	of(untyped("a: b", "24-03-01 10:00")).read(t).fails(t, fault.Data, `"a: b": {type: timestamp, formats: ["%y-%m-%d %H:%M"]}`, `"%d-%m-%y %H:%M"`)
 }
 
 func TestEveryAmbiguousDateColumnIsNamed(t *testing.T) {
-	of(text("a", "04/03/2024"), text("b", "01.02.2024")).read(t).fails(t, fault.Data,
+	of(untyped("a", "04/03/2024"), untyped("b", "01.02.2024")).read(t).fails(t, fault.Data,
 		`a: {type: date, formats: ["%d/%m/%Y"]}`, `b: {type: date, formats: ["%m.%d.%Y"]}`)
 }
 
 func TestSemicolonsDoNotShrinkThousands(t *testing.T) {
-	in := of(text("n", "1,000", "25,000", "12"))
+	in := of(untyped("n", "1,000", "25,000", "12"))
 	in.delimiter = ";"
 	in.read(t).fails(t, fault.Data, `"1,000"`, `thousands: ","`)
 
-	in.files = of(text("n", "1,000")).files
+	in.files = of(untyped("n", "1,000")).files
 	in.bound = schema.Schema{{Name: "n", Type: schema.Int}}
 	in.read(t).fails(t, fault.Data, `thousands: ","`)
 	in.bound, in.source = nil, declaring("n", "int")
@@ -168,7 +168,7 @@ func TestNearlyTypedColumnsWarn(t *testing.T) {
 		"12|(7)": "negative", "19.99-|3": "negative", "$1.50|$-2": "currency", "5 %|7 %": "percent", "1.5|2,5": "no type",
 		"1|2": "", "007|12": "", "NA|EU": "", "NA|NA": "", "12|12B|NA": "", "|": "",
 	} {
-		in := of(text("v", split(values)...))
+		in := of(untyped("v", split(values)...))
 		got := strings.Join(readAll(t, in.open, nil, in.options()).report.Warnings, "")
 		if !strings.Contains(got, want) || want == "" && got != "" {
 			t.Errorf("%s: got %q, want %q", values, got, want)
@@ -205,7 +205,7 @@ func TestDecimalMarks(t *testing.T) {
 		{"declared decimal", ";", "1|2,5", "", declaring("v", "decimal(5,2)"), schema.Column{Type: "decimal(5,2)", Decimal: ","}, "1.00|2.50"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			in := of(text("v", split(c.values)...), text("w", split(pick(c.neighbour == "", "x|y", c.neighbour))...))
+			in := of(untyped("v", split(c.values)...), untyped("w", split(pick(c.neighbour == "", "x|y", c.neighbour))...))
 			in.delimiter, in.source, c.want.Name = c.delimiter, c.source, "v"
 			out := in.read(t)
 			if out.has(t, "v", c.want.Type, c.read); !out.columns[:1].Equal(schema.Schema{c.want}) {
@@ -216,8 +216,8 @@ func TestDecimalMarks(t *testing.T) {
 			}
 		})
 	}
-	of(text("n", "1", "1,234")).read(t).fails(t, fault.Data, "a.csv, line 3", `"n"`, `"1,234"`, `decimal: ","`, `thousands: ","`)
-	in := of(text("n", "1", "1.234"))
+	of(untyped("n", "1", "1,234")).read(t).fails(t, fault.Data, "a.csv, line 3", `"n"`, `"1,234"`, `decimal: ","`, `thousands: ","`)
+	in := of(untyped("n", "1", "1.234"))
 	in.delimiter = ";"
 	in.read(t).fails(t, fault.Data, `decimal: "."`, `thousands: "."`)
 	in.source = declaring("n", "float")
@@ -244,7 +244,7 @@ func TestJSONValuesKeepTheirKinds(t *testing.T) {
 }
 
 func TestNullWords(t *testing.T) {
-	in := of(text("n", "1", "NA", ""), text("s", "NA", "na", "x"))
+	in := of(untyped("n", "1", "NA", ""), untyped("s", "NA", "na", "x"))
 	in.source.NullValues = []string{"NA"}
 	out := in.read(t)
 	out.has(t, "n", "int", "1|∅|∅")
@@ -268,7 +268,7 @@ func TestDeclaredTypes(t *testing.T) {
 		{"timestamptz", "", "2024-03-01 05:00:00|2024-07-01 06:00:00|2024-03-01T10:00:00Z", "2024-03-01T10:00:00Z|2024-07-01T10:00:00Z|2024-03-01T10:00:00Z"},
 	} {
 		t.Run(c.dataType+" "+c.values, func(t *testing.T) {
-			in := of(text("Amount ", split(c.values)...))
+			in := of(untyped("Amount ", split(c.values)...))
 			in.source, in.zone = declaring("amount", c.dataType, pick(c.format == "", nil, []string{c.format})...), zoneNamed(t, "America/New_York")
 			in.read(t).has(t, "Amount ", schema.Type(c.dataType), c.want)
 		})
@@ -278,14 +278,14 @@ func TestDeclaredTypes(t *testing.T) {
 		{"decimal(5,2)", "1.005e0"}, {"decimal(5,2)", "1000"}, {"bool", "maybe"}, {"date", "2024-03-01 10:00:00"}, {"date", "2024-02-30"},
 		{"timestamp", "2024-03-01T10:00:00Z"}, {"timestamp", "2024-03-01T10:00:00.0000001"}, {"timestamp", "2024-03-01T24:00:00"},
 	} {
-		in := of(text("n", "", c[1]))
+		in := of(untyped("n", "", c[1]))
 		in.source = declaring("n", c[0])
 		in.read(t).fails(t, fault.Data, "a.csv, line 3", `column "n"`, `"`+c[1]+`"`, c[0], "bad_rows")
 	}
 }
 
 func TestWrongDeclarations(t *testing.T) {
-	in := of(text("id", "1"), text("day", "2024-03-01"))
+	in := of(untyped("id", "1"), untyped("day", "2024-03-01"))
 	for want, settings := range map[string]pipeline.Source{
 		`no column "dy"; the columns are ["id" "day"]`: declaring("dy", "date"),
 		"unknown type":      declaring("day", "moment"),
@@ -310,7 +310,7 @@ func TestTheDateColumnIsWhatMostValuesFit(t *testing.T) {
 		{"20240301|0|20240302", "date", "2024-03-01|2024-03-02"},
 		{"2024-03-01T10:00:00Z|2024-03-01T10:00:00.123456789Z", "text", "2024-03-01T10:00:00Z|2024-03-01T10:00:00.123456789Z"},
 	} {
-		in := of(text("Day", split(c.values)...))
+		in := of(untyped("Day", split(c.values)...))
 		in.source = pipeline.Source{DateColumn: "day", BadRows: pipeline.BadRows{Max: "100%"}}
 		in.read(t).has(t, "Day", c.want, c.read)
 	}

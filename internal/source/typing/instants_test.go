@@ -21,11 +21,11 @@ func TestInstants(t *testing.T) {
 		source  pipeline.Source
 		want    string
 	}{
-		{values: text("d", "2024-03-01", "2024-03-01", "", "soon", "soon", "20240301"), want: march1 + "|" + march1 + "|∅|∅|∅|" + march1},
-		{values: text("d", "2024-03-01T23:59:59.9999999Z", "2024-07-01 00:00:00"), want: "2024-03-01T23:59:59.999999Z|2024-07-01T04:00:00Z"},
-		{values: text("d", "04/03/2024", "03/25/2024"), formats: []string{"%d/%m/%Y"}, want: march4 + "|∅"},
-		{values: text("d", "03.04.2024", "03.25.2024"), formats: []string{"%d/%m/%Y"}, want: march4 + "|2024-03-25T04:00:00Z"},
-		{values: text("d", "2024|04|03", "2024-03-01"), source: declaring("D", "date", "%Y|%d|%m"), want: march4 + "|∅"},
+		{values: untyped("d", "2024-03-01", "2024-03-01", "", "soon", "soon", "20240301"), want: march1 + "|" + march1 + "|∅|∅|∅|" + march1},
+		{values: untyped("d", "2024-03-01T23:59:59.9999999Z", "2024-07-01 00:00:00"), want: "2024-03-01T23:59:59.999999Z|2024-07-01T04:00:00Z"},
+		{values: untyped("d", "04/03/2024", "03/25/2024"), formats: []string{"%d/%m/%Y"}, want: march4 + "|∅"},
+		{values: untyped("d", "03.04.2024", "03.25.2024"), formats: []string{"%d/%m/%Y"}, want: march4 + "|2024-03-25T04:00:00Z"},
+		{values: untyped("d", "2024|04|03", "2024-03-01"), source: declaring("D", "date", "%Y|%d|%m"), want: march4 + "|∅"},
 		{values: typed("d", int32s, `[20240301, 7, null]`), want: march1 + "|∅|∅"},
 		{values: typed("d", int64s, `[1709269200]`), source: declaring("d", "timestamptz", "%s"), want: march1},
 		{values: typed("d", dates, `["2024-03-01", null]`), want: march1 + "|∅"},
@@ -41,7 +41,7 @@ func TestInstants(t *testing.T) {
 			t.Errorf("%s: got %q, %v; want %s", c.values.Values, got, err, c.want)
 		}
 	}
-	_, _, err := Instants(text("d", "04/03/2024"), schema.Column{Type: "date"}, Options{})
+	_, _, err := Instants(untyped("d", "04/03/2024"), schema.Column{Type: "date"}, Options{})
 	outcome{err: err}.fails(t, fault.Data, "ambiguous", `d: {type: date, formats: ["%d/%m/%Y"]}`)
 	_, _, err = Instants(typed("d", arrow.FixedWidthTypes.Boolean, `[true]`), schema.Column{}, Options{})
 	outcome{err: err}.fails(t, fault.Settings, "date_column", "bool")

@@ -34,7 +34,7 @@ func TestNumbersSurvive(t *testing.T) {
 				values[i] += "e-" + strconv.Itoa(random.IntN(12))
 			}
 		}
-		out := readAll(t, of(text("v", values...)).open, nil, Options{})
+		out := readAll(t, of(untyped("v", values...)).open, nil, Options{})
 		if out.err != nil {
 			t.Fatal(values, out.err)
 		}
@@ -82,7 +82,7 @@ func FuzzValue(f *testing.F) {
 				t.Errorf("%q is %v quickly, and %v", s, quick, want)
 			}
 		}
-		column := textsOf(text("v", s, "123456789"), nil)
+		column := textsOf(untyped("v", s, "123456789"), nil)
 		defer column.release()
 		quick, thorough, out := conversion{target: &target{point: '.'}}, conversion{target: &target{point: '.'}}, make([]int64, 2)
 		if quick.ints(column, out); s != "" && (out[0] != thorough.oddInt(0, column) || len(quick.misfits) != len(thorough.misfits)) {

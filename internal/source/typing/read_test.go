@@ -23,7 +23,7 @@ func TestRestartsOnlyWhenTheSchemaChanges(t *testing.T) {
 		"1|2|3": 0, "a|1|2.5": 0, "4.5|4|1e3": 0, "||word": 0, "|1|word": 0, "25/03/2024|04/03/2024": 0,
 		"04/03/2024|25/03/2024": 0, "1|2|2.5": 1, "||1": 1, "1|word": 1, "2024-03-01|2024-03-01 10:00:00": 1,
 	} {
-		if out := of(text("v", split(values)...)).read(t); out.err != nil || out.restarts != want {
+		if out := of(untyped("v", split(values)...)).read(t); out.err != nil || out.restarts != want {
 			t.Errorf("%s: %d restarts and %v, want %d", values, out.restarts, out.err, want)
 		}
 	}
@@ -52,7 +52,7 @@ func TestNothingDependsOnThePieces(t *testing.T) {
 			for i := range values {
 				values[i] = pool[random.IntN(3)]
 			}
-			in.files[0].columns = append(in.files[0].columns, text(name, values...))
+			in.files[0].columns = append(in.files[0].columns, untyped(name, values...))
 			switch given := types[family][random.IntN(len(types[family]))]; {
 			case bound:
 				in.bound = append(in.bound, schema.Column{Name: name, Type: schema.Type(given)})
@@ -70,8 +70,8 @@ func TestNothingDependsOnThePieces(t *testing.T) {
 }
 
 func TestALaterDateKeepsTheSchema(t *testing.T) {
-	first := of(text("id", "1"), text("note", ""), text("amt", "4.5")).read(t)
-	in := of(text("AMT ", "4"), text("id", "2"), text("note", "late"))
+	first := of(untyped("id", "1"), untyped("note", ""), untyped("amt", "4.5")).read(t)
+	in := of(untyped("AMT ", "4"), untyped("id", "2"), untyped("note", "late"))
 	in.bound = first.columns
 	out := in.read(t)
 	out.has(t, "amt", "float", "4")
@@ -107,7 +107,7 @@ func TestALaterDateMaySpellItsTypesAnotherWay(t *testing.T) {
 	} {
 		t.Run(c.values, func(t *testing.T) {
 			c.bound.Name = "v"
-			in := of(text("v", split(c.values)...))
+			in := of(untyped("v", split(c.values)...))
 			in.bound, in.delimiter = schema.Schema{c.bound}, c.delimiter
 			out := in.read(t)
 			if c.want == "" {
@@ -120,7 +120,7 @@ func TestALaterDateMaySpellItsTypesAnotherWay(t *testing.T) {
 }
 
 func TestAMisfitGivesTheLinesThatMendEveryColumn(t *testing.T) {
-	in := of(text("amt", "4", "4.5", "4"), text("fine", "1", "2", "3"), text("zip", "1", "2", "0084"), text("at", "", "", "2024-03-01 10:00:00"), text("big", "", "", "18446744073709551617"))
+	in := of(untyped("amt", "4", "4.5", "4"), untyped("fine", "1", "2", "3"), untyped("zip", "1", "2", "0084"), untyped("at", "", "", "2024-03-01 10:00:00"), untyped("big", "", "", "18446744073709551617"))
 	in.bound = schema.Schema{{Name: "amt", Type: "int"}, {Name: "fine", Type: "int"}, {Name: "zip", Type: "int"}, {Name: "at", Type: "date"}, {Name: "big", Type: "int"}}
 	in.read(t).fails(t, fault.Data, `a.csv, line 3: column "amt": "4.5"`, "  columns:\n    amt: float\n    zip: text\n    at: timestamp\n    big: decimal(38,0)")
 
@@ -131,8 +131,8 @@ func TestAMisfitGivesTheLinesThatMendEveryColumn(t *testing.T) {
 }
 
 func TestColumnsThatAppearOrVanish(t *testing.T) {
-	a := file{name: "a.csv", columns: []raw.Column{text("id", "1"), text("x", "p")}}
-	b := file{name: "b.csv", columns: []raw.Column{text("y", "5"), text(" X", "q"), text("ID", "2")}}
+	a := file{name: "a.csv", columns: []raw.Column{untyped("id", "1"), untyped("x", "p")}}
+	b := file{name: "b.csv", columns: []raw.Column{untyped("y", "5"), untyped(" X", "q"), untyped("ID", "2")}}
 	for _, files := range [][]file{{a, b}, {b, a}} {
 		input{files: files}.read(t).fails(t, fault.Data, `"y" is in b.csv but not in a.csv`, "allow_new_columns")
 	}
@@ -164,11 +164,11 @@ func TestEmptyInput(t *testing.T) {
 			t.Errorf("got %+v", out)
 		}
 	}
-	of(text("n")).read(t).has(t, "n", "text", "")
+	of(untyped("n")).read(t).has(t, "n", "text", "")
 }
 
 func TestQuarantine(t *testing.T) {
-	in := of(text("n", "1", "oops", "3", "4", "x"), text("m", "a", "b", "c", "d", "e"))
+	in := of(untyped("n", "1", "oops", "3", "4", "x"), untyped("m", "a", "b", "c", "d", "e"))
 	in.files[0].rejects = []source.Reject{{File: "a.csv", Line: 1, Text: "1,2,3", Reason: "3 fields"}}
 	in.source = declaring("n", "int")
 	in.read(t).fails(t, fault.Data, "a.csv, line 1: 3 fields", "bad_rows")
@@ -210,7 +210,7 @@ func (s *endless) Next() (raw.Piece, error) {
 }
 
 func TestLookAheadIsBoundedAndStopsWithTheContext(t *testing.T) {
-	stream := &endless{piece: file{columns: []raw.Column{text("n", "1", "2")}}.piece(0, 2, false)}
+	stream := &endless{piece: file{columns: []raw.Column{untyped("n", "1", "2")}}.piece(0, 2, false)}
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	var bytes, rows, got int64

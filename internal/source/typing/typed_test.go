@@ -55,7 +55,7 @@ func TestTypedColumnsWidenAcrossFiles(t *testing.T) {
 		{typed("v", int32s, `[1]`), typed("v", utf8s, `["a"]`), "text", "1|a"},
 		{typed("v", int32s, `[1]`), typed("v", utf8s, `["2"]`), "text", "1|2"},
 		{typed("v", utf8s, `[null]`), typed("v", int32s, `[1]`), "int32", "∅|1"},
-		{typed("v", int32s, `[1]`), text("v", "2.5"), "float", "1|2.5"},
+		{typed("v", int32s, `[1]`), untyped("v", "2.5"), "float", "1|2.5"},
 		{typed("v", elements, `[[1]]`), typed("v", arrow.ListOf(int32s), `[[null]]`), "list<item: int32, nullable>", "[1]|[null]"},
 	} {
 		t.Run(c.values, func(t *testing.T) {
@@ -86,7 +86,7 @@ func TestTypedColumnsConvertExactlyOrNotAtAll(t *testing.T) {
 		{typed("v", int32s, `[20240301, 5]`), "date", "2024-03-01"},
 		{typed("v", utf8s, `["5", "x"]`), "int", "5"},
 		{typed("v", arrow.BinaryTypes.Binary, `["YQ==", "/w=="]`), "text", "a"},
-		{text("v", "5", "5000000000"), "int32", "5"},
+		{untyped("v", "5", "5000000000"), "int32", "5"},
 	} {
 		t.Run(c.from.Values.String(), func(t *testing.T) {
 			bound, declared := of(c.from), of(c.from)

@@ -1,0 +1,25 @@
+// Package text prepares text of any length for a message.
+package text
+
+import "strings"
+
+// Shorten keeps at most the first limit bytes of s, and adds "…", which is three
+// more, if it left any out. It does not split a character.
+func Shorten(s string, limit int) string {
+	if len(s) <= limit {
+		return s
+	}
+	return strings.ToValidUTF8(s[:limit], "") + "…"
+}
+
+// ShortenRunes is Shorten with a limit in characters.
+func ShortenRunes(s string, limit int) string {
+	count := 0
+	for at := range s {
+		if count == limit {
+			return s[:at] + "…"
+		}
+		count++
+	}
+	return s
+}

@@ -1,0 +1,24 @@
+package text
+
+import "testing"
+
+func TestShorten(t *testing.T) {
+	for _, c := range []struct {
+		s                string
+		limit            int
+		byBytes, byRunes string
+	}{
+		{"", 0, "", ""},
+		{"abc", 3, "abc", "abc"},
+		{"abcd", 3, "abc…", "abc…"},
+		{"ééé", 3, "é…", "ééé"},
+		{"日本語", 2, "…", "日本…"},
+	} {
+		if got := Shorten(c.s, c.limit); got != c.byBytes {
+			t.Errorf("Shorten(%q, %d) = %q, want %q", c.s, c.limit, got, c.byBytes)
+		}
+		if got := ShortenRunes(c.s, c.limit); got != c.byRunes {
+			t.Errorf("ShortenRunes(%q, %d) = %q, want %q", c.s, c.limit, got, c.byRunes)
+		}
+	}
+}
