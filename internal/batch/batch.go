@@ -83,3 +83,12 @@ func Nulls(t arrow.DataType, rows int) arrow.Array {
 	b.AppendNulls(rows)
 	return b.NewArray()
 }
+
+// Release releases the columns that are not nil.
+func Release(columns []arrow.Array) {
+	for _, column := range columns {
+		if column != nil {
+			column.Release()
+		}
+	}
+}

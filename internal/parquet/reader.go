@@ -14,6 +14,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 
+	"github.com/idemdata/idem/internal/batch"
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/source/raw"
 )
@@ -151,7 +152,7 @@ func (r *fileReader) next(fields []int) (columns []arrow.Array, rows int, err er
 		return nil
 	})
 	if err != nil || r.from.failure.Load() != nil {
-		release(columns)
+		batch.Release(columns)
 		return nil, 0, r.failure(err)
 	}
 	size := int64(1)
@@ -194,12 +195,4 @@ func (r *fileReader) close() {
 		}
 	}
 	r.columns, r.left = nil, 0
-}
-
-func release(columns []arrow.Array) {
-	for _, column := range columns {
-		if column != nil {
-			column.Release()
-		}
-	}
 }

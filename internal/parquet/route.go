@@ -79,7 +79,7 @@ func (r *router) isKey(place int) bool {
 // route sets numbers to indexes into byNumber, for the rows of b from first on.
 func (r *router) route(b arrow.RecordBatch, first int, numbers []uint32) error {
 	columns := make([]arrow.Array, len(r.keys))
-	defer release(columns)
+	defer batch.Release(columns)
 	for i, key := range r.keys {
 		columns[i] = array.NewSlice(b.Column(key.Place), int64(first), int64(first+len(numbers)))
 	}

@@ -190,7 +190,7 @@ func (s *scanner) Next() (arrow.RecordBatch, error) {
 		return nil, err
 	}
 	columns := make([]arrow.Array, len(s.constants))
-	defer release(columns)
+	defer batch.Release(columns)
 	for place, constant := range s.constants {
 		if constant != nil {
 			columns[place] = array.NewSlice(constant, 0, int64(rows))
@@ -207,7 +207,7 @@ func (s *scanner) Close() error {
 }
 
 func (s *scanner) closeFile() (err error) {
-	release(s.constants)
+	batch.Release(s.constants)
 	if s.file != nil {
 		s.file.close()
 	}

@@ -1,7 +1,6 @@
 package transform
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -59,7 +58,6 @@ type filter struct {
 	verdicts batch.Reader
 	waiting  []arrow.RecordBatch // DuckDB has read these, or begun to
 	keep     []byte              // 1 or 0 for each of the first rows that are waiting
-	runs     []run
 }
 
 // tee holds on to the batches that DuckDB reads.
@@ -88,17 +86,13 @@ func (f *filter) Next() (arrow.RecordBatch, error) {
 		}
 		b := f.waiting[0]
 		n := int(b.NumRows())
-		kept := f.findRuns(f.keep[:n])
+		kept, err := batch.Filter(b, f.keep[:n])
+		b.Release()
 		f.waiting, f.keep = slices.Delete(f.waiting, 0, 1), slices.Delete(f.keep, 0, n)
-		switch kept {
-		case n:
-			return b, nil
-		case 0:
-			b.Release()
-		default:
-			defer b.Release()
-			return takeRows(b, f.runs, kept)
+		if err != nil || kept.NumRows() > 0 {
+			return kept, err
 		}
+		kept.Release()
 	}
 }
 
@@ -120,23 +114,6 @@ func (f *filter) judge() error {
 		}
 	}
 	return nil
-}
-
-func (f *filter) findRuns(keep []byte) (kept int) {
-	f.runs = f.runs[:0]
-	for at := 0; ; {
-		skipped := bytes.IndexByte(keep[at:], 1)
-		if skipped < 0 {
-			return kept
-		}
-		at += skipped
-		length := bytes.IndexByte(keep[at:], 0)
-		if length < 0 {
-			length = len(keep) - at
-		}
-		f.runs = append(f.runs, run{at, at + length})
-		at, kept = at+length, kept+length
-	}
 }
 
 func (f *filter) release() {

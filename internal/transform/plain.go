@@ -24,7 +24,7 @@ func plainBatch(ctx context.Context, b arrow.RecordBatch) (arrow.RecordBatch, er
 	}
 	fields := b.Schema().Fields()
 	columns := make([]arrow.Array, 0, len(fields))
-	defer func() { releaseAll(columns) }()
+	defer func() { batch.Release(columns) }()
 	seen := map[string]bool{}
 	for i, f := range fields {
 		if f.Name == "" || seen[f.Name] {

@@ -126,7 +126,7 @@ func (f *fitter) Next() (b arrow.RecordBatch, err error) {
 	}
 	defer b.Release()
 	var columns []arrow.Array
-	defer func() { release(columns) }()
+	defer func() { batch.Release(columns) }()
 	for i := range f.sources {
 		column, err := f.column(b, i)
 		if err != nil {

@@ -58,7 +58,7 @@ func matchFields(have, want []arrow.Field) ([]int, error) {
 // castFields makes each child of a type from the child of values at the given place, or from nulls.
 func castFields(values arrow.Array, to arrow.DataType, places []int, zone *time.Location) (arrow.Array, error) {
 	var children []arrow.Array
-	defer func() { release(children) }()
+	defer func() { batch.Release(children) }()
 	for i, field := range to.(arrow.NestedType).Fields() {
 		var child arrow.Array
 		if places[i] < 0 {

@@ -7,8 +7,6 @@ import (
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/idemdata/idem/internal/batch"
@@ -74,10 +72,18 @@ func (st *state) readTasks(t *table.Table, tasks []table.FileScanTask, wanted si
 			if err != nil {
 				return nil, err
 			}
-			kept, err := keepRows(b, func(row int) bool { return side(dates.contains(b.Column(at), row)) == wanted })
-			if b.Release(); kept != nil || err != nil {
+			keep := make([]byte, b.NumRows())
+			for row := range keep {
+				if side(dates.contains(b.Column(at), row)) == wanted {
+					keep[row] = 1
+				}
+			}
+			kept, err := batch.Filter(b, keep)
+			b.Release()
+			if err != nil || kept.NumRows() > 0 {
 				return kept, err
 			}
+			kept.Release()
 		}
 	}}, nil
 }
@@ -119,48 +125,5 @@ type record struct {
 func (r record) discard() {
 	if r.batch != nil {
 		r.batch.Release()
-	}
-}
-
-// keepRows returns nil if it keeps none.
-func keepRows(b arrow.RecordBatch, keep func(row int) bool) (arrow.RecordBatch, error) {
-	var runs [][2]int64
-	var rows int64
-	for row := range b.NumRows() {
-		if !keep(int(row)) {
-			continue
-		}
-		if rows++; len(runs) > 0 && runs[len(runs)-1][1] == row {
-			runs[len(runs)-1][1]++
-		} else {
-			runs = append(runs, [2]int64{row, row + 1})
-		}
-	}
-	switch rows {
-	case 0:
-		return nil, nil
-	case b.NumRows():
-		b.Retain()
-		return b, nil
-	}
-	var columns []arrow.Array
-	defer func() { release(columns) }()
-	for _, column := range b.Columns() {
-		parts := make([]arrow.Array, len(runs))
-		for i, run := range runs {
-			parts[i] = array.NewSlice(column, run[0], run[1])
-		}
-		joined, err := array.Concatenate(parts, memory.DefaultAllocator)
-		if release(parts); err != nil {
-			return nil, err
-		}
-		columns = append(columns, joined)
-	}
-	return array.NewRecordBatch(b.Schema(), columns, rows), nil
-}
-
-func release(arrays []arrow.Array) {
-	for _, a := range arrays {
-		a.Release()
 	}
 }

@@ -80,7 +80,7 @@ func renamed(rows batch.Reader, fields []arrow.Field) batch.Reader {
 		}
 		defer b.Release()
 		arrays := make([]arrow.Array, len(fields))
-		defer release(arrays)
+		defer batch.Release(arrays)
 		for i, column := range b.Columns() {
 			data := typing.Relabel(column.Data(), fields[i].Type)
 			arrays[i] = array.MakeFromData(data)

@@ -11,7 +11,6 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/idemdata/idem/internal/batch"
 	"github.com/idemdata/idem/internal/fault"
@@ -134,16 +133,19 @@ func (p *plan) convert(piece *piece) error {
 		piece.bad = append(piece.bad, refused[row])
 	}
 	slices.SortStableFunc(piece.bad, func(a, b badRow) int { return cmp.Compare(a.Line, b.Line) })
-	for i := 0; i < len(arrays) && len(rows) > 0; i++ {
-		kept, err := without(arrays[i], rows)
-		if err != nil {
-			return err
-		}
-		arrays[i].Release()
-		arrays[i] = kept
+	all := array.NewRecordBatch(p.arrow, arrays, int64(chunk.Rows))
+	if len(rows) == 0 {
+		piece.batch = all
+		return nil
 	}
-	piece.batch = array.NewRecordBatch(p.arrow, arrays, int64(chunk.Rows-len(rows)))
-	return nil
+	defer all.Release()
+	keep := slices.Repeat([]byte{1}, chunk.Rows)
+	for _, row := range rows {
+		keep[row] = 0
+	}
+	kept, err := batch.Filter(all, keep)
+	piece.batch = kept
+	return err
 }
 
 func (t *target) badRow(chunk *raw.Chunk, m misfit) badRow {
@@ -158,23 +160,6 @@ func (t *target) badRow(chunk *raw.Chunk, m misfit) badRow {
 		bad.Text = rowText(chunk, m.row)
 	}
 	return bad
-}
-
-// without returns an array less the given rows, which are in order.
-func without(values arrow.Array, rows []int) (arrow.Array, error) {
-	var parts []arrow.Array
-	from := 0
-	for _, row := range append(slices.Clip(rows), values.Len()) {
-		if row > from {
-			parts = append(parts, array.NewSlice(values, int64(from), int64(row)))
-			defer parts[len(parts)-1].Release()
-		}
-		from = row + 1
-	}
-	if len(parts) == 0 {
-		return batch.Nulls(values.DataType(), 0), nil
-	}
-	return array.Concatenate(parts, memory.DefaultAllocator)
 }
 
 // rowText spells a row of a format that has no text of its own, as a JSON object.
