@@ -1,20 +1,24 @@
-// Package charset turns a text file into UTF-8, whatever it was saved as, and
-// never replaces a byte that it cannot read: it points it out.
+// Package charset turns a text file into UTF-8 with the decoders of x/text. It
+// never replaces a byte that it cannot read, but reports where that byte is.
 //
-// Encodings that announce themselves are decoded as the file is read. UTF-8 and
-// Windows-1252 look alike until the first byte beyond ASCII, which may lie
-// anywhere, so they are told apart piece by piece: see Reader.Settle.
+// A file with a byte-order mark or an encoding setting is decoded as it is read.
+// Any other is UTF-8 or Windows-1252, which look alike until the first byte beyond
+// ASCII. That byte may be anywhere, so Reader.Detect looks at one piece at a time.
 package charset
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
 	"strings"
 
+	fastutf8 "github.com/segmentio/asm/utf8"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/htmlindex"
 	"golang.org/x/text/encoding/ianaindex"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/encoding/unicode/utf32"
 	"golang.org/x/text/transform"
 
 	"github.com/idemdata/idem/internal/fault"
@@ -22,9 +26,25 @@ import (
 
 const (
 	utf8Name    = "utf-8"
-	westernName = "windows-1252"
+	windows1252 = "windows-1252"
 	headBytes   = 4096
 )
+
+// aliases maps settings, without their dashes, underscores and spaces, to the
+// encodings that this package treats specially. The indexes of x/text know the rest.
+var aliases = map[string]string{
+	"utf8": utf8Name, "utf8sig": utf8Name, "utf8bom": utf8Name,
+	"windows1252": windows1252, "cp1252": windows1252, "latin1": windows1252, "iso88591": windows1252, "ansi": windows1252,
+	"utf16": "utf-16", "utf16le": "utf-16le", "utf16be": "utf-16be",
+	"utf32": "utf-32le", "utf32le": "utf-32le", "utf32be": "utf-32be",
+}
+
+var wideEncodings = map[string]encoding.Encoding{
+	"utf-16le": unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM),
+	"utf-16be": unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM),
+	"utf-32le": utf32.UTF32(utf32.LittleEndian, utf32.IgnoreBOM),
+	"utf-32be": utf32.UTF32(utf32.BigEndian, utf32.IgnoreBOM),
+}
 
 // Reader reads a file without its byte-order mark, in a form in which every
 // byte below 0x80 is an ASCII character.
@@ -32,13 +52,12 @@ type Reader struct {
 	file     string
 	text     io.Reader
 	source   *counter
-	codec    Codec
-	settled  bool
+	decoder  Decoder
+	decided  bool
 	declared bool
 }
 
-// Open looks at the start of r. setting is the pipeline's encoding, or empty to
-// detect it. A file that is not text is refused.
+// Open looks at the start of r, and refuses a file that is not text. setting is the pipeline's encoding, if it has one.
 func Open(file string, r io.Reader, setting string) (*Reader, error) {
 	t := &Reader{file: file, source: &counter{r: r}, declared: setting != ""}
 	t.text = t.source
@@ -47,39 +66,63 @@ func Open(file string, r io.Reader, setting string) (*Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	head = head[:n]
-	if kind := binaryKind(head); kind != "" {
-		return nil, fault.Errorf(fault.Data, "%s is %s", file, kind)
+	name, text, err := identify(file, head[:n], setting)
+	if err != nil {
+		return nil, err
 	}
-
-	// A byte-order mark outranks the setting, so that one setting can serve a
-	// folder in which some files have been saved again.
-	name, mark := byMark(head)
+	t.Unread(text)
+	t.decoder, t.decided = Decoder{name: name}, name != ""
 	switch {
-	case name != "":
-	case setting == "":
-		name = byZeros(head)
+	case name == "":
+		t.decoder.name = utf8Name
+	case name == utf8Name, name == windows1252: // left to the Decoder, which runs on all cores
+	case wideEncodings[name] != nil:
+		t.text = transform.NewReader(t.text, strictUnicode(wideEncodings[name]))
 	default:
-		if name, err = canonical(setting, head); err != nil {
-			return nil, err
-		}
-	}
-	if name == "" && looksBinary(head) {
-		return nil, fault.Errorf(fault.Data, "%s holds binary data, not text; export it as CSV or JSON, or set encoding if it is text", file)
-	}
-
-	t.text = io.MultiReader(bytes.NewReader(head[mark:]), t.source)
-	t.codec, t.settled = Codec{name: name}, name != ""
-	if name == "" || name == utf8Name {
-		t.codec.name = utf8Name
-	} else if units, ok := wideEncodings[name]; ok {
-		t.text = transform.NewReader(t.text, units)
-	} else if name == westernName {
-		t.codec.western = true
-	} else {
-		t.text = transform.NewReader(t.text, transform.Chain(lookUp(name).NewDecoder(), unreplace{}))
+		t.text = transform.NewReader(t.text, strict{Transformer: lookUp(name).NewDecoder()})
 	}
 	return t, nil
+}
+
+// identify names the encoding, or returns "" if the head does not tell. text is the head without a byte-order mark.
+func identify(file string, head []byte, setting string) (name string, text []byte, err error) {
+	if kind := binaryKind(head); kind != "" {
+		return "", nil, fault.Errorf(fault.Data, "%s is %s", file, kind)
+	}
+	// A byte-order mark outranks the setting, so that one setting can serve a
+	// folder in which some files have been saved again.
+	if name, text := cutBOM(head); name != "" {
+		return name, text, nil
+	}
+	if setting == "" {
+		name = guessUTF16(head)
+		if name == "" && looksBinary(head) {
+			err = fault.Errorf(fault.Data, "%s holds binary data, not text; export it as CSV or JSON, or set encoding if it is text", file)
+		}
+		return name, head, err
+	}
+	name = strings.ToLower(strings.TrimSpace(setting))
+	switch alias := aliases[strings.NewReplacer("-", "", "_", "", " ", "").Replace(name)]; {
+	case alias == "utf-16":
+		name = cmp.Or(guessUTF16(head), "utf-16le")
+	case alias != "":
+		name = alias
+	case lookUp(name) == nil:
+		err = fault.Errorf(fault.Settings, "encoding %q is unknown; use a name such as utf-8, utf-16, windows-1252 or shift_jis", setting)
+	}
+	return name, head, err
+}
+
+func lookUp(name string) encoding.Encoding {
+	for _, spelling := range []string{name, strings.ReplaceAll(name, "_", "-")} {
+		if e, err := htmlindex.Get(spelling); err == nil && e != encoding.Replacement {
+			return e
+		}
+		if e, err := ianaindex.IANA.Encoding(spelling); err == nil && e != nil {
+			return e
+		}
+	}
+	return nil
 }
 
 // Fill reads until p is full or the file ends.
@@ -109,24 +152,27 @@ func (t *Reader) Progress() int64 {
 	return n
 }
 
-// Settle returns the codec for the next piece of text, which must not end inside
-// a character. The first piece that is not ASCII settles the file's encoding.
-func (t *Reader) Settle(piece []byte) Codec {
-	if !t.settled && asciiPrefix(piece) < len(piece) {
-		t.settled = true
-		if looksWestern(piece) {
-			t.codec = Codec{name: westernName, western: true, guessed: true}
-		}
+// Detect decides between UTF-8 and Windows-1252 at the first piece that is not
+// ASCII. The piece must not end inside a character.
+func (t *Reader) Detect(piece []byte) {
+	if t.decided || asciiPrefix(piece) == len(piece) {
+		return
 	}
-	return t.codec
+	t.decided = true
+	if !fastutf8.Valid(piece) && !containsUTF8(piece) {
+		t.decoder = Decoder{name: windows1252, assumed: true}
+	}
 }
+
+// Decoder returns the decoder for the text that Detect has seen so far.
+func (t *Reader) Decoder() Decoder { return t.decoder }
 
 // Guesses returns a new map that holds the encoding, unless it was set.
 func (t *Reader) Guesses() map[string]string {
 	if t.declared {
 		return map[string]string{}
 	}
-	return map[string]string{"encoding": t.codec.name}
+	return map[string]string{"encoding": t.decoder.name}
 }
 
 // counter counts bytes, and reads nothing more after the end.
@@ -142,44 +188,4 @@ func (c *counter) Read(p []byte) (n int, err error) {
 		c.n += int64(n)
 	}
 	return n, c.err
-}
-
-// canonical returns the usual name of the encoding that a setting means.
-func canonical(setting string, head []byte) (string, error) {
-	name := strings.ToLower(strings.TrimSpace(setting))
-	switch strings.NewReplacer("-", "", "_", "", " ", "").Replace(name) {
-	case "utf8", "utf8sig", "utf8bom":
-		return utf8Name, nil
-	case "windows1252", "cp1252", "latin1", "iso88591", "ansi":
-		return westernName, nil
-	case "utf16":
-		if byZeros(head) == "utf-16be" {
-			return "utf-16be", nil
-		}
-		return "utf-16le", nil
-	case "utf16le":
-		return "utf-16le", nil
-	case "utf16be":
-		return "utf-16be", nil
-	case "utf32", "utf32le":
-		return "utf-32le", nil
-	case "utf32be":
-		return "utf-32be", nil
-	}
-	if lookUp(name) == nil {
-		return "", fault.Errorf(fault.Settings, "encoding %q is unknown; use a name such as utf-8, utf-16, windows-1252 or shift_jis", setting)
-	}
-	return name, nil
-}
-
-func lookUp(name string) encoding.Encoding {
-	for _, spelling := range []string{name, strings.ReplaceAll(name, "_", "-")} {
-		if e, err := htmlindex.Get(spelling); err == nil && e != encoding.Replacement {
-			return e
-		}
-		if e, err := ianaindex.IANA.Encoding(spelling); err == nil && e != nil {
-			return e
-		}
-	}
-	return nil
 }

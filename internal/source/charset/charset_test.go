@@ -9,6 +9,10 @@ import (
 )
 
 func TestValidUTF8AgreesWithTheStandard(t *testing.T) {
+	valid := func(text []byte) bool {
+		_, invalid := Decoder{name: utf8Name}.Decode(text)
+		return invalid == nil
+	}
 	edges := []byte{'a', 0x7f, 0x80, 0x8f, 0x90, 0x9f, 0xa0, 0xbf, 0xc0}
 	text := []byte(strings.Repeat("a", 131))
 	for _, at := range []int{0, 61, 63, 127} {
@@ -17,7 +21,7 @@ func TestValidUTF8AgreesWithTheStandard(t *testing.T) {
 				for _, third := range edges {
 					for _, fourth := range edges {
 						copy(text[at:], []byte{byte(first), second, third, fourth})
-						if validUTF8(text) != utf8.Valid(text) || validUTF8(text[:at+2]) != utf8.Valid(text[:at+2]) {
+						if valid(text) != utf8.Valid(text) || valid(text[:at+2]) != utf8.Valid(text[:at+2]) {
 							t.Fatalf("% x at %d", text[at:at+4], at)
 						}
 					}
@@ -44,6 +48,11 @@ func TestDecoding(t *testing.T) {
 		{file: "\xff\xfe\xfd\xff", want: "\ufffd"},
 		{file: "\xff\xfea\x00\x00\xd8b\x00", want: `a\xffb`, flaws: 1},
 		{file: "\xff\xfea\x00b", want: `a\xff`, flaws: 1},
+		{file: "\xff\xfe\xfd\xff\x00\xdc\x00\xdc\n\x00\xfd\xff\n\x00\x00\xd8", want: "\ufffd\\xff\n\ufffd\n\\xff", flaws: 2},
+		{file: "\x00\x00\xfe\xff\x00\x00\xff\xfd\x00\x11\x00\x00", want: "\ufffd\\xff", flaws: 1},
+		{file: "a\x00\x00\x00", setting: "UTF_32", want: "a"},
+		{file: "\x80\x81", setting: "ANSI", want: "€\u0081"},
+		{file: "\xe9\n\x81 \x81\n", want: "é\n\\x81 \\x81\n", flaws: 1},
 		{file: "\x00a\x00b", setting: "UTF-16", want: "ab"},
 		{file: "\ufeffé", setting: "windows-1252", want: "é"},
 		{file: "a,b\nx\x00,y\x00\n", want: "a,b\nx\x00,y\x00\n"},
@@ -59,7 +68,8 @@ func TestDecoding(t *testing.T) {
 		}
 		buffer := make([]byte, 1<<16)
 		n, end, err := r.Fill(buffer)
-		text, flaws := r.Settle(buffer[:n]).Decode(buffer[:n])
+		r.Detect(buffer[:n])
+		text, flaws := r.Decoder().Decode(buffer[:n])
 		if got := Printable(text); err != nil || !end || got != c.want || len(flaws) != c.flaws {
 			t.Errorf("%.40q: got %.40q with flaws at %d, %v", c.file, got, flaws, err)
 		}

@@ -2,12 +2,17 @@ package charset
 
 import (
 	"bytes"
-	"encoding/binary"
 	"unicode/utf8"
+
+	"golang.org/x/text/encoding/charmap"
 )
 
-// byMark returns the encoding that a byte-order mark announces, and the mark's length.
-func byMark(head []byte) (name string, length int) {
+// The rules in this file decide which files are read without an encoding setting and which
+// are refused. Pipelines depend on both, so they must become neither stricter nor looser.
+
+// cutBOM returns the encoding that a byte-order mark announces, and the text after the mark.
+// The BOMOverride of x/text would take UTF-32 for UTF-16, and does not tell what it found.
+func cutBOM(head []byte) (name string, text []byte) {
 	for _, m := range []struct{ mark, name string }{
 		{"\xef\xbb\xbf", utf8Name},
 		{"\xff\xfe\x00\x00", "utf-32le"},
@@ -15,16 +20,16 @@ func byMark(head []byte) (name string, length int) {
 		{"\xff\xfe", "utf-16le"},
 		{"\xfe\xff", "utf-16be"},
 	} {
-		if bytes.HasPrefix(head, []byte(m.mark)) {
-			return m.name, len(m.mark)
+		if text, found := bytes.CutPrefix(head, []byte(m.mark)); found {
+			return m.name, text
 		}
 	}
-	return "", 0
+	return "", head
 }
 
-// byZeros recognises UTF-16 without a mark. In any script, delimiters, digits
+// guessUTF16 recognises UTF-16 without a mark. In any script, delimiters, digits
 // and line ends have a zero byte, and always on the same side.
-func byZeros(head []byte) string {
+func guessUTF16(head []byte) string {
 	var little, big, zeros int
 	for i := 0; i+1 < len(head); i += 2 {
 		switch first, second := head[i], head[i+1]; {
@@ -92,38 +97,34 @@ func looksBinary(head []byte) bool {
 	return controls > 2 && 50*controls > len(head) || 2*bytes.Count(firstLine, []byte{0}) > len(firstLine)
 }
 
-// asciiPrefix returns how many bytes at the start of text are ASCII.
-func asciiPrefix(text []byte) int {
-	i := 0
-	for i+8 <= len(text) && binary.LittleEndian.Uint64(text[i:])&0x8080808080808080 == 0 {
-		i += 8
-	}
-	for i < len(text) && text[i] < utf8.RuneSelf {
-		i++
-	}
-	return i
-}
-
-// looksWestern reports whether text is not UTF-8, not even in part.
-func looksWestern(text []byte) bool {
-	if validUTF8(text) {
-		return false
-	}
-	for i := asciiPrefix(text); i < len(text); i += 1 + asciiPrefix(text[i+1:]) {
-		if startsUTF8(text[i:]) {
-			return false
+// containsUTF8 reports whether text has a multi-byte character that is unlikely to be chance.
+// In Windows-1252 the É’ of CAFÉ’S is valid UTF-8, but it spells one letter of a
+// non-Latin script. Such a letter counts only if another follows it.
+func containsUTF8(text []byte) bool {
+	for i := range text {
+		r, size := utf8.DecodeRune(text[i:])
+		if size == 2 && r >= 0x180 {
+			_, size = utf8.DecodeRune(text[i+2:])
+		}
+		if size > 1 {
+			return true
 		}
 	}
-	return true
+	return false
 }
 
-// startsUTF8 reports whether text starts with a multi-byte character that is no
-// accident. In Windows-1252, the É’ of CAFÉ’S is valid UTF-8, but for a lone
-// letter of a script whose letters come in words.
-func startsUTF8(text []byte) bool {
-	r, size := utf8.DecodeRune(text)
-	if size == 2 && r >= 0x180 {
-		_, size = utf8.DecodeRune(text[2:])
+// plausiblyWindows1252 judges a run of bytes beyond ASCII. Western languages have
+// few accented letters in a row. Cyrillic, Greek and East Asian encodings have
+// little else, and must not pass as a string of accents.
+func plausiblyWindows1252(run []byte) bool {
+	letters := 0
+	for i, b := range run {
+		if charmap.Windows1252.DecodeByte(b) == utf8.RuneError {
+			return false
+		}
+		if b != 0xa0 && (i == 0 || b != run[i-1]) {
+			letters++
+		}
 	}
-	return size > 1
+	return letters < 4 && !containsUTF8(run)
 }

@@ -110,8 +110,9 @@ func (s *stream) cut(p *piece) error {
 	p.marks.truncate(end)
 	p.bytes = s.text.Progress()
 	if !p.marks.ascii {
-		p.codec = s.text.Settle(p.text)
+		s.text.Detect(p.text)
 	}
+	p.codec = s.text.Decoder()
 	return nil
 }
 

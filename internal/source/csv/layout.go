@@ -97,12 +97,13 @@ func (l *layout) read(s sample, text *charset.Reader, settings pipeline.Source) 
 	}
 
 	// The encoding is judged by whole lines, so that a cut character does not count against UTF-8.
-	codec := text.Settle(s.text[:rows[len(rows)-1].end])
+	text.Detect(s.text[:rows[len(rows)-1].end])
+	codec := text.Decoder()
 	header := make([]string, len(first.cells))
 	for i, cell := range first.cells {
 		name, flaws := codec.Decode([]byte(cell))
 		if len(flaws) > 0 {
-			return 0, l.failAt(first.line, codec.Complaint())
+			return 0, l.failAt(first.line, codec.Reason())
 		}
 		header[i] = strings.TrimSpace(strings.Trim(string(name), "\ufeff"))
 	}

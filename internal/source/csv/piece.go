@@ -18,7 +18,7 @@ type piece struct {
 	line  int64  // on which text starts
 	bytes int64
 	marks marks
-	codec charset.Codec
+	codec charset.Decoder
 
 	// Field i is text[bounds[i]:bounds[i+1]-1].
 	bounds []uint32
@@ -56,6 +56,8 @@ func (p *piece) decode() (*raw.Chunk, error) {
 		Rejects: rejects,
 		Bytes:   p.bytes,
 		Done:    sync.OnceFunc(p.recycle),
+
+		AssumedEncoding: p.codec.Assumed(),
 	}, nil
 }
 
@@ -122,7 +124,7 @@ func (p *piece) complaint(first, last int) string {
 	case p.repeatsHeader(p.text[start:end]):
 		return "this row repeats the header, as in files that were joined; remove it, let bad_rows set it aside, or set header: true if it is data"
 	case len(p.undecoded) > 0 && p.undecoded[0] < end:
-		return p.codec.Complaint()
+		return p.codec.Reason()
 	case len(p.strays) > 0 && p.strays[0] < end:
 		return "text follows a closing quote; close each quoted field and double the quotes inside it, or set quote: none"
 	case fields < width:

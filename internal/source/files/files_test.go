@@ -216,3 +216,48 @@ func TestAJSONNumberKeepsItsPointAmongDecimalCommas(t *testing.T) {
 		t.Errorf("got %q, %v, want %q", got, err, want)
 	}
 }
+
+func TestAnAssumedEncodingWarns(t *testing.T) {
+	const western, plain = "day,city\n2024-03-01,K\xf6ln\n", "day,city\n2024-03-01,Köln\n"
+	for _, c := range []struct {
+		files          map[string]string
+		encoding, want string
+	}{
+		{files: map[string]string{"a.csv": western, "b.csv": plain}, want: `a.csv" is not UTF-8`},
+		{files: map[string]string{"a.csv": plain, "b.csv": western, "c.csv": western}, want: `b.csv", are not UTF-8`},
+		{files: map[string]string{"a.csv": "day,gr\xf6\xdfe\n2024-03-01,1\n"}, want: "set encoding: windows-1252"},
+		{files: map[string]string{"a.jsonl": "{\"day\":\"2024-03-01\",\"city\":\"K\xf6ln\"}"}, want: `a.jsonl" is not UTF-8`},
+		{files: map[string]string{"a.csv": western}, encoding: "latin1"},
+		{files: map[string]string{"a.csv": plain}},
+	} {
+		for _, dateColumn := range []string{"", "day"} {
+			first := newSource(t, pipeline.Source{Path: "*", DateColumn: dateColumn, Encoding: c.encoding}, c.files, disk.Store{})
+			// The second source finds the first one's split on disk.
+			for _, s := range []*Source{first, New(first.pipeline, first.settings, days, first.stores, Output{})} {
+				got := warningsOf(t, s)
+				if c.want == "" && len(got) > 0 || c.want != "" && (len(got) != 1 || !strings.Contains(got[0], c.want)) {
+					t.Errorf("%q with date column %q: the warnings are %q", c.files, dateColumn, got)
+				}
+			}
+		}
+	}
+}
+
+func warningsOf(t *testing.T, s *Source) []string {
+	t.Helper()
+	pin, err := s.Pin(t.Context(), day, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	r, err := s.Open(t.Context(), day, source.Request{Token: pin.Token})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer r.Close()
+	for _, err := range batch.All(r) {
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	return r.Report().Warnings
+}

@@ -69,8 +69,7 @@ type stream struct {
 	buffer      []byte
 	window      []byte // the part of buffer that is still to be cut
 	whole       bool   // window runs to the file's end
-	codec       charset.Codec
-	line        int64 // on which window starts
+	line        int64  // on which window starts
 	afterReturn bool
 	form        form
 	started     bool // a piece has been given out
@@ -97,7 +96,7 @@ func (s *stream) Next() (raw.Piece, error) {
 		return nil, io.EOF
 	}
 	s.started = true
-	p.codec, p.names = s.codec, s.keys.names
+	p.codec, p.names = s.text.Decoder(), s.keys.names
 	return p.decode, nil
 }
 
@@ -117,12 +116,12 @@ func (s *stream) extend() error {
 		return err
 	}
 	s.window, s.whole = s.buffer[:kept+n], whole
-	// Only whole characters may settle the encoding.
+	// Only whole characters may decide the encoding.
 	complete := s.window
 	for !whole && len(complete) > 0 && complete[len(complete)-1] >= utf8.RuneSelf {
 		complete = complete[:len(complete)-1]
 	}
-	s.codec = s.text.Settle(complete)
+	s.text.Detect(complete)
 	return nil
 }
 
@@ -167,7 +166,7 @@ func (s *stream) cut(p *piece) error {
 		return s.fail(errLongRow)
 	}
 	text := s.window[:n]
-	if p.columns, err = s.keys.assign(p.columns, s.found, s.codec); err != nil {
+	if p.columns, err = s.keys.assign(p.columns, s.found, s.text.Decoder()); err != nil {
 		return s.fail(err)
 	}
 	if p.text == nil {

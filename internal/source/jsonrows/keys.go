@@ -47,7 +47,7 @@ func newKeys() *keys {
 }
 
 // assign appends the column of each of an object's keys, which are JSON text.
-func (k *keys) assign(columns []int32, found [][]byte, codec charset.Codec) ([]int32, error) {
+func (k *keys) assign(columns []int32, found [][]byte, codec charset.Decoder) ([]int32, error) {
 	same := len(found) == len(k.previous)
 	for i := 0; same && i < len(found); i++ {
 		same = string(found[i]) == k.previous[i]
@@ -82,7 +82,7 @@ func (k *keys) assign(columns []int32, found [][]byte, codec charset.Codec) ([]i
 	return append(columns, k.columns...), nil
 }
 
-func (k *keys) decode(text string, codec charset.Codec) string {
+func (k *keys) decode(text string, codec charset.Decoder) string {
 	key, ok := k.decoded[text]
 	if !ok {
 		// If the key cannot be read, its row is rejected later and the name is not used.

@@ -23,7 +23,7 @@ type record struct {
 
 type piece struct {
 	file    string
-	codec   charset.Codec
+	codec   charset.Decoder
 	bytes   int64
 	records []record
 	text    []byte
@@ -36,7 +36,7 @@ type piece struct {
 
 func (p *piece) decode() (*raw.Chunk, error) {
 	var (
-		chunk    = &raw.Chunk{File: p.file, Sparse: true, Bytes: p.bytes}
+		chunk    = &raw.Chunk{File: p.file, Sparse: true, Bytes: p.bytes, AssumedEncoding: p.codec.Assumed()}
 		building = make([]*column, len(p.names))
 		lines    = make([]int64, 0, len(p.records))
 		texts    = make([][]byte, 0, len(p.records))
@@ -50,7 +50,7 @@ func (p *piece) decode() (*raw.Chunk, error) {
 
 		values, reason := parser.values(text)
 		if len(flaws) > 0 {
-			reason = p.codec.Complaint()
+			reason = p.codec.Reason()
 		} else if reason == "" && len(values) != len(columns) {
 			reason = "not valid JSON"
 		}

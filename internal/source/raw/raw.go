@@ -76,6 +76,8 @@ type Chunk struct {
 	Rejects []source.Reject
 	// Bytes is how much input the chunk covers.
 	Bytes int64
+	// AssumedEncoding names the encoding that the file was read in, if nothing but a guess chose it.
+	AssumedEncoding string
 	// Done, if set, is called by Release, so that the decoder can reuse what Line and Text read.
 	Done func()
 }

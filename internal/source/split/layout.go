@@ -16,7 +16,8 @@ type Layout struct {
 	HasText bool
 	Columns []LayoutColumn
 	// Types is the columns' Arrow schema, if any of them is not text.
-	Types []byte
+	Types           []byte
+	AssumedEncoding string `json:",omitempty"`
 }
 
 // LayoutColumn is a raw.Column without its values.
@@ -27,7 +28,7 @@ type LayoutColumn struct {
 }
 
 func layoutOf(chunk *raw.Chunk, keepText bool) (Layout, error) {
-	l := Layout{File: chunk.File, Sparse: chunk.Sparse, HasText: keepText && chunk.Text != nil}
+	l := Layout{File: chunk.File, Sparse: chunk.Sparse, HasText: keepText && chunk.Text != nil, AssumedEncoding: chunk.AssumedEncoding}
 	var fields []arrow.Field
 	allText := true
 	for _, c := range chunk.Columns {

@@ -96,7 +96,7 @@ func decodeRows(layout Layout, src []byte, count int) (*raw.Chunk, error) {
 		}
 	}
 	chunk := &raw.Chunk{
-		File: layout.File, Rows: count, Sparse: layout.Sparse, Bytes: int64(before - len(src)),
+		File: layout.File, Rows: count, Sparse: layout.Sparse, Bytes: int64(before - len(src)), AssumedEncoding: layout.AssumedEncoding,
 		Line: func(row int) int64 { return lines[row] },
 	}
 	if layout.HasText {

@@ -3,6 +3,7 @@ package typing
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"slices"
@@ -41,7 +42,7 @@ func Read(ctx context.Context, open func() (raw.Stream, error), req source.Reque
 	if err != nil {
 		return nil, err
 	}
-	r := &reader{ctx: ctx, open: open, req: req, rules: rules, stream: stream}
+	r := &reader{ctx: ctx, open: open, req: req, rules: rules, stream: stream, assumed: map[string]string{}}
 	r.pump = startPump(ctx, stream, rules, func(p *piece) error {
 		if plan := r.published.Load(); plan != nil {
 			return plan.convert(p)
@@ -71,6 +72,8 @@ type reader struct {
 
 	report   source.Report
 	firstBad *badRow
+	// assumed holds the encoding of each file for which it is only a guess.
+	assumed map[string]string
 	// inferredMisfit says that some bad row is bad only for a type that was inferred.
 	inferredMisfit bool
 	err            error
@@ -216,6 +219,9 @@ func (r *reader) advance() (arrow.RecordBatch, error) {
 	if err := r.reconsider(p); err != nil {
 		return nil, err
 	}
+	if p.chunk.AssumedEncoding != "" {
+		r.assumed[p.chunk.File] = p.chunk.AssumedEncoding
+	}
 	read := int64(p.chunk.Rows + len(p.chunk.Rejects))
 	r.report.Read += read
 	if r.req.Progress != nil {
@@ -261,7 +267,21 @@ func (r *reader) finish() error {
 	}
 	maps.Copy(guesses, r.stream.Guesses())
 	r.report.Guesses = guesses
+	if len(r.assumed) > 0 {
+		r.report.Warnings = append(r.report.Warnings, encodingWarning(r.assumed))
+	}
 	return io.EOF
+}
+
+// encodingWarning gives one warning for all files, so that a large folder does not crowd out the others.
+func encodingWarning(assumed map[string]string) string {
+	first := slices.Min(slices.Collect(maps.Keys(assumed)))
+	files := fmt.Sprintf("%q is", first)
+	if len(assumed) > 1 {
+		files = fmt.Sprintf("%d files, the first of them %q, are", len(assumed), first)
+	}
+	return fmt.Sprintf("%s not UTF-8, so %s was assumed: set encoding: %[2]s if that is right, or else name the right encoding",
+		files, assumed[first])
 }
 
 func (r *reader) Schema() *arrow.Schema { return r.plan.arrow }
