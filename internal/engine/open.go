@@ -1,8 +1,6 @@
 package engine
 
 import (
-	"strings"
-
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/sink"
 	"github.com/idemdata/idem/internal/sink/folder"
@@ -13,8 +11,8 @@ import (
 	"github.com/idemdata/idem/internal/source/files"
 	tablesource "github.com/idemdata/idem/internal/source/table"
 	"github.com/idemdata/idem/internal/store"
-	"github.com/idemdata/idem/internal/store/disk"
-	"github.com/idemdata/idem/internal/store/s3"
+	_ "github.com/idemdata/idem/internal/store/disk" // registers plain paths
+	_ "github.com/idemdata/idem/internal/store/s3"   // registers s3://
 	"github.com/idemdata/idem/pipeline"
 )
 
@@ -50,7 +48,7 @@ func (j *Job) openSink() (sink.Sink, error) {
 		return tablesink.New(j.pipeline, j.calendar)
 	case settings.Catalog != "":
 		return iceberg.New(j.pipeline, j.calendar)
-	case strings.HasPrefix(settings.Path, "s3://"):
+	case store.Scheme(settings.Path) != "":
 		return s3folder.New(j.pipeline, j.calendar)
 	}
 	return folder.New(j.pipeline, j.calendar)
@@ -66,16 +64,5 @@ func (j *Job) openSource(settings pipeline.Source) (source.Source, error) {
 		reserved := folders.Reserved()
 		out = files.Output{Root: reserved[0], Layout: layout, Ledger: reserved[1], PartitionBy: j.pipeline.Sink.PartitionBy}
 	}
-	return files.New(j.pipeline, settings, j.calendar, stores(), out), nil
-}
-
-// stores returns a function that gives the store that holds a path.
-func stores() func(path string) store.Store {
-	bucket := s3.New()
-	return func(path string) store.Store {
-		if strings.HasPrefix(path, "s3://") {
-			return bucket
-		}
-		return disk.Store{}
-	}
+	return files.New(j.pipeline, settings, j.calendar, new(store.Pool).For, out), nil
 }

@@ -24,7 +24,8 @@ import (
 	sqlitecodes "modernc.org/sqlite/lib"
 
 	"github.com/idemdata/idem/internal/fault"
-	"github.com/idemdata/idem/internal/store/s3"
+	"github.com/idemdata/idem/internal/store"
+	"github.com/idemdata/idem/internal/store/disk"
 	"github.com/idemdata/idem/pipeline"
 )
 
@@ -64,7 +65,7 @@ func newConnection(p *pipeline.Pipeline, name table.Identifier) (*connection, er
 	warehouse := strings.TrimSuffix(p.Locate(p.Sink.Warehouse), "/")
 	if !strings.Contains(warehouse, "://") {
 		warehouse = filePrefix + warehouse
-	} else if !strings.HasPrefix(warehouse, s3.Scheme) && !strings.HasPrefix(warehouse, filePrefix+"/") {
+	} else if store.Check(warehouse) != nil && !strings.HasPrefix(warehouse, filePrefix+"/") {
 		return nil, fault.Errorf(fault.Settings, "sink.warehouse: use a folder on disk or under s3://")
 	}
 	c.location = warehouse + "/" + strings.Join(catalog.NamespaceFromIdent(name), ".") + ".db/" + catalog.TableNameFromIdent(name)
@@ -145,7 +146,7 @@ func (c *connection) openSQLite(ctx context.Context, file string, create bool) (
 	if _, err := os.Stat(file); errors.Is(err, fs.ErrNotExist) && !create {
 		return nil, nil
 	}
-	if err := makeFolder(filepath.Dir(file)); err != nil {
+	if err := disk.MakeFolder(filepath.Dir(file)); err != nil {
 		return nil, err
 	}
 	if c.db == nil {

@@ -2,11 +2,8 @@ package iceberg
 
 import (
 	"bytes"
-	"cmp"
-	"errors"
 	"io"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"time"
 )
@@ -19,8 +16,6 @@ type readerAtCloser interface {
 type memoryFile struct{ *bytes.Reader }
 
 func (memoryFile) Close() error { return nil }
-
-func inMemory(data []byte) readerAtCloser { return memoryFile{bytes.NewReader(data)} }
 
 // fileReader is an open file, and its own fs.FileInfo.
 type fileReader struct {
@@ -64,43 +59,3 @@ type fileWriter struct {
 
 func (w fileWriter) ReadFrom(r io.Reader) (int64, error) { return io.Copy(w.Writer, r) }
 func (w fileWriter) Close() error                        { return w.close() }
-
-// durableFile is on disk, with its name, once it is closed.
-type durableFile struct{ *os.File }
-
-func createDurable(path string) (io.WriteCloser, error) {
-	if err := makeFolder(filepath.Dir(path)); err != nil {
-		return nil, err
-	}
-	f, err := os.Create(path)
-	if err != nil {
-		return nil, err
-	}
-	return durableFile{f}, nil
-}
-
-func (f durableFile) Close() error {
-	return cmp.Or(f.Sync(), f.File.Close(), syncFolder(filepath.Dir(f.Name())))
-}
-
-func makeFolder(path string) error {
-	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	parent := filepath.Dir(path)
-	if err := makeFolder(parent); err != nil {
-		return err
-	}
-	if err := os.Mkdir(path, 0o777); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	return syncFolder(parent)
-}
-
-func syncFolder(path string) error {
-	f, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return cmp.Or(f.Sync(), f.Close())
-}

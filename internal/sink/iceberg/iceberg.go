@@ -27,7 +27,7 @@ import (
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/schema"
 	"github.com/idemdata/idem/internal/sink"
-	"github.com/idemdata/idem/internal/store/s3"
+	"github.com/idemdata/idem/internal/store"
 	"github.com/idemdata/idem/pipeline"
 )
 
@@ -47,7 +47,7 @@ const (
 // Sink is an Iceberg table.
 type Sink struct {
 	catalog     *connection
-	bucket      *s3.Store
+	stores      store.Pool
 	name        table.Identifier
 	calendar    period.Calendar
 	owner       ledger.Owner
@@ -74,7 +74,7 @@ func New(p *pipeline.Pipeline, calendar period.Calendar) (*Sink, error) {
 		return nil, err
 	}
 	return &Sink{
-		catalog: catalog, bucket: s3.New(), name: name, calendar: calendar, turn: make(chan struct{}, 1),
+		catalog: catalog, name: name, calendar: calendar, turn: make(chan struct{}, 1),
 		owner:      ledger.Owner{Pipeline: p.Name, Layout: schema.Fold(p.Sink.DateColumn), Period: string(calendar.Unit)},
 		dateColumn: p.Sink.DateColumn, partitionBy: p.Sink.PartitionBy, allowNew: p.Source.AllowNewColumns,
 	}, nil

@@ -129,7 +129,7 @@ func (s *site) noOrphans() {
 			}
 		}
 	}
-	root, _ := resolve(t.Location())
+	root := storePath(t.Location())
 	s.must(filepath.WalkDir(root, func(path string, d fs.DirEntry, err error) error {
 		if err == nil && !d.IsDir() && d.Name() != sealName && !slices.Contains(named, path) && !slices.Contains(named, filePrefix+path) {
 			s.Errorf("%s is an orphan", path)
@@ -200,7 +200,7 @@ func TestTheSameRowsGiveTheSameFiles(t *testing.T) {
 		s.publish(s.open(), 1, rowsB)
 		both[i] = map[string]string{}
 		for _, location := range s.files(sinktest.Day(1)) {
-			path, _ := resolve(location)
+			path := storePath(location)
 			data, err := os.ReadFile(path)
 			s.must(err)
 			both[i][filepath.Base(path)] = string(data)
@@ -260,7 +260,7 @@ func TestLostAndCorruptFilesAreRepaired(t *testing.T) {
 	out, date := s.open(), sinktest.Day(1)
 	for _, harm := range []func(string) error{os.Remove, func(path string) error { return os.Truncate(path, 20) }} {
 		s.publish(out, 1, rowsB)
-		path, _ := resolve(s.files(date)[0])
+		path := storePath(s.files(date)[0])
 		s.must(harm(path))
 		for _, depth := range []sink.Depth{sink.Glance, sink.Trust, sink.Reread} {
 			if damage := s.damage(out, date, depth); len(damage) != 1 || !strings.Contains(damage[0], path) {

@@ -18,7 +18,8 @@ import (
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/sink/sinktest"
-	"github.com/idemdata/idem/internal/store/s3"
+	"github.com/idemdata/idem/internal/store"
+	_ "github.com/idemdata/idem/internal/store/s3"
 )
 
 // restServer speaks the REST protocol over a site's catalog. Like a real one, it checks only what a commit asserts.
@@ -32,8 +33,8 @@ type restServer struct {
 
 func serveREST(t *testing.T, s *site) *restServer {
 	server, mux, cat := &restServer{}, http.NewServeMux(), s.outside()
-	bucket := s3.New()
-	reach := func(r *http.Request) context.Context { return newStorage(r.Context(), bucket).ctx }
+	stores := new(store.Pool)
+	reach := func(r *http.Request) context.Context { return newStorage(r.Context(), stores).ctx }
 	handle := func(pattern string, answer func(*http.Request) (any, error)) {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			body, err := answer(r)

@@ -13,11 +13,11 @@ import (
 	"github.com/apache/iceberg-go/catalog"
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/idemdata/idem/internal/backoff"
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/sink"
-	"github.com/idemdata/idem/internal/store/s3"
 )
 
 var entryName = regexp.MustCompile(`^entry-(\d{1,18})-[0-9a-z]+\.json$`)
@@ -69,7 +69,7 @@ func (s *Sink) load(files *storage, create bool) (*table.Table, error) {
 				continue
 			}
 		}
-		if err := s3.Pause(files.ctx, attempt); err != nil {
+		if err := backoff.Wait(files.ctx, attempt); err != nil {
 			return nil, err
 		}
 	}

@@ -1,24 +1,21 @@
 package iceberg
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"net/url"
-	"os"
 	"path/filepath"
 	"strings"
 	"sync"
-	"syscall"
 
 	iceio "github.com/apache/iceberg-go/io"
 
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/store"
-	"github.com/idemdata/idem/internal/store/disk"
-	"github.com/idemdata/idem/internal/store/s3"
 )
 
 const filePrefix = "file://"
@@ -27,7 +24,7 @@ const filePrefix = "file://"
 // library's own does not sync what it writes, and links the clients of three clouds.
 type storage struct {
 	ctx    context.Context
-	bucket *s3.Store
+	stores *store.Pool
 
 	mu sync.Mutex
 	// written holds the location of each file that was created.
@@ -49,7 +46,7 @@ var register = sync.OnceFunc(func() {
 				return own, nil
 			}
 			if strings.HasPrefix(scheme, "s3") {
-				return newStorage(ctx, s3.New()), nil
+				return newStorage(ctx, new(store.Pool)), nil
 			}
 			return iceio.LocalFS{}, nil
 		})
@@ -57,46 +54,45 @@ var register = sync.OnceFunc(func() {
 })
 
 // newStorage returns a storage, which the library uses for every call that is given its ctx.
-func newStorage(ctx context.Context, bucket *s3.Store) *storage {
-	s := &storage{bucket: bucket, written: map[string]bool{}}
+func newStorage(ctx context.Context, stores *store.Pool) *storage {
+	s := &storage{stores: stores, written: map[string]bool{}}
 	s.ctx = context.WithValue(ctx, storageKey{}, s)
 	return s
 }
 
 func (s *Sink) storage(ctx context.Context) *storage {
 	register()
-	return newStorage(ctx, s.bucket)
+	return newStorage(ctx, &s.stores)
 }
 
 func (s *storage) load(context.Context) (iceio.IO, error) { return s, nil }
 
-// resolve returns a location as the stores spell it. Like other engines, it takes % as it stands.
-func resolve(location string) (path string, remote bool) {
-	if scheme, rest, _ := strings.Cut(location, "://"); scheme == "s3" || scheme == "s3a" {
-		return s3.Scheme + rest, true
+// storePath returns a location as the stores spell it. Like other engines, it takes % as it stands.
+func storePath(location string) string {
+	if rest, ok := strings.CutPrefix(location, "s3a://"); ok {
+		return "s3://" + rest
 	}
 	if rest, ok := strings.CutPrefix(location, "file:"); ok {
-		return filepath.Clean(rest), false
+		return filepath.Clean(rest)
 	}
-	return location, false
+	return location
 }
 
-func (s *storage) store(remote bool) store.Store {
-	if remote {
-		return s.bucket
-	}
-	return disk.Store{}
+// resolve returns the store that holds a location, and its path there.
+func (s *storage) resolve(location string) (store.Store, string) {
+	path := storePath(location)
+	return s.stores.For(path), path
 }
 
 func (s *storage) stat(location string) (store.Object, error) {
-	path, remote := resolve(location)
-	return s.store(remote).Stat(s.ctx, path)
+	files, path := s.resolve(location)
+	return files.Stat(s.ctx, path)
 }
 
 // list returns the files below a folder, with paths that start from it.
 func (s *storage) list(folder string) ([]store.Object, error) {
-	path, remote := resolve(folder)
-	objects, err := s.store(remote).List(s.ctx, path, nil)
+	files, path := s.resolve(folder)
+	objects, err := files.List(s.ctx, path, nil)
 	for i := range objects {
 		objects[i].Path = strings.TrimPrefix(objects[i].Path, path+"/")
 	}
@@ -113,44 +109,30 @@ func (s *storage) note(err error) error {
 }
 
 func (s *storage) Open(location string) (iceio.File, error) {
-	path, remote := resolve(location)
-	if !remote {
-		f, err := os.Open(path)
-		if err != nil {
-			return nil, s.note(err)
-		}
-		info, err := f.Stat()
-		if err != nil {
-			return nil, s.note(errors.Join(err, f.Close()))
-		}
-		return newFileReader(s, f, path, info.Size()), nil
-	}
 	// Metadata is small and is read whole, which takes one request.
-	if !strings.HasSuffix(path, ".parquet") && !strings.HasSuffix(path, ".jsonl") {
-		data, _, err := s.bucket.Get(s.ctx, path)
+	if strings.HasSuffix(location, ".avro") || strings.HasSuffix(location, ".json") {
+		data, err := s.read(location)
 		if err != nil {
-			return nil, s.note(err)
+			return nil, err
 		}
-		return newFileReader(s, inMemory(data), path, int64(len(data))), nil
+		return newFileReader(s, memoryFile{bytes.NewReader(data)}, location, int64(len(data))), nil
 	}
-	object, err := s.bucket.Stat(s.ctx, path)
+	files, path := s.resolve(location)
+	object, err := files.Stat(s.ctx, path)
 	if err != nil {
 		return nil, s.note(err)
 	}
-	f, err := s.bucket.Open(s.ctx, object)
+	f, err := files.Open(s.ctx, object)
 	if err != nil {
 		return nil, s.note(err)
 	}
-	return newFileReader(s, f, path, object.Size), nil
+	return newFileReader(s, f, location, object.Size), nil
 }
 
 func (s *storage) read(location string) ([]byte, error) {
-	f, err := s.Open(location)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	return io.ReadAll(f)
+	files, path := s.resolve(location)
+	data, _, err := files.Get(s.ctx, path)
+	return data, s.note(err)
 }
 
 func (s *storage) Create(location string) (iceio.FileWriter, error) {
@@ -160,18 +142,16 @@ func (s *storage) Create(location string) (iceio.FileWriter, error) {
 	s.mu.Lock()
 	s.written[location] = true
 	s.mu.Unlock()
-	var f io.WriteCloser
-	var err error
-	if path, remote := resolve(location); remote {
-		f = s.bucket.Create(s.ctx, path)
-	} else if f, err = createDurable(path); err != nil {
+	files, path := s.resolve(location)
+	f, err := files.Create(s.ctx, path)
+	if err != nil {
 		return nil, err
 	}
 	return fileWriter{f, sync.OnceValue(f.Close)}, nil
 }
 
 func (s *storage) WriteFile(location string, content []byte) error {
-	return s.save(location, strings.NewReader(string(content)))
+	return s.save(location, bytes.NewReader(content))
 }
 
 func (s *storage) save(location string, content io.Reader) error {
@@ -188,14 +168,8 @@ func (s *storage) save(location string, content io.Reader) error {
 
 // Remove takes a file that is not there as removed.
 func (s *storage) Remove(location string) error {
-	path, remote := resolve(location)
-	if remote {
-		return s.bucket.Delete(s.ctx, path)
-	}
-	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
+	files, path := s.resolve(location)
+	return files.Delete(s.ctx, path)
 }
 
 // removeWritten takes back the files of a commit that has failed for certain. What stays is an orphan, and harms nobody.
@@ -210,28 +184,15 @@ func (s *storage) removeFolder(folder string) error {
 	if err := s.Remove(folder + "/" + sealName); err != nil {
 		return err
 	}
-	path, remote := resolve(folder)
-	if !remote {
-		if err := os.RemoveAll(path); !errors.Is(err, syscall.ENOTEMPTY) { // a late attempt is still writing
-			return err
-		}
-		return nil
-	}
-	objects, err := s.bucket.List(s.ctx, path, nil)
-	if err != nil {
-		return err
-	}
-	paths := make([]string, len(objects))
-	for i, o := range objects {
-		paths[i] = o.Path
-	}
-	return s.bucket.Delete(s.ctx, paths...)
+	files, path := s.resolve(folder)
+	return files.DeleteFolder(s.ctx, path)
 }
 
 // abortUploads gives up quietly: listing uploads needs a permission of its own, and an unfinished one is invisible to readers.
 func (s *storage) abortUploads(folder string, dead func(name string) bool) {
-	if path, remote := resolve(folder); remote {
-		_ = s.bucket.AbortUploads(s.ctx, path, dead)
+	files, path := s.resolve(folder)
+	if bucket, ok := files.(store.Bucket); ok {
+		_ = bucket.AbortUploads(s.ctx, path, dead)
 	}
 }
 

@@ -80,8 +80,7 @@ func (s *site) tidies(ctx context.Context, dryRun bool, want int) {
 }
 
 func (s *site) metadataPath(name string) string {
-	path, _ := resolve(metadataFolder(s.table()) + "/" + name)
-	return path
+	return storePath(metadataFolder(s.table()) + "/" + name)
 }
 
 func TestTidyRemovesWhatAFailedCommitLeft(t *testing.T) {
@@ -120,7 +119,7 @@ func TestTidyRemovesTheEntryOfAFailedCommit(t *testing.T) {
 	s.must(err)
 	s.tidies(t.Context(), true, 2) // with the metadata file
 	s.tidies(t.Context(), false, 2)
-	root, _ := resolve(beside(s.table()))
+	root := storePath(beside(s.table()))
 	left, _ := filepath.Glob(root + "/*/entry-*")
 	if after, err := out.Entry(t.Context(), date); err != nil || !reflect.DeepEqual(after, before) || len(left) != 1 {
 		t.Errorf("the entry was %+v and is %+v (%v), in the files %q", before, after, err, left)

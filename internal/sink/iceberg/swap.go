@@ -13,7 +13,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/idemdata/idem/internal/store/s3"
+	"github.com/idemdata/idem/internal/backoff"
 )
 
 // A catalog checks only what a commit asserts, and the protocol has no way to
@@ -78,7 +78,7 @@ func (s *Sink) swap(ctx context.Context, build func(*table.Table, *storage, *edi
 		}
 		if errors.Is(err, errChanged) {
 			conflicts++
-			if err = s3.Pause(ctx, min(conflicts-1, 3)); err == nil {
+			if err = backoff.Wait(ctx, min(conflicts-1, 3)); err == nil {
 				next, err = s.load(s.storage(ctx), true)
 			}
 		}

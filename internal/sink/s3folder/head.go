@@ -7,10 +7,11 @@ import (
 	"io/fs"
 	"strings"
 
+	"github.com/idemdata/idem/internal/backoff"
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/sink/fileset"
-	"github.com/idemdata/idem/internal/store/s3"
+	"github.com/idemdata/idem/internal/store"
 )
 
 // get returns nil for an object that does not exist, and never for one that is empty.
@@ -22,7 +23,7 @@ func (s *Sink) get(ctx context.Context, path string) (data []byte, etag string, 
 	return data, etag, err
 }
 
-// swap replaces an object of the ledger, or fails with s3.ErrConflict.
+// swap replaces an object of the ledger, or fails with store.ErrConflict.
 func (s *Sink) swap(ctx context.Context, path string, data []byte, was string) (etag string, err error) {
 	if !s.unfenced.Load() {
 		return s.store.Swap(ctx, path, data, was)
@@ -37,7 +38,7 @@ func (s *Sink) swap(ctx context.Context, path string, data []byte, was string) (
 func (s *Sink) unchanged(ctx context.Context, path, was string) error {
 	_, now, err := s.get(ctx, path)
 	if err == nil && now != was {
-		err = fmt.Errorf("%q: %w", path, s3.ErrConflict)
+		err = fmt.Errorf("%q: %w", path, store.ErrConflict)
 	}
 	return err
 }
@@ -45,17 +46,17 @@ func (s *Sink) unchanged(ctx context.Context, path, was string) error {
 // rounds bounds how often a step starts over because others got in its way.
 const rounds = 60
 
-// untilSettled calls try again for as long as it meets s3.ErrConflict.
+// untilSettled calls try again for as long as it meets store.ErrConflict.
 func untilSettled(ctx context.Context, try func() error) error {
 	for round := 1; ; round++ {
 		err := try()
-		if !errors.Is(err, s3.ErrConflict) {
+		if !errors.Is(err, store.ErrConflict) {
 			return err
 		}
 		if round == rounds {
 			return fault.Errorf(fault.Transient, "other writers keep getting in the way: %s", err.Error())
 		}
-		if err := s3.Pause(ctx, min(round/2, 4)); err != nil {
+		if err := backoff.Wait(ctx, min(round/2, 4)); err != nil {
 			return err
 		}
 	}
@@ -137,9 +138,10 @@ func (s *Sink) checkApart(ctx context.Context, unclaimed bool) error {
 // ledgersAbove returns where the ledger of each folder around the root would be.
 func (s *Sink) ledgersAbove() []string {
 	var places []string
-	names := strings.Split(strings.TrimPrefix(s.claim.Root, s3.Scheme), "/")
+	scheme := store.Scheme(s.claim.Root) + "://"
+	names := strings.Split(strings.TrimPrefix(s.claim.Root, scheme), "/")
 	for i, name := range names {
-		folder := s3.Scheme + strings.Join(names[:i+1], "/")
+		folder := scheme + strings.Join(names[:i+1], "/")
 		if i > 0 && strings.HasSuffix(name, fileset.Suffix) {
 			places = append(places, folder)
 		}

@@ -10,6 +10,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -18,7 +19,7 @@ import (
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/sink"
 	"github.com/idemdata/idem/internal/sink/fileset"
-	"github.com/idemdata/idem/internal/store/s3"
+	"github.com/idemdata/idem/internal/store"
 	"github.com/idemdata/idem/pipeline"
 )
 
@@ -30,7 +31,7 @@ const (
 
 // Sink is a sink.Sink in a bucket.
 type Sink struct {
-	store         *s3.Store
+	store         store.Bucket
 	claim         fileset.Claim
 	ledger        string
 	partitionBy   []string
@@ -53,11 +54,15 @@ func New(p *pipeline.Pipeline, calendar period.Calendar) (*Sink, error) {
 	if err != nil {
 		return nil, err
 	}
-	_, key, err := s3.Split(claim.Root)
+	_, key, err := store.Split(claim.Root)
 	if err != nil {
 		return nil, fault.Errorf(fault.Settings, "sink.path %q must name a bucket before its date: write it as s3://bucket/folder/{run_id}", p.Sink.Path)
 	}
-	s := &Sink{store: s3.New(), claim: claim, ledger: claim.Root + fileset.Suffix, partitionBy: p.Sink.PartitionBy, allowUnfenced: p.Sink.AllowUnfenced}
+	bucket, err := store.OpenBucket(claim.Root)
+	if err != nil {
+		return nil, fmt.Errorf("sink.path: %w", err)
+	}
+	s := &Sink{store: bucket, claim: claim, ledger: claim.Root + fileset.Suffix, partitionBy: p.Sink.PartitionBy, allowUnfenced: p.Sink.AllowUnfenced}
 	if key == "" {
 		s.ledger = claim.Root + "/" + fileset.Suffix
 	}
@@ -110,7 +115,7 @@ func (s *Sink) checkFence(ctx context.Context) error {
 func (s *Sink) honoursConditions(ctx context.Context, path string) (bool, error) {
 	refuses := func(etag string) (bool, error) {
 		switch _, err := s.store.Swap(ctx, path, []byte(rand.Text()), etag); {
-		case errors.Is(err, s3.ErrConflict):
+		case errors.Is(err, store.ErrConflict):
 			return true, nil
 		case errors.Is(err, errors.ErrUnsupported):
 			return false, nil

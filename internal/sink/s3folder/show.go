@@ -14,7 +14,7 @@ import (
 	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/sink"
 	"github.com/idemdata/idem/internal/sink/fileset"
-	"github.com/idemdata/idem/internal/store/s3"
+	"github.com/idemdata/idem/internal/store"
 )
 
 // show turns the published folder, which holds live, into a copy of want, which
@@ -29,7 +29,7 @@ func (v *visit) show(ctx context.Context, home ledger.Handle, want, live *filese
 			return err
 		}
 		if live.Digest() != want.Digest() {
-			return fmt.Errorf("%q: %w", v.published, s3.ErrConflict)
+			return fmt.Errorf("%q: %w", v.published, store.ErrConflict)
 		}
 	}
 	if want == nil {

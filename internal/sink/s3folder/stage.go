@@ -12,7 +12,7 @@ import (
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/sink"
 	"github.com/idemdata/idem/internal/sink/fileset"
-	"github.com/idemdata/idem/internal/store/s3"
+	"github.com/idemdata/idem/internal/store"
 )
 
 // Stage implements sink.Sink.
@@ -30,7 +30,10 @@ func (s *Sink) Stage(ctx context.Context, date period.Period, to ledger.Handle, 
 		}
 		rejects, err := fileset.Rejects(content)
 		if rejects != nil {
-			upload := s.store.Create(ctx, v.rejectsPath(to))
+			var upload io.WriteCloser
+			if upload, err = s.store.Create(ctx, v.rejectsPath(to)); err != nil {
+				return nil, err
+			}
 			_, err = io.Copy(upload, rejects)
 			if closeErr := upload.Close(); err == nil {
 				err = closeErr
@@ -41,22 +44,23 @@ func (s *Sink) Stage(ctx context.Context, date period.Period, to ledger.Handle, 
 }
 
 type staging struct {
-	store  *s3.Store
+	store  store.Bucket
 	folder string
 }
 
 // Create implements parquet.Target.
 func (s staging) Create(ctx context.Context, name string) (io.WriteCloser, error) {
-	return stagedFile{ctx, s.store.Create(ctx, s.folder+"/"+name)}, nil
+	f, err := s.store.Create(ctx, s.folder+"/"+name)
+	return stagedFile{ctx, f}, err
 }
 
 type stagedFile struct {
 	ctx context.Context
-	*s3.Upload
+	io.WriteCloser
 }
 
 func (f stagedFile) Close() error {
-	err := f.Upload.Close()
+	err := f.WriteCloser.Close()
 	if err == nil {
 		sink.Checkpoint(f.ctx, "staged a file")
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/idemdata/idem/internal/sink"
 	"github.com/idemdata/idem/internal/sink/sinktest"
 	"github.com/idemdata/idem/internal/sink/sinktest/hivetest"
+	_ "github.com/idemdata/idem/internal/store/s3"
 	"github.com/idemdata/idem/internal/testenv"
 	"github.com/idemdata/idem/internal/testenv/s3test"
 	"github.com/idemdata/idem/pipeline"

@@ -20,10 +20,10 @@ import (
 	"github.com/idemdata/idem/internal/store"
 )
 
-// Store reads the local filesystem. It follows symbolic links.
+// Store is the local filesystem. It follows symbolic links.
 type Store struct{}
 
-var _ store.Store = Store{}
+func init() { store.Register("", func() store.Store { return Store{} }) }
 
 // Stat implements store.Store.
 func (Store) Stat(_ context.Context, name string) (store.Object, error) {
@@ -95,6 +95,12 @@ func (Store) Open(_ context.Context, o store.Object) (store.File, error) {
 		return nil, err
 	}
 	return f, nil
+}
+
+// Get implements store.Store.
+func (Store) Get(_ context.Context, name string) (data []byte, etag string, err error) {
+	data, err = os.ReadFile(name)
+	return data, "", err
 }
 
 func stat(name string) (*unix.Stat_t, error) {

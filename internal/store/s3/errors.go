@@ -10,10 +10,11 @@ import (
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/store"
 )
 
-// ErrConflict says that a condition on an object did not hold.
-var ErrConflict = errors.New("the object has changed")
+// ErrConflict is store.ErrConflict.
+var ErrConflict = store.ErrConflict
 
 // reply returns the status and headers of the response behind err, if there was one.
 func reply(err error) (int, http.Header) {
@@ -56,7 +57,7 @@ func (t target) explain(verb string, err error) error {
 	case status == http.StatusNotFound:
 		return fmt.Errorf("%q: %w", t.path, fs.ErrNotExist)
 	case status == http.StatusPreconditionFailed, status == http.StatusConflict:
-		return fmt.Errorf("%q: %w", t.path, ErrConflict)
+		return fmt.Errorf("%q: %w", t.path, store.ErrConflict)
 	case status == http.StatusNotImplemented:
 		return fault.Errorf(fault.Storage, "cannot %s %q: %w by this store (%s)", verb, t.path, errors.ErrUnsupported, said)
 	case status == http.StatusInsufficientStorage:
@@ -74,7 +75,7 @@ func (t target) noBucket() error {
 
 // pinned sorts the error of a request that needed an object as it was when listed.
 func pinned(path string, err error) error {
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, ErrConflict) {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, store.ErrConflict) {
 		return fault.Errorf(fault.Moved, "%q was changed or removed during the run", path)
 	}
 	return err

@@ -40,7 +40,7 @@ func skipped(relative string, skip func(string, bool) bool) bool {
 	return skip(relative, false)
 }
 
-// Folders returns the names of a folder's subfolders, which must need no escaping in XML.
+// Folders implements store.Bucket. The names must need no escaping in XML.
 func (s *Store) Folders(ctx context.Context, folder string) ([]string, error) {
 	t, err := s.at(ctx, folder+"/")
 	if err != nil {
@@ -59,8 +59,7 @@ func (s *Store) Folders(ctx context.Context, folder string) ([]string, error) {
 	return names, nil
 }
 
-// Walk yields the objects whose paths start with prefix, in any order, and then
-// its error if it has one. The empty objects that consoles make to show a folder are left out.
+// Walk implements store.Bucket. It leaves out the empty objects that consoles make to show a folder.
 func (s *Store) Walk(ctx context.Context, prefix string) iter.Seq2[store.Object, error] {
 	return func(yield func(store.Object, error) bool) {
 		t, err := s.at(ctx, prefix)
@@ -81,7 +80,7 @@ func (s *Store) Walk(ctx context.Context, prefix string) iter.Seq2[store.Object,
 				if plain, err := url.QueryUnescape(key); err == nil && page.EncodingType == types.EncodingTypeUrl {
 					key = plain
 				}
-				if strings.HasPrefix(key, *t.key) && !strings.HasSuffix(key, "/") && !yield(object(Scheme+*t.bucket+"/"+key, item.Size, item.ETag), nil) {
+				if strings.HasPrefix(key, *t.key) && !strings.HasSuffix(key, "/") && !yield(object(scheme+*t.bucket+"/"+key, item.Size, item.ETag), nil) {
 					return
 				}
 			}

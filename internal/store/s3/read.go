@@ -14,6 +14,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	sdk "github.com/aws/aws-sdk-go-v2/service/s3"
 
+	"github.com/idemdata/idem/internal/backoff"
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/store"
 )
@@ -26,7 +27,7 @@ const (
 	stall = time.Minute
 )
 
-// Get returns a small object and its ETag. If there is none, the error is fs.ErrNotExist.
+// Get implements store.Store.
 func (s *Store) Get(ctx context.Context, path string) (data []byte, etag string, err error) {
 	t, err := s.at(ctx, path)
 	for attempt := 0; err == nil; attempt++ {
@@ -40,7 +41,7 @@ func (s *Store) Get(ctx context.Context, path string) (data []byte, etag string,
 			return data, bare(body.ETag), nil
 		}
 		if err = fmt.Errorf("cannot read %q: %w", path, err); attempt < attempts-1 {
-			err = Pause(ctx, attempt)
+			err = backoff.Wait(ctx, attempt)
 		}
 	}
 	return nil, "", err
@@ -60,7 +61,7 @@ func (t target) get(ctx context.Context, in *sdk.GetObjectInput) (*watched, erro
 	if err != nil {
 		cancel()
 		if status(err) == http.StatusRequestedRangeNotSatisfiable {
-			return nil, ErrConflict // the object has shrunk
+			return nil, store.ErrConflict // the object has shrunk
 		}
 		return nil, t.explain("read", err)
 	}
@@ -196,7 +197,7 @@ func (f *file) fill(p []byte, offset int64) error {
 		} else if fruitless++; fruitless == attempts {
 			// Not wrapped: a parser would take an EOF for the end of the file.
 			return fmt.Errorf("cannot read %q, as the connection keeps dropping: %s", f.path, err.Error())
-		} else if err := Pause(f.ctx, fruitless); err != nil {
+		} else if err := backoff.Wait(f.ctx, fruitless); err != nil {
 			return err
 		}
 	}
@@ -215,9 +216,9 @@ func (f *file) request(offset, size int64) (*watched, error) {
 	body, err := f.get(f.ctx, in)
 	if err == nil {
 		if etag := bare(body.ETag); etag != "" && f.object.ETag != "" && etag != f.object.ETag {
-			err = ErrConflict // this store ignores If-Match
+			err = store.ErrConflict // this store ignores If-Match
 		} else if got := aws.ToInt64(body.ContentLength); got < size && body.ContentLength != nil {
-			err = ErrConflict
+			err = store.ErrConflict
 		} else if got > size {
 			err = fault.Errorf(fault.Storage, "the store of %q ignores the ranges that reads ask for: copy the file to a disk", f.path)
 		} else {
@@ -225,12 +226,12 @@ func (f *file) request(offset, size int64) (*watched, error) {
 		}
 		body.close()
 	}
-	if gone := errors.Is(err, ErrConflict) || errors.Is(err, fs.ErrNotExist); gone && !byVersion && f.object.Version != "" {
+	if gone := errors.Is(err, store.ErrConflict) || errors.Is(err, fs.ErrNotExist); gone && !byVersion && f.object.Version != "" {
 		f.overwritten.Store(true)
 		return f.request(offset, size)
 	}
 	if byVersion && fault.KindOf(err) == fault.Storage {
-		err = ErrConflict // earlier versions are not ours to read
+		err = store.ErrConflict // earlier versions are not ours to read
 	}
 	return nil, pinned(f.path, err)
 }

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"math/rand/v2"
 	"net/http"
 	"strings"
 	"sync"
@@ -22,12 +21,13 @@ import (
 	sdk "github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/smithy-go/logging"
 
+	"github.com/idemdata/idem/internal/backoff"
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/store"
 )
 
-// Scheme starts every path of this store.
-const Scheme = "s3://"
+// scheme starts every path of this store.
+const scheme = "s3://"
 
 // attempts is how often one request is tried before its error is returned.
 const attempts = 6
@@ -40,13 +40,15 @@ type Store struct {
 	buckets sync.Map
 }
 
-var _ store.Store = (*Store)(nil)
+var _ store.Bucket = (*Store)(nil)
+
+func init() { store.Register("s3", func() store.Store { return New() }) }
 
 // New returns a Store. It touches nothing.
 func New() *Store { return &Store{} }
 
-// Client returns the SDK's client, set up as the Store itself uses it.
-func (s *Store) Client(ctx context.Context) (*sdk.Client, error) {
+// connect returns the SDK's client, which it sets up at the first call.
+func (s *Store) connect(ctx context.Context) (*sdk.Client, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.client != nil {
@@ -85,33 +87,9 @@ func newRetryer(maxAttempts int) aws.Retryer {
 	return retry.NewStandard(func(o *retry.StandardOptions) {
 		o.MaxAttempts = maxAttempts
 		o.RateLimiter = ratelimit.None // one throttled date must not use up the retries of the others
-		o.Backoff = retry.BackoffDelayerFunc(func(attempt int, _ error) (time.Duration, error) { return backoff(attempt), nil })
+		o.Backoff = retry.BackoffDelayerFunc(func(attempt int, _ error) (time.Duration, error) { return backoff.Delay(attempt), nil })
 		o.Retryables = append(o.Retryables, retry.RetryableHTTPStatusCode{Codes: map[int]struct{}{http.StatusTooManyRequests: {}}})
 	})
-}
-
-func backoff(attempt int) time.Duration {
-	half := 20 * time.Millisecond << min(attempt, 8)
-	return half + rand.N(half)
-}
-
-// Pause waits before a further attempt, for longer the more there have been.
-func Pause(ctx context.Context, attempt int) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(backoff(attempt)):
-		return nil
-	}
-}
-
-// Split returns the bucket and the key of a path.
-func Split(path string) (bucket, key string, err error) {
-	rest, ok := strings.CutPrefix(path, Scheme)
-	if bucket, key, _ = strings.Cut(rest, "/"); !ok || bucket == "" {
-		return "", "", fault.Errorf(fault.Settings, "%q names no bucket: write it as s3://bucket/folder", path)
-	}
-	return bucket, key, nil
 }
 
 // target is an object or a prefix, ready for a request.
@@ -122,11 +100,11 @@ type target struct {
 }
 
 func (s *Store) at(ctx context.Context, path string) (target, error) {
-	bucket, key, err := Split(path)
+	bucket, key, err := store.Split(path)
 	if err != nil {
 		return target{}, err
 	}
-	client, err := s.Client(ctx)
+	client, err := s.connect(ctx)
 	return target{client, path, &bucket, &key}, err
 }
 

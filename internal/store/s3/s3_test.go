@@ -154,7 +154,7 @@ func pins(t *testing.T, server *s3test.Server) {
 	}
 
 	_, err := server.Client.PutBucketVersioning(t.Context(), &sdk.PutBucketVersioningInput{
-		Bucket: new(strings.TrimPrefix(bucket, Scheme)), VersioningConfiguration: &types.VersioningConfiguration{Status: types.BucketVersioningStatusEnabled},
+		Bucket: new(strings.TrimPrefix(bucket, scheme)), VersioningConfiguration: &types.VersioningConfiguration{Status: types.BucketVersioningStatusEnabled},
 	})
 	must(t, err)
 	server.Put(t, path, []byte("first"))
@@ -172,7 +172,7 @@ func swap(t *testing.T, server *s3test.Server) {
 		proxy.Inject(s3test.First(1, s3test.LoseReply))
 		next, err := s.Swap(t.Context(), path, []byte(content), etag)
 		must(t, err)
-		if _, err := s.Swap(t.Context(), path, []byte("late"), etag); !errors.Is(err, ErrConflict) {
+		if _, err := s.Swap(t.Context(), path, []byte("late"), etag); !errors.Is(err, store.ErrConflict) {
 			t.Fatalf("a stale swap gave %v", err)
 		}
 		etag = next
@@ -187,8 +187,9 @@ func multipartUpload(t *testing.T, server *s3test.Server) {
 	bucket, proxy, s := server.Bucket(t), server.Proxy(t), New()
 	data := noise(2*partBytes + 5)
 	upload := func(ctx context.Context, name string, between func()) error {
-		u := s.Create(ctx, bucket+"/"+name)
-		_, err := u.Write(data)
+		u, err := s.Create(ctx, bucket+"/"+name)
+		must(t, err)
+		_, err = u.Write(data)
 		between()
 		return errors.Join(err, u.Close())
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"io"
 	"strings"
 	"time"
 
@@ -14,9 +15,9 @@ import (
 
 const partBytes = 8 << 20
 
-// Upload writes one object of any size. It holds two parts at most: one that
+// upload writes one object of any size. It holds two parts at most: one that
 // fills and one that is being sent. It must be closed.
-type Upload struct {
+type upload struct {
 	ctx   context.Context
 	store *Store
 	path  string
@@ -29,12 +30,12 @@ type Upload struct {
 	closed bool
 }
 
-// Create starts an object, which appears when Close succeeds.
-func (s *Store) Create(ctx context.Context, path string) *Upload {
-	return &Upload{ctx: ctx, store: s, path: path}
+// Create implements store.Store. The object appears when Close succeeds.
+func (s *Store) Create(ctx context.Context, path string) (io.WriteCloser, error) {
+	return &upload{ctx: ctx, store: s, path: path}, nil
 }
 
-func (u *Upload) Write(p []byte) (int, error) {
+func (u *upload) Write(p []byte) (int, error) {
 	written := 0
 	for written < len(p) && u.err == nil {
 		if len(u.filling) == partBytes {
@@ -47,7 +48,7 @@ func (u *Upload) Write(p []byte) (int, error) {
 	return written, u.err
 }
 
-func (u *Upload) send() {
+func (u *upload) send() {
 	if u.parts == nil {
 		var t target
 		if t, u.err = u.store.at(u.ctx, u.path); u.err == nil {
@@ -62,14 +63,14 @@ func (u *Upload) send() {
 	go func() { sent <- u.parts.upload(u.ctx, part) }()
 }
 
-func (u *Upload) wait() {
+func (u *upload) wait() {
 	if u.sent != nil {
 		u.err, u.sent = <-u.sent, nil
 	}
 }
 
 // Close completes the object. After a failure, or when the context has ended, it aborts the upload.
-func (u *Upload) Close() error {
+func (u *upload) Close() error {
 	switch {
 	case u.parts != nil:
 		if u.err == nil {
@@ -141,8 +142,7 @@ func (m *multipart) end(ctx context.Context, failure error) (etag string, err er
 	return "", failure
 }
 
-// AbortUploads aborts unfinished uploads below a folder, such as a killed
-// process leaves. dead picks them by the first part of their path in it.
+// AbortUploads implements store.Bucket.
 func (s *Store) AbortUploads(ctx context.Context, folder string, dead func(name string) bool) error {
 	t, err := s.at(ctx, folder+"/")
 	if err != nil {

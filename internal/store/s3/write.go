@@ -17,17 +17,17 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
+	"github.com/idemdata/idem/internal/backoff"
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/store"
 )
 
-// Put stores a small object, and returns its ETag.
+// Put implements store.Bucket.
 func (s *Store) Put(ctx context.Context, path string, data []byte) (etag string, err error) {
 	return s.put(ctx, path, data, &sdk.PutObjectInput{})
 }
 
-// Swap stores a small object if its ETag is still was, or if there is none and
-// was is empty. Otherwise the error is ErrConflict.
+// Swap implements store.Bucket.
 func (s *Store) Swap(ctx context.Context, path string, data []byte, was string) (etag string, err error) {
 	in := &sdk.PutObjectInput{IfMatch: quoted(was)}
 	if was == "" {
@@ -35,9 +35,9 @@ func (s *Store) Swap(ctx context.Context, path string, data []byte, was string) 
 	}
 	etag, err = s.put(ctx, path, data, in)
 	if errors.Is(err, fs.ErrNotExist) {
-		return "", fmt.Errorf("%q: %w", path, ErrConflict)
+		return "", fmt.Errorf("%q: %w", path, store.ErrConflict)
 	}
-	if errors.Is(err, ErrConflict) {
+	if errors.Is(err, store.ErrConflict) {
 		// If a reply was lost, the retry has run into our own write.
 		if now, etag, getErr := s.Get(ctx, path); getErr == nil && bytes.Equal(now, data) {
 			return etag, nil
@@ -67,14 +67,13 @@ func contentMD5(data []byte) *string {
 // largestCopy is the most that one request copies. Tests lower it.
 var largestCopy int64 = 4 << 30
 
-// Copy copies an object within the store, and returns the copy's ETag. If the
-// object is no longer as it was when listed, it fails with fault.Moved.
+// Copy implements store.Bucket.
 func (s *Store) Copy(ctx context.Context, from store.Object, to string) (etag string, err error) {
 	t, err := s.at(ctx, to)
 	if err != nil {
 		return "", err
 	}
-	source := strings.NewReplacer("+", "%20", "%2F", "/").Replace(url.QueryEscape(strings.TrimPrefix(from.Path, Scheme)))
+	source := strings.NewReplacer("+", "%20", "%2F", "/").Replace(url.QueryEscape(strings.TrimPrefix(from.Path, scheme)))
 	if from.Size > largestCopy {
 		etag, err = t.copyParts(ctx, from, source)
 		return etag, pinned(from.Path, err)
@@ -108,7 +107,19 @@ func (t target) copyParts(ctx context.Context, from store.Object, source string)
 	return m.end(ctx, err)
 }
 
-// Delete removes objects of one bucket. One that is not there counts as removed.
+// DeleteFolder implements store.Store.
+func (s *Store) DeleteFolder(ctx context.Context, folder string) error {
+	var paths []string
+	for o, err := range s.Walk(ctx, folder+"/") {
+		if err != nil {
+			return err
+		}
+		paths = append(paths, o.Path)
+	}
+	return s.Delete(ctx, paths...)
+}
+
+// Delete implements store.Store.
 func (s *Store) Delete(ctx context.Context, paths ...string) error {
 	for some := range slices.Chunk(paths, 1000) {
 		t, err := s.at(ctx, some[0])
@@ -117,7 +128,7 @@ func (s *Store) Delete(ctx context.Context, paths ...string) error {
 		}
 		var keys []types.ObjectIdentifier
 		for _, path := range some {
-			key := strings.TrimPrefix(path, Scheme+*t.bucket+"/")
+			key := strings.TrimPrefix(path, scheme+*t.bucket+"/")
 			// XML cannot carry most control characters.
 			if len(some) > 1 && !strings.ContainsFunc(key, func(r rune) bool { return r < ' ' }) {
 				keys = append(keys, types.ObjectIdentifier{Key: &key})
@@ -155,13 +166,13 @@ func (t target) deleteAll(ctx context.Context, keys []types.ObjectIdentifier) er
 		}
 		if first := failed[0]; attempt == attempts-1 {
 			return fault.Errorf(fault.Storage, "the store will not delete %q (%s: %.200q): check the bucket's policy and the object's locks",
-				Scheme+*t.bucket+"/"+aws.ToString(first.Key), aws.ToString(first.Code), aws.ToString(first.Message))
+				scheme+*t.bucket+"/"+aws.ToString(first.Key), aws.ToString(first.Code), aws.ToString(first.Message))
 		}
 		keys = nil
 		for _, e := range failed {
 			keys = append(keys, types.ObjectIdentifier{Key: e.Key})
 		}
-		if err := Pause(ctx, attempt); err != nil {
+		if err := backoff.Wait(ctx, attempt); err != nil {
 			return err
 		}
 	}
