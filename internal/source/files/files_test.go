@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -179,6 +180,40 @@ func TestThePinIsCheckedOnTheBytesThatAreParsed(t *testing.T) {
 	if fault.KindOf(err) != fault.Moved {
 		t.Errorf("got %q, %v", got, err)
 	}
+}
+
+// A file is opened to hash it, to survey its date column, to split it, to survey its types or to read it.
+func TestAPanicWhereverAFileIsReadFailsTheRun(t *testing.T) {
+	for dateColumn, opens := range map[string]int32{"": 2, "day": 4} {
+		for first := int32(1); first <= opens; first++ {
+			files := &meddler{onOpen: func(n int32, _ string) {
+				if n >= first {
+					panic("boom")
+				}
+			}}
+			settings := pipeline.Source{Path: "a.csv", DateColumn: dateColumn}
+			s := newSource(t, settings, map[string]string{"a.csv": "day\n2024-03-01\n"}, files)
+			for range 2 { // the retry must not wait for the attempt that panicked
+				got, err := read(t.Context(), s, day)
+				if fault.KindOf(err) != fault.Data || !strings.Contains(err.Error(), "panicked") {
+					t.Errorf("date column %q, open %d: got %q, %v", dateColumn, first, got, err)
+				}
+			}
+		}
+	}
+}
+
+func TestAPanicReachesAllWhoWaitForTheValue(t *testing.T) {
+	m := memo[int]{limit: 1}
+	var waiting sync.WaitGroup
+	for range 8 {
+		waiting.Go(func() {
+			if _, err := m.get(t.Context(), "key", func() (int, error) { panic("boom") }); fault.KindOf(err) != fault.Data {
+				t.Errorf("got %v", err)
+			}
+		})
+	}
+	waiting.Wait()
 }
 
 func TestDatesShareOneSplit(t *testing.T) {

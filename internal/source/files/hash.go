@@ -11,6 +11,7 @@ import (
 	"github.com/idemdata/idem/internal/digest"
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/source/raw"
 	"github.com/idemdata/idem/internal/store"
 )
 
@@ -25,6 +26,7 @@ func (s *Source) hashed(ctx context.Context, date period.Period) (listing, error
 	for i := range in.files {
 		f := &in.files[i]
 		group.Go(func() (err error) {
+			defer raw.Recover(&err)
 			f.digest, err = digestOf(ctx, s.stores(f.Path), f.Object)
 			return err
 		})

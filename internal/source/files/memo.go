@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/source/raw"
 )
 
 // memo computes each key's value once, however many goroutines ask for it.
@@ -25,11 +26,18 @@ type call[V any] struct {
 
 func (c *call[V]) lasting() bool { return c.err == nil || fault.KindOf(c.err) == fault.Data }
 
+// run turns a panic into the call's error, which those who wait for it then get too.
+func (c *call[V]) run(compute func() (V, error)) {
+	defer raw.Recover(&c.err)
+	c.value, c.err = compute()
+}
+
 func (m *memo[V]) get(ctx context.Context, key string, compute func() (V, error)) (V, error) {
 	for {
 		c, first := m.join(key)
 		if first {
-			if c.value, c.err = compute(); !c.lasting() {
+			c.run(compute)
+			if !c.lasting() {
 				m.forget(key)
 			}
 			close(c.done)

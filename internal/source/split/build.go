@@ -12,7 +12,6 @@ import (
 	"slices"
 
 	"github.com/zeebo/xxh3"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/source"
@@ -40,50 +39,21 @@ type Options struct {
 
 // build encodes the pieces on all cores, and files their rows in the input's order.
 func build(ctx context.Context, stream raw.Stream, out io.Writer, opts Options) (*Index, error) {
-	type result struct {
-		rows *encodedChunk
-		err  error
-	}
-	group, ctx := errgroup.WithContext(ctx)
-	results := make(chan chan result, runtime.GOMAXPROCS(0))
-	group.Go(func() error {
-		defer close(results)
-		for {
-			done := make(chan result, 1)
-			select {
-			case results <- done:
-			case <-ctx.Done():
-				return ctx.Err()
-			}
-			piece, err := stream.Next()
-			if err != nil {
-				done <- result{err: err} // in its turn, so that the first fault is the one reported
-				return nil
-			}
-			group.Go(func() error {
-				rows, err := encodePiece(piece, opts)
-				done <- result{rows, err}
-				return nil
-			})
-		}
-	})
+	encode := func(chunk *raw.Chunk, _ map[string]string) (*encodedChunk, error) { return encodeChunk(chunk, opts) }
+	encoded := raw.Start(ctx, stream, runtime.GOMAXPROCS(0), encode, (*encodedChunk).recycle)
+	defer encoded.Stop()
 	w := newWriter(out, opts.Files)
-	group.Go(func() error {
-		for done := range results {
-			r := <-done
-			if r.err == io.EOF { //nolint:errorlint // a wrapped EOF is a cut file
-				return nil
-			} else if r.err != nil {
-				return r.err
-			}
-			if err := w.add(r.rows); err != nil {
-				return cacheError(err)
-			}
+	for {
+		chunk, err := encoded.Next()
+		if err != nil {
+			return nil, err
 		}
-		return nil
-	})
-	if err := group.Wait(); err != nil {
-		return nil, err
+		if chunk == nil {
+			break
+		}
+		if err := w.add(chunk); err != nil {
+			return nil, cacheError(err)
+		}
 	}
 	w.index.Guesses = stream.Guesses()
 	if err := w.finish(); err != nil {

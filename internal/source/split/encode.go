@@ -50,11 +50,7 @@ func FindDateColumn(chunk *raw.Chunk, name string) (int, error) {
 	return i, nil
 }
 
-func encodePiece(piece raw.Piece, opts Options) (*encodedChunk, error) {
-	chunk, err := piece()
-	if err != nil {
-		return nil, err
-	}
+func encodeChunk(chunk *raw.Chunk, opts Options) (*encodedChunk, error) {
 	defer chunk.Release()
 	dateColumn, err := FindDateColumn(chunk, opts.DateColumn)
 	if err != nil {

@@ -70,6 +70,31 @@ func (s *sliced) Next() (raw.Piece, error) {
 	return func() (*raw.Chunk, error) { return chunk, nil }, nil
 }
 
+// failing has a piece that fails in place of each of the stream's.
+type failing struct {
+	sliced
+	piece raw.Piece
+}
+
+func (f *failing) Next() (raw.Piece, error) {
+	_, err := f.sliced.Next()
+	return f.piece, err
+}
+
+func TestAFailedPieceLeavesNoSplit(t *testing.T) {
+	for want, piece := range map[string]raw.Piece{
+		"unexpected EOF": func() (*raw.Chunk, error) { return nil, io.EOF },
+		"panicked":       func() (*raw.Chunk, error) { panic("boom") },
+	} {
+		dir := t.TempDir()
+		open := func() raw.Stream { return &failing{sliced{columns: columns(t), step: 1}, piece} }
+		_, err := Ensure(t.Context(), filepath.Join(dir, "a"+Extension), 1, open, Options{})
+		if left, _ := os.ReadDir(dir); err == nil || !strings.Contains(err.Error(), want) || len(left) > 0 {
+			t.Errorf("got %v, and %v is left", err, left)
+		}
+	}
+}
+
 func ensure(t *testing.T, path string, step int) (*Index, *os.File) {
 	t.Helper()
 	index, err := Ensure(t.Context(), path, 1, func() raw.Stream { return &sliced{columns: columns(t), step: step} }, Options{

@@ -43,7 +43,7 @@ func Read(ctx context.Context, open func() (raw.Stream, error), req source.Reque
 		return nil, err
 	}
 	r := &reader{ctx: ctx, open: open, req: req, rules: rules, stream: stream, assumed: map[string]string{}}
-	r.pump = startPump(ctx, stream, rules, func(p *piece) error {
+	r.decoded = rules.decode(ctx, stream, func(p *piece) error {
 		if plan := r.published.Load(); plan != nil {
 			return plan.convert(p)
 		}
@@ -58,14 +58,14 @@ func Read(ctx context.Context, open func() (raw.Stream, error), req source.Reque
 
 type reader struct {
 	*rules
-	ctx    context.Context
-	open   func() (raw.Stream, error)
-	req    source.Request
-	stream raw.Stream
-	pump   *pump
+	ctx     context.Context
+	open    func() (raw.Stream, error)
+	req     source.Request
+	stream  raw.Stream
+	decoded *raw.Parallel[*piece]
 
 	plan      *plan
-	published atomic.Pointer[plan] // the plan, for the pump's goroutines
+	published atomic.Pointer[plan] // the plan, for the goroutines that decode
 	census    *census
 	sample    []*piece
 	drained   bool
@@ -80,11 +80,12 @@ type reader struct {
 }
 
 // begin makes the plan.
-func (r *reader) begin() error {
+func (r *reader) begin() (err error) {
+	defer raw.Recover(&err)
 	surveyed := r.req.Surveyed != nil && extends(r.req.Surveyed, r.bound)
 	r.census = newCensus(r.rules, r.bound)
 	for rows, bytes := 0, int64(0); rows < sampleRows && bytes < sampleBytes && len(r.sample) < samplePieces; {
-		p, err := r.pump.next()
+		p, err := r.decoded.Next()
 		if err != nil {
 			return err
 		}
@@ -99,7 +100,6 @@ func (r *reader) begin() error {
 		rows, bytes = rows+p.chunk.Rows, bytes+p.chunk.Bytes
 	}
 	columns, final := r.req.Surveyed, surveyed || r.drained
-	var err error
 	if !surveyed {
 		if columns, err = r.census.settle(); err != nil && !final {
 			final = true
@@ -202,7 +202,8 @@ func (r *reader) Next() (arrow.RecordBatch, error) {
 }
 
 // advance takes one piece. It returns no batch for a piece without good rows.
-func (r *reader) advance() (arrow.RecordBatch, error) {
+func (r *reader) advance() (_ arrow.RecordBatch, err error) {
+	defer raw.Recover(&err)
 	p, err := r.nextPiece()
 	if err != nil {
 		return nil, err
@@ -246,7 +247,7 @@ func (r *reader) nextPiece() (*piece, error) {
 	if r.drained {
 		return nil, nil
 	}
-	return r.pump.next()
+	return r.decoded.Next()
 }
 
 func (r *reader) finish() error {
@@ -302,7 +303,7 @@ func (r *reader) Close() error {
 	if r.stream == nil {
 		return nil
 	}
-	r.pump.stop()
+	r.decoded.Stop()
 	for _, p := range r.sample {
 		p.release()
 	}

@@ -33,16 +33,16 @@ func Survey(ctx context.Context, stream raw.Stream, opts Options) (schema.Schema
 
 // survey takes the census of a whole stream. Given a plan, it also finds the columns that do not fit it.
 func (r *rules) survey(ctx context.Context, stream raw.Stream, tried *plan) (c *census, misfitting map[string]bool, err error) {
-	pump := startPump(ctx, stream, r, func(p *piece) error {
+	decoded := r.decode(ctx, stream, func(p *piece) error {
 		if r.profileAll(p); tried != nil {
 			return tried.convert(p)
 		}
 		return nil
 	})
-	defer pump.stop()
+	defer decoded.Stop()
 	c, misfitting = newCensus(r, r.bound), map[string]bool{}
 	for {
-		p, err := pump.next()
+		p, err := decoded.Next()
 		if p == nil {
 			return c, misfitting, err
 		}
