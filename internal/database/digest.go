@@ -18,8 +18,8 @@ var NoRows = digest.Of("no rows")
 // values in some columns. The order of rows and of columns makes no difference.
 func (tx *Tx) Digest(from SQL, columns []Column) (sum string, rows int64, err error) {
 	columns = slices.SortedFunc(slices.Values(columns), func(a, b Column) int { return strings.Compare(a.Name, b.Name) })
-	if tx.Dialect == Postgres {
-		_, err = tx.One(Build("SELECT count(*), %s FROM %s", postgresSum(columns), from), &rows, &sum)
+	if hasher, ok := tx.Dialect.(Hasher); ok {
+		_, err = tx.One(Build("SELECT count(*), %s FROM %s", hasher.Hash(columns), from), &rows, &sum)
 	} else {
 		var total RowSum
 		err = tx.Stream(from, columns, func(row Row) error {
@@ -39,10 +39,10 @@ func (tx *Tx) Digest(from SQL, columns []Column) (sum string, rows int64, err er
 // apart: their number, a hash of them all, and a hash of each column's values.
 func (tx *Tx) Facets(from SQL, columns []Column) ([]string, error) {
 	facets := make([]string, 2+len(columns))
-	if tx.Dialect == Postgres {
-		sums, into := []SQL{Raw("count(*)::text"), postgresSum(columns)}, []any{&facets[0], &facets[1]}
+	if hasher, ok := tx.Dialect.(Hasher); ok {
+		sums, into := []SQL{Raw("count(*)::text"), hasher.Hash(columns)}, []any{&facets[0], &facets[1]}
 		for i := range columns {
-			sums, into = append(sums, postgresSum(columns[i:i+1])), append(into, &facets[2+i])
+			sums, into = append(sums, hasher.Hash(columns[i:i+1])), append(into, &facets[2+i])
 		}
 		_, err := tx.One(Build("SELECT %s FROM %s", Join(sums, ", "), from), into...)
 		return facets, err
@@ -75,24 +75,3 @@ func (s *RowSum) Add(row Row) {
 }
 
 func (s *RowSum) String() string { return fmt.Sprintf("%x %x", s.high, s.low) }
-
-// postgresSum hashes in the server, with the functions behind hash
-// partitioning, which therefore never change. It hashes the text of most types,
-// because their own hashes ignore such things as the sign of a numeric.
-func postgresSum(columns []Column) SQL {
-	hashes := make([]SQL, len(columns))
-	for i, c := range columns {
-		seed := Raw(strconv.Itoa(i + 1))
-		switch {
-		case Postgres.Family(c) == Integer:
-			// The function folds the high half into the low, so the seed carries it too.
-			hashes[i] = Build("hashint8extended(%s, (%s::int8 & -4294967296) | %s)", c.SQL(), c.SQL(), seed)
-		case c.Base == "TIMESTAMPTZ":
-			hashes[i] = Build(`hashtextextended((%s AT TIME ZONE 'UTC')::text COLLATE "C", %s)`, c.SQL(), seed)
-		default:
-			hashes[i] = Build(`hashtextextended(%s::text COLLATE "C", %s)`, c.SQL(), seed)
-		}
-		hashes[i] = Build("coalesce(%s, 0)", hashes[i])
-	}
-	return Build(`coalesce(sum(hashtextextended((%s)::text COLLATE "C", 0)), 0)::text`, Join(hashes, " # "))
-}

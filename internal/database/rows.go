@@ -104,14 +104,3 @@ func (tx *Tx) Stream(from SQL, columns []Column, visit func(Row) error) error {
 		return visit(row)
 	})
 }
-
-// Plain selects a column so that the driver hands its values over unchanged.
-func (d Dialect) Plain(c Column) SQL {
-	switch family := d.Family(c); {
-	case d == SQLite:
-		return Build("+%s", c.SQL()) // an expression has no declared type to parse by
-	case family == Integer || family == Float || c.Base == "BOOL" || c.Base == "BYTEA":
-		return c.SQL()
-	}
-	return Build("%s::text", c.SQL())
-}

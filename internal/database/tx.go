@@ -5,11 +5,9 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"errors"
-	"io"
 	"sync"
 	"time"
 
-	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/zeebo/xxh3"
 )
 
@@ -18,47 +16,59 @@ const rollbackTimeout = 5 * time.Second
 // Tx is an open transaction. The errors of its methods name the database and have a fault.Kind.
 type Tx struct {
 	Dialect Dialect
-	db      *DB
-	ctx     context.Context
-	conn    *sql.Conn
+	*Traits
+	DB *DB
+
+	ctx      context.Context
+	conn     *sql.Conn
+	deferred []func()
 }
 
-func (db *DB) transact(ctx context.Context, pool *sql.DB, work func(*Tx) error, begin ...string) error {
-	conn, err := pool.Conn(ctx)
+func (db *DB) transact(ctx context.Context, begin Begin, work func(*Tx) error) error {
+	tx := &Tx{Dialect: db.Dialect, Traits: db.Traits, DB: db, ctx: ctx}
+	conn, err := begin.Pool.Conn(ctx)
 	if err != nil {
-		return db.explain(ctx, err)
+		return tx.explain(err)
 	}
-	tx := &Tx{Dialect: db.Dialect, db: db, ctx: ctx, conn: conn}
+	tx.conn = conn
 	committed := false
 	defer func() {
 		if !committed {
 			tx.rollback()
 		}
 		_ = conn.Close()
+		for _, cleanUp := range tx.deferred {
+			cleanUp()
+		}
 	}()
-	for _, statement := range begin {
-		if err := tx.insist(statement); err != nil {
+	for _, statement := range begin.Statements {
+		if err := tx.execWhenFree(statement); err != nil {
 			return err
 		}
 	}
 	if err := work(tx); err != nil {
 		return err
 	}
-	err = tx.insist("COMMIT")
+	err = tx.execWhenFree("COMMIT")
 	committed = err == nil
 	return err
 }
 
-// insist runs a statement that takes a lock on a SQLite file, until it has the lock.
-func (tx *Tx) insist(statement string) error {
+// execWhenFree runs a statement that begins or commits the transaction. Where there
+// is one writer at a time, it waits here for the lock, so that the wait can be cancelled.
+func (tx *Tx) execWhenFree(statement string) error {
 	for {
 		_, err := tx.conn.ExecContext(tx.ctx, statement)
-		if !isBusy(err) {
-			return tx.explain(err)
+		err = tx.explain(err)
+		if !tx.DB.OneWriter || !IsLockTimeout(err) {
+			return err
 		}
 		time.Sleep(time.Millisecond)
 	}
 }
+
+// Defer calls cleanUp when the transaction has ended.
+func (tx *Tx) Defer(cleanUp func()) { tx.deferred = append(tx.deferred, cleanUp) }
 
 // rollback ends the transaction, or else the session.
 func (tx *Tx) rollback() {
@@ -68,8 +78,6 @@ func (tx *Tx) rollback() {
 		_ = tx.conn.Raw(func(any) error { return driver.ErrBadConn })
 	}
 }
-
-func (tx *Tx) explain(err error) error { return tx.db.explain(tx.ctx, err) }
 
 // Exec runs statements in order.
 func (tx *Tx) Exec(statements ...SQL) error {
@@ -144,19 +152,19 @@ func (tx *Tx) Try(work func() error) error {
 	return tx.Exec(Raw("RELEASE attempt"))
 }
 
-// Lock waits for the lock with this name, and holds it until the transaction
-// ends. On SQLite, a writing transaction holds the only lock there is.
+// Lock waits for the lock with this name, and keeps it until the transaction ends.
 func (tx *Tx) Lock(name string) error {
-	if tx.Dialect == SQLite {
+	locker, ok := tx.Dialect.(Locker)
+	if !ok {
 		return nil
 	}
-	return tx.Exec(Build("SELECT pg_advisory_xact_lock(%s::bigint)", Value(int64(xxh3.HashString("idem\x00"+name)))))
+	return tx.Exec(locker.Lock(int64(xxh3.HashString("idem\x00" + name))))
 }
 
 // KeepAlive runs work, which must not use the transaction, and meanwhile shows
 // the server that this process is not frozen.
 func (tx *Tx) KeepAlive(work func() error) error {
-	if tx.Dialect == SQLite {
+	if tx.DB.OneWriter {
 		return work()
 	}
 	done := make(chan struct{})
@@ -168,7 +176,7 @@ func (tx *Tx) KeepAlive(work func() error) error {
 			select {
 			case <-done:
 				return
-			case <-time.After(tx.db.IdleLimit / 4):
+			case <-time.After(tx.DB.IdleLimit / 4):
 				_ = tx.Exec(Raw("SELECT 1")) // a lost session fails the next statement too
 			}
 		}
@@ -176,12 +184,9 @@ func (tx *Tx) KeepAlive(work func() error) error {
 	return work()
 }
 
-// Copy runs PostgreSQL's COPY FROM STDIN.
-func (tx *Tx) Copy(statement SQL, data io.Reader) error {
-	return tx.explain(tx.conn.Raw(func(conn any) error {
-		_, err := conn.(*stdlib.Conn).Conn().PgConn().CopyFrom(tx.ctx, data, statement.String())
-		return err
-	}))
+// WithDriver runs work on the driver's own connection.
+func (tx *Tx) WithDriver(work func(ctx context.Context, conn any) error) error {
+	return tx.explain(tx.conn.Raw(func(conn any) error { return work(tx.ctx, conn) }))
 }
 
 // Repeat runs a statement once for each of n rows, with the arguments that row returns.

@@ -35,7 +35,7 @@ type Job struct {
 	sources  map[string]source.Source
 	sink     sink.Sink
 	// inPlace is set when the rows need not leave their database.
-	inPlace *inPlace
+	inPlace sink.InPlace
 
 	// parts tells which of the definition's parts a version was made with.
 	parts map[string]string

@@ -38,7 +38,7 @@ func (j *Job) open() error {
 		}
 		j.sources[name] = in
 	}
-	j.joinInPlace()
+	j.joinInputs()
 	return nil
 }
 

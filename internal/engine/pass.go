@@ -12,6 +12,7 @@ import (
 	"github.com/idemdata/idem/internal/batch"
 	"github.com/idemdata/idem/internal/duck"
 	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/schema"
 	"github.com/idemdata/idem/internal/sink"
@@ -24,13 +25,11 @@ const absent = "absent"
 
 // pass takes a date's pinned input through the transform.
 type pass struct {
-	job      *Job
-	date     period.Period
-	tokens   map[string]string
-	bound    schema.Schema
-	progress func(bytes, rows int64)
-	// rowsWanted says that the consumer reads the rows itself, so they cannot stay in place.
-	rowsWanted bool
+	job    *Job
+	date   period.Period
+	tokens map[string]string
+	bound  schema.Schema
+	meter  *meter
 
 	mu sync.Mutex
 	// surveyed holds the schema of each input whose first rows misled the inference.
@@ -39,8 +38,33 @@ type pass struct {
 	// The results of the last run.
 	columns, output schema.Schema
 	report          source.Report
-	// staged is the digest of the input, if it was staged in place.
-	staged string
+	// readInPlace is the main input as sink.InPlace found it, if that has read it.
+	readInPlace *ledger.Input
+}
+
+// stage stages the output under a new handle of the fence's: in place if it can, and
+// otherwise from the stream of rows. If it fails, it may still return a handle to discard.
+func (p *pass) stage(ctx context.Context, fence ledger.Fence) (home ledger.Handle, output ledger.Output, err error) {
+	if p.job.inPlace != nil && p.tokens[mainInput] != "" {
+		to := fence.NewStaging()
+		done, err := p.stageInPlace(ctx, to)
+		if err != nil {
+			return "", output, err
+		}
+		if done.Staged {
+			return to, done.Output, nil
+		}
+	}
+	err = p.run(ctx, func(content sink.Content) (err error) {
+		home = fence.NewStaging()
+		defer markAttempt(home)()
+		if output, err = p.job.sink.Stage(ctx, p.date, home, content); err != nil {
+			home = "" // Stage has removed what it wrote
+			p.meter.begin("reading")
+		}
+		return err
+	})
+	return home, output, err
 }
 
 // run hands the transformed rows to consume. It starts over, at most once for
@@ -60,12 +84,9 @@ func (p *pass) once(ctx context.Context, consume func(sink.Content) error) error
 	if p.tokens[mainInput] == "" {
 		return consume(sink.Content{Rows: nothing})
 	}
-	if p.job.inPlace != nil && !p.rowsWanted {
-		return consume(sink.Content{})
-	}
 	var rejects quarantine
 	defer rejects.close()
-	in, err := p.open(ctx, mainInput, source.Request{Bound: p.bound, Reject: rejects.add, Progress: p.progress})
+	in, err := p.open(ctx, mainInput, source.Request{Bound: p.bound, Reject: rejects.add, Progress: p.meter.add})
 	if err != nil {
 		return err
 	}

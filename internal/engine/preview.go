@@ -29,44 +29,47 @@ func (j *Job) Preview(ctx context.Context, s Status) (Preview, error) {
 	if err != nil {
 		return Preview{}, err
 	}
-	p := &pass{job: j, date: s.Date, bound: head.Bound(j.schemaKey, s.Date.String()), rowsWanted: s.Entry.Current == nil}
+	p := &pass{job: j, date: s.Date, bound: head.Bound(j.schemaKey, s.Date.String()), meter: &meter{}}
 	e := evidence{entry: s.Entry}
 	e.pins, e.pinErr = j.pin(ctx, s.Date, p.bound)
-	if e.acceptAbsence(len(j.sources)); s.Shrinks() {
+	e.acceptAbsence(len(j.sources))
+	if s.Shrinks() {
 		e.pinAbsence(len(j.sources))
 	}
 	if e.pinErr != nil {
 		return Preview{}, e.pinErr
 	}
 	p.tokens = e.pins.tokens()
+	if s.Entry.Current != nil {
+		return j.compareStaged(ctx, s, p)
+	}
 	var preview Preview
 	err = p.run(ctx, func(content sink.Content) (err error) {
-		if s.Entry.Current == nil {
-			preview, err = j.compareUnstaged(ctx, s, content.Rows)
-			return err
-		}
-		// Going through the sink gives the rows its types. The handle is that of a
-		// past run, so if this process is killed, any sweep removes the staging.
-		staging := s.Entry.Current.Fence
-		staging.Ledger = s.Entry.ID
-		handle := staging.NewStaging()
-		output, err := p.stage(ctx, handle, content)
-		if err != nil {
-			return err
-		}
-		defer j.discard(ctx, s.Date, handle)
-		if preview.Identical = output.Digest == s.Entry.Current.Output.Digest && s.State != Damaged; preview.Identical {
-			return nil
-		}
-		after, err := j.sink.Scan(ctx, s.Date, handle, nil)
-		if err != nil {
-			return err
-		}
-		defer after.Close()
-		preview, err = j.compare(ctx, s, after, nil, nil)
+		preview, err = j.compareUnstaged(ctx, s, content.Rows)
 		return err
 	})
 	return preview, err
+}
+
+// compareStaged takes the rows through the sink, which gives them its types. They are staged
+// under the fence of a past run, so if this process is killed, any sweep removes them.
+func (j *Job) compareStaged(ctx context.Context, s Status, p *pass) (Preview, error) {
+	fence := s.Entry.Current.Fence
+	fence.Ledger = s.Entry.ID
+	staging, output, err := p.stage(ctx, fence)
+	defer j.discard(ctx, s.Date, staging)
+	if err != nil {
+		return Preview{}, err
+	}
+	if output.Digest == s.Entry.Current.Output.Digest && s.State != Damaged {
+		return Preview{Identical: true}, nil
+	}
+	after, err := j.sink.Scan(ctx, s.Date, staging, nil)
+	if err != nil {
+		return Preview{}, err
+	}
+	defer after.Close()
+	return j.compare(ctx, s, after, nil, nil)
 }
 
 // compareUnstaged is for a date without a past run, which has no handle that a sweep would remove.

@@ -66,7 +66,7 @@ func (j *Job) settleSchema(ctx context.Context, head ledger.Head, first, last pe
 	const patience = 25 // dates with unreadable input; each of them reports its own failure
 	failures := 0
 	for date := range period.Range(first, last) {
-		if head.Bound(j.schemaKey, date.String()) != nil || failures == patience || j.inPlace != nil && j.inPlace.from.KeepsTypes() {
+		if head.Bound(j.schemaKey, date.String()) != nil || failures == patience || !j.hasSchema() {
 			return nil
 		}
 		columns, report, err := j.infer(ctx, date)

@@ -11,7 +11,6 @@ import (
 	"github.com/idemdata/idem/internal/check"
 	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/period"
-	"github.com/idemdata/idem/internal/sink"
 	"github.com/idemdata/idem/internal/wire"
 )
 
@@ -48,18 +47,10 @@ func (j *Job) stage(ctx context.Context, date period.Period, in wire.Pinned, m *
 	if err != nil {
 		return wire.Staged{}, err
 	}
-	p := &pass{job: j, date: date, tokens: in.Tokens, bound: head.Bound(j.schemaKey, in.Date), progress: m.add}
+	p := &pass{job: j, date: date, tokens: in.Tokens, bound: head.Bound(j.schemaKey, in.Date), meter: m}
 	next := ledger.Version{Fence: in.Fence, Run: in.Run, Inputs: in.Inputs, Definition: j.parts}
 	m.begin("reading")
-	err = p.run(ctx, func(content sink.Content) (err error) {
-		next.Home = in.Fence.NewStaging()
-		defer markAttempt(next.Home)()
-		if next.Output, err = p.stage(ctx, next.Home, content); err != nil {
-			next.Home = ""
-			m.begin("reading")
-		}
-		return err
-	})
+	next.Home, next.Output, err = p.stage(ctx, in.Fence)
 	if err == nil {
 		next.Inputs, err = p.inputs(in.Inputs)
 	}
@@ -70,7 +61,7 @@ func (j *Job) stage(ctx context.Context, date period.Period, in wire.Pinned, m *
 	}
 	next.At = time.Now().UTC().Truncate(time.Second)
 	next.Counts = ledger.Counts{Read: p.report.Read, Rejected: p.report.Rejected, Outside: p.report.Outside}
-	if err == nil && next.Counts.Passed() > 0 && p.staged == "" { // no rows tell no types, and rows in place keep their own
+	if err == nil && next.Counts.Passed() > 0 && j.hasSchema() { // without rows, the types are only guesses
 		next.Schema = schemaDigest(p.columns)
 		err = p.settle(ctx, next.Output.Rows > 0)
 	}

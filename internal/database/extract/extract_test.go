@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/idemdata/idem/internal/database"
+	"github.com/idemdata/idem/internal/database/dialects"
 	"github.com/idemdata/idem/internal/testenv"
 	"github.com/idemdata/idem/internal/testenv/sqltest"
 )
@@ -18,7 +19,7 @@ func TestMain(m *testing.M) {
 
 func write(t *testing.T, address, from string) (header Header, file []byte) {
 	t.Helper()
-	db, err := database.Open(address, time.UTC)
+	db, err := dialects.Open(address, time.UTC)
 	if err != nil {
 		t.Fatal(err)
 	}

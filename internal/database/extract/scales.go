@@ -8,14 +8,17 @@ import (
 // Scales returns, by name, the largest scale in each column whose type leaves
 // that open. It omits a column whose values no one decimal type holds.
 func Scales(tx *database.Tx, from database.SQL, columns []database.Column) (map[string]int, error) {
+	counter, ok := tx.Dialect.(database.DigitCounter)
+	if !ok {
+		return nil, nil
+	}
 	var names []string
 	var measures []database.SQL
 	for _, c := range columns {
-		if DeclaredType(tx.Dialect, c) == anyDecimal {
+		if tx.Dialect.DeclaredType(c) == database.AnyDecimal {
 			names = append(names, c.Name)
-			measures = append(measures,
-				database.Build("coalesce(max(scale(%s)), 0)", c.SQL()),
-				database.Build("coalesce(max(length(ltrim(trunc(%s)::text, '-0'))), 0)", c.SQL()))
+			whole, fraction := counter.MaxDigits(c)
+			measures = append(measures, fraction, whole)
 		}
 	}
 	if len(names) == 0 {

@@ -2,8 +2,6 @@ package extract
 
 import (
 	"bytes"
-	"cmp"
-	"regexp"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -15,14 +13,6 @@ import (
 	"github.com/idemdata/idem/internal/database"
 	"github.com/idemdata/idem/internal/schema"
 	"github.com/idemdata/idem/internal/text"
-)
-
-// The types of an extract that a pipeline cannot declare.
-const (
-	binaryType  schema.Type = "binary"
-	float32Type schema.Type = "float32"
-	// anyDecimal stands for a numeric without a scale, until its values have shown one.
-	anyDecimal schema.Type = "decimal"
 )
 
 // Column is an extract's column, with a type that holds each of its values exactly.
@@ -40,9 +30,9 @@ type Column struct {
 func (c Column) Field() arrow.Field {
 	field := arrow.Field{Name: c.Name, Type: batch.ArrowType(c.Type), Nullable: true}
 	switch c.Type {
-	case binaryType:
+	case database.Binary:
 		field.Type = arrow.BinaryTypes.Binary
-	case float32Type:
+	case database.Float32:
 		field.Type = arrow.PrimitiveTypes.Float32
 	}
 	if c.Meaning != "" {
@@ -52,12 +42,6 @@ func (c Column) Field() arrow.Field {
 }
 
 var (
-	decimalSyntax = regexp.MustCompile(`^(?:NUMERIC|DECIMAL|DECIMAL_TEXT) *\( *(\d+) *(?:, *(\d+) *)?\)$`)
-
-	namedTypes = map[string]schema.Type{
-		"BOOL": schema.Bool, "BOOLEAN": schema.Bool, "BYTEA": binaryType, "BLOB": binaryType,
-		"DATE": schema.Date, "TIMESTAMP": schema.Timestamp, "DATETIME": schema.Timestamp, "TIMESTAMPTZ": schema.TimestampTZ,
-	}
 	meanings = map[string]string{
 		"UUID": batch.MeaningUUID, "UUID_TEXT": batch.MeaningUUID,
 		"JSON": batch.MeaningJSON, "JSONB": batch.MeaningJSON, "JSON_TEXT": batch.MeaningJSON,
@@ -73,37 +57,11 @@ func TimeType(f database.Family) (schema.Type, bool) {
 	return t, ok
 }
 
-// DeclaredType returns the type that a column promises, or "" if it promises none.
-func DeclaredType(d database.Dialect, c database.Column) schema.Type {
-	name := strings.ToUpper(c.Type)
-	if t, ok := namedTypes[name]; ok {
-		return t
-	}
-	if m := decimalSyntax.FindStringSubmatch(name); m != nil {
-		if t, err := schema.ParseType("decimal(" + m[1] + "," + cmp.Or(m[2], "0") + ")"); err == nil {
-			return t
-		}
-	}
-	switch family := d.Family(c); {
-	case d == database.Postgres && name == "FLOAT4":
-		return float32Type
-	case d == database.Postgres && family == database.Numeric:
-		return anyDecimal
-	case family == database.Integer:
-		return schema.Int
-	case family == database.Float || name == "NUMERIC" || name == "DECIMAL":
-		return schema.Float
-	case family == database.Text || d == database.Postgres:
-		return schema.Text
-	}
-	return ""
-}
-
 // survey finds a column's type. The declared one is only a promise: SQLite stores
 // anything anywhere, and PostgreSQL has infinite dates and numerics of any length.
 type survey struct {
 	Column
-	// precision and scale are the declared ones, or with anyDecimal the most seen so far.
+	// precision and scale are the declared ones, or with database.AnyDecimal the most seen so far.
 	precision, scale int
 	wholeDigits      int
 	classes          [database.Bytes + 1]bool
@@ -112,7 +70,7 @@ type survey struct {
 }
 
 func newSurvey(d database.Dialect, c database.Column) *survey {
-	s := &survey{Column: Column{Name: c.Name, Type: DeclaredType(d, c), Meaning: meanings[strings.ToUpper(c.Type)]}}
+	s := &survey{Column: Column{Name: c.Name, Type: d.DeclaredType(c), Meaning: meanings[strings.ToUpper(c.Type)]}}
 	s.precision, s.scale, _ = s.Type.Decimal()
 	return s
 }
@@ -140,20 +98,20 @@ func (s *survey) holds(cell database.Cell) bool {
 	switch s.Type {
 	case schema.Text:
 		return cell.Class == database.String
-	case binaryType:
+	case database.Binary:
 		return cell.Class == database.Bytes
 	case schema.Int:
 		return cell.Class == database.Int
 	case schema.Bool:
 		return cell.Class == database.Int && cell.Int>>1 == 0
-	case schema.Float, float32Type:
+	case schema.Float, database.Float32:
 		return cell.Class == database.Real || cell.Class == database.Int && int64(float64(cell.Int)) == cell.Int
 	case schema.Date, schema.Timestamp, schema.TimestampTZ:
 		t, family := database.ParseISO(cell.Data)
 		return t.Nanosecond()%1000 == 0 && (timeTypes[family] == s.Type || family == database.Date && s.Type == schema.Timestamp)
 	}
 	whole, fraction, ok := splitDecimal(spell(cell))
-	if s.Type != anyDecimal {
+	if s.Type != database.AnyDecimal {
 		return ok && len(fraction) <= s.scale && len(whole) <= s.precision-s.scale
 	}
 	s.wholeDigits, s.scale = max(s.wholeDigits, len(whole)), max(s.scale, len(fraction))
@@ -162,7 +120,7 @@ func (s *survey) holds(cell database.Cell) bool {
 
 func (s *survey) result() Column {
 	c := s.Column
-	if c.Type == anyDecimal && !s.broken {
+	if c.Type == database.AnyDecimal && !s.broken {
 		if c.Type = schema.Decimal(schema.MaxPrecision, s.scale); s.wholeDigits+s.scale > schema.MaxPrecision {
 			c.Type, c.Misfit = schema.Text, "a number of "+strconv.Itoa(s.wholeDigits+s.scale)+" digits"
 		}
@@ -173,7 +131,7 @@ func (s *survey) result() Column {
 	numbers := s.classes[database.Int] || s.classes[database.Real]
 	switch {
 	case s.classes[database.Bytes]:
-		c.Type, c.Meaning, c.Mixed = binaryType, "", numbers || s.classes[database.String]
+		c.Type, c.Meaning, c.Mixed = database.Binary, "", numbers || s.classes[database.String]
 	case s.classes[database.String] || !numbers:
 		c.Type, c.Mixed = schema.Text, numbers
 		if s.broken {

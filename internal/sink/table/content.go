@@ -30,8 +30,8 @@ type content struct {
 	Output ledger.Output `json:"output"`
 	// Untyped says that no row has told the columns' types, so no target is created from them.
 	Untyped bool `json:"untyped,omitempty"`
-	// Witness is set by the commit, on PostgreSQL.
-	Witness witness `json:"witness,omitzero"`
+	// Origin is that of the published rows. The commit sets it, if the database tracks origins.
+	Origin database.Origin `json:"witness,omitzero"`
 }
 
 // slot is a column of the target.
@@ -70,7 +70,7 @@ func (t *session) stored(c *content) database.SQL {
 
 // rows returns the content's rows as the target would hold them.
 func (t *session) rows(c *content) database.SQL {
-	list := database.List(c.slots(), func(s slot) database.SQL { return database.Build("%s AS %s", s.cast(), s.SQL()) })
+	list := database.List(c.slots(), func(s slot) database.SQL { return database.Build("%s AS %s", t.cast(s), s.SQL()) })
 	return database.Build("(SELECT %s FROM %s) AS content", list, t.stored(c))
 }
 

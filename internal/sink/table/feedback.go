@@ -11,11 +11,16 @@ import (
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/source"
+	tablesource "github.com/idemdata/idem/internal/source/table"
 )
 
-// Watch has commits refuse to replace rows that one of the pipeline's inputs, which lies
-// in the sink's database, depends on. It must be called before the sink is used.
-func (s *Sink) Watch(name string, input Query) { s.watched[name] = input }
+// Watch implements sink.FeedbackGuard.
+func (s *Sink) Watch(name string, input source.Source) {
+	if table, ok := input.(*tablesource.Source); ok && table.BesideSink() {
+		s.watched[name] = table
+	}
+}
 
 // errFeedback undoes a replacement during which an input changed.
 var errFeedback = errors.New("an input changed with the date's rows")
@@ -95,7 +100,7 @@ func (p *probe) changedBack() bool {
 	return false
 }
 
-// FeedsItself reports whether a date's inputs read the target, so that the order of dates may matter.
+// FeedsItself implements sink.FeedbackGuard.
 func (s *Sink) FeedsItself(ctx context.Context, date period.Period) (feeds bool, err error) {
 	if len(s.watched) == 0 {
 		return false, nil
@@ -114,7 +119,7 @@ func (s *Sink) FeedsItself(ctx context.Context, date period.Period) (feeds bool,
 
 // probes returns the inputs that read any table that holds the date's rows.
 func (t *session) probes(date period.Period, now live) (probes []*probe, err error) {
-	homes, err := t.Reads(now.rows())
+	homes, err := t.Dialect.Reads(t.Tx, now.rows())
 	if err != nil {
 		return nil, err
 	}
@@ -126,7 +131,7 @@ func (t *session) probes(date period.Period, now live) (probes []*probe, err err
 				return err
 			}
 			if p.columns, err = t.Describe(p.rows); err == nil {
-				read, err = t.Reads(p.rows)
+				read, err = t.Dialect.Reads(t.Tx, p.rows)
 			}
 			return err
 		})

@@ -2,60 +2,99 @@ package table
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/idemdata/idem/internal/database"
 	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/schema"
 	"github.com/idemdata/idem/internal/sink"
+	"github.com/idemdata/idem/internal/source"
+	tablesource "github.com/idemdata/idem/internal/source/table"
 )
 
-// Query gives a date's rows as a named subquery.
-type Query interface {
-	Select(*database.Tx, period.Period) (database.SQL, error)
+// inPlace is the sink together with a source in its own database.
+type inPlace struct {
+	tablesource.InPlace
+	sink *Sink
 }
 
-// StageQuery is Stage for rows that lie in the sink's own PostgreSQL database.
-// It also returns the digest of the rows as the query gave them.
-func (s *Sink) StageQuery(ctx context.Context, date period.Period, to ledger.Handle, from Query) (output ledger.Output, read string, err error) {
-	var l *layout
-	err = s.write(ctx, func(t *session) error {
-		rows, err := from.Select(t.Tx, date)
-		if err != nil {
-			return err
+// InPlace implements sink.InPlacer.
+func (s *Sink) InPlace(from source.Source) (sink.InPlace, bool) {
+	if table, ok := from.(*tablesource.Source); ok {
+		if direct, ok := table.InPlace(); ok {
+			return inPlace{direct, s}, true
 		}
-		given, err := t.typesOf(rows, t.target.Beside(stagingPrefix+string(to)))
-		if err != nil {
-			return err
+	}
+	return nil, false
+}
+
+// errUndo rolls back the transaction of a transfer that has staged nothing.
+var errUndo = errors.New("the rows cannot be staged in place")
+
+// Stage implements sink.InPlace, with one transaction.
+func (p inPlace) Stage(ctx context.Context, date period.Period, to ledger.Handle, bound schema.Schema) (done sink.Transfer, err error) {
+	err = p.sink.write(ctx, func(t *session) (err error) {
+		if typer, dynamic := t.Dialect.(database.DynamicTyper); dynamic {
+			done, err = p.stageCopy(ctx, t, typer, date, to, bound)
+		} else {
+			done, err = p.stageQuery(t, date, to)
 		}
-		if l, err = t.layOut(date, to, given); err != nil {
-			return err
+		if err == nil && !done.Staged {
+			return errUndo
 		}
-		if err := t.createStaging(date, l.content); err != nil {
-			return err
-		}
-		if err := t.fill(l, given, rows); err != nil {
-			return fmt.Errorf("reading the source: %w", err)
-		}
-		asGiven := make([]database.SQL, len(given))
-		for i, column := range given {
-			asGiven[i] = database.Build("%s AS %s", l.Written[i].SQL(), column.SQL())
-		}
-		if read, _, err = t.Digest(database.Build("(SELECT %s FROM %s) AS given", database.Join(asGiven, ", "), t.own(l.Table)), given); err != nil {
-			return err
-		}
-		return t.seal(date, l, false)
+		return err
 	})
-	if err != nil {
-		return ledger.Output{}, "", err
+	switch {
+	case errors.Is(err, errUndo):
+		return done, nil
+	case err != nil:
+		return sink.Transfer{}, err
 	}
 	sink.Checkpoint(ctx, "sealed the staging")
-	return l.Output, read, nil
+	return done, nil
+}
+
+// stageQuery fills staging straight from the source's query, in the query's own types.
+func (p inPlace) stageQuery(t *session, date period.Period, to ledger.Handle) (done sink.Transfer, err error) {
+	rows, err := p.Select(t.Tx, date)
+	if err != nil {
+		return done, err
+	}
+	given, err := t.typesOf(rows, t.target.Beside(stagingPrefix+string(to)))
+	if err != nil {
+		return done, err
+	}
+	l, err := t.layOut(date, to, given)
+	if err != nil {
+		return done, err
+	}
+	if err := t.createStaging(date, l.content); err != nil {
+		return done, err
+	}
+	if err := t.fill(l, given, rows); err != nil {
+		return done, fmt.Errorf("reading the source: %w", err)
+	}
+	// The input's digest is taken from staging, since the query may never give the same rows again.
+	renamed := make([]database.SQL, len(given))
+	for i, column := range given {
+		renamed[i] = database.Build("%s AS %s", l.Written[i].SQL(), column.SQL())
+	}
+	read, err := t.measure(database.Build("(SELECT %s FROM %s) AS given", database.Join(renamed, ", "), t.own(l.Table)), given)
+	if err != nil {
+		return done, err
+	}
+	if err := t.seal(date, l, false); err != nil {
+		return done, err
+	}
+	return sink.Transfer{Staged: true, Input: &ledger.Input{Digest: read.Digest, Rows: read.Rows}, Output: l.Output}, nil
 }
 
 // typesOf learns a query's exact types from an empty table that it makes of it.
 func (t *session) typesOf(rows database.SQL, probe database.Table) ([]database.Column, error) {
-	if err := t.Exec(database.Build("CREATE UNLOGGED TABLE %s AS SELECT * FROM %s LIMIT 0", probe.SQL(), rows)); err != nil {
+	if err := t.Exec(database.Build(t.CreateStaging+" %s AS SELECT * FROM %s LIMIT 0", probe.SQL(), rows)); err != nil {
 		return nil, fmt.Errorf("creating a staging table beside %q: %w", t.target, err)
 	}
 	columns, err := t.Columns(probe)
@@ -63,4 +102,51 @@ func (t *session) typesOf(rows database.SQL, probe database.Table) ([]database.C
 		return nil, err
 	}
 	return columns, t.Exec(database.Build("DROP TABLE %s", probe.SQL()))
+}
+
+// stageCopy has the source copy its rows into a scratch table and find their types,
+// and then stores just what Sink.Stage would. If a value does not fit, it stages
+// nothing, so that Sink.Stage can report that value.
+func (p inPlace) stageCopy(
+	ctx context.Context, t *session, typer database.DynamicTyper, date period.Period, to ledger.Handle, bound schema.Schema,
+) (done sink.Transfer, err error) {
+	if !p.BesideSink() { // a link leads elsewhere by now
+		return done, nil
+	}
+	scratch := t.target.Beside(stagingPrefix + string(to) + "_copy")
+	rows, err := p.Copy(ctx, t.Tx, typer, date, bound, scratch)
+	if err != nil {
+		return done, err
+	}
+	done.Input, done.Columns = &rows.Input, rows.Schema
+	if slices.ContainsFunc(rows.Schema, needsParsing) {
+		return done, nil
+	}
+	given := make([]database.Column, len(rows.Columns))
+	for i, c := range rows.Columns {
+		given[i] = t.ColumnFor(c.Field)
+	}
+	l, err := t.layOut(date, to, given)
+	if err != nil {
+		return done, err
+	}
+	if err := t.createStaging(date, l.content); err != nil {
+		return done, err
+	}
+	if fits, err := typer.LoadCopy(t.Tx, t.loadInto(l), rows.Copy); !fits || err != nil {
+		return done, err
+	}
+	if err := t.Exec(database.Build("DROP TABLE %s", scratch.SQL())); err != nil {
+		return done, err
+	}
+	if err := t.seal(date, l, !t.tellsTypes(given)); err != nil {
+		return done, err
+	}
+	done.Staged, done.Output = true, l.Output
+	return done, nil
+}
+
+// needsParsing is true of a column whose type was inferred when the source was a file.
+func needsParsing(c schema.Column) bool {
+	return len(c.Formats) > 0 || c.Decimal != "" || c.Thousands != ""
 }

@@ -1,7 +1,6 @@
 package table
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -10,7 +9,6 @@ import (
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/period"
-	"github.com/idemdata/idem/internal/text"
 )
 
 // layout is how a run's columns go into the target.
@@ -31,24 +29,24 @@ func (t *session) layOut(date period.Period, h ledger.Handle, given []database.C
 	l := &layout{content: &content{Handle: h, Table: stagingPrefix + string(h)}}
 	given = slices.Clone(given)
 	for i := range given {
-		given[i].Name = t.Dialect.Shorten(given[i].Name)
+		given[i].Name = t.Shorten(given[i].Name)
 	}
 	fill := func(name string, as database.Column, value string) {
-		if _, err := t.Dialect.Find(given, name); err != nil {
-			as.Name = t.Dialect.Shorten(name)
+		if _, err := t.Find(given, name); err != nil {
+			as.Name = t.Shorten(name)
 			given, l.constants = append(given, as), append(l.constants, value)
 		}
 	}
 	if date.Unit == period.Hour {
-		fill(t.sink.dateColumn, instantType.in(t.Dialect), date.Start.UTC().Format(database.InstantLayout))
+		fill(t.sink.dateColumn, t.Types[database.SortInstant], date.Start.UTC().Format(database.InstantLayout))
 	} else {
-		fill(t.sink.dateColumn, dateType.in(t.Dialect), date.Start.Format(time.DateOnly))
+		fill(t.sink.dateColumn, t.Types[database.SortDate], date.Start.Format(time.DateOnly))
 	}
 	for _, name := range t.sink.scopeNames() {
-		fill(name, textType.in(t.Dialect), t.sink.scope[name])
+		fill(name, t.Types[database.SortText], t.sink.scope[name])
 	}
 	for _, column := range given {
-		target, err := t.Dialect.Find(now.columns, column.Name)
+		target, err := t.Find(now.columns, column.Name)
 		if err != nil || target.Generated {
 			if target = column; now.exists() {
 				l.strangers = append(l.strangers, column)
@@ -63,9 +61,8 @@ func (t *session) layOut(date period.Period, h ledger.Handle, given []database.C
 }
 
 // slot returns the place in the target of values that arrive in another column.
-// SQLite's staging has the target's types, since it converts values as it stores them.
 func (t *session) slot(target, arriving database.Column) slot {
-	if t.Dialect == database.SQLite || arriving.Type == target.Type {
+	if _, converts := t.Dialect.(database.Converter); !converts || arriving.Type == target.Type {
 		return slot{Column: target}
 	}
 	arriving.Name = target.Name
@@ -77,15 +74,11 @@ func (t *session) refuseStrangers(strangers []database.Column) error {
 		return nil
 	}
 	return fault.Errorf(fault.Data, "the %s has no column that can be written for %q: leave it out in a transform, or add it with ALTER TABLE %s ADD COLUMN %s",
-		t.sink.place(), database.Names(strangers), t.target.SQL(), t.Dialect.Define(strangers[:1]))
+		t.sink.place(), database.Names(strangers), t.target.SQL(), t.Define(strangers[:1]))
 }
 
 // misfit is the error for a value that its column of the target would not keep as it is.
-func (t *session) misfit(s slot, value string) error {
-	return t.misfitBecause(s, fmt.Errorf("it cannot hold %q as it is", text.Shorten(value, 80)))
-}
-
-func (t *session) misfitBecause(s slot, cause error) error {
+func (t *session) misfit(s slot, cause error) error {
 	return fault.Errorf(fault.Data, "the column %q (%s) of the %s does not fit: %w; change the column's type, or convert the values with source.columns or a transform",
 		s.Name, s.Type, t.sink.place(), cause)
 }

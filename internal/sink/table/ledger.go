@@ -22,7 +22,7 @@ var ledgerTables = []struct{ name, columns string }{
 	{headsTable, "target text NOT NULL, scope text NOT NULL, head text NOT NULL, PRIMARY KEY (target, scope)"},
 	{datesTable, "target text NOT NULL, scope text NOT NULL, date text NOT NULL, entry text NOT NULL, PRIMARY KEY (target, scope, date)"},
 	{contentsTable, "target text NOT NULL, scope text NOT NULL, date text NOT NULL, handle text NOT NULL, content text NOT NULL, PRIMARY KEY (target, scope, date, handle)"},
-	{rejectsTable, "handle text NOT NULL, part bigint NOT NULL, lines bytea NOT NULL, PRIMARY KEY (handle, part)"},
+	{rejectsTable, "handle text NOT NULL, part bigint NOT NULL, lines {blob} NOT NULL, PRIMARY KEY (handle, part)"},
 }
 
 // own returns one of idem's tables beside the target.
@@ -42,9 +42,7 @@ func (t *session) createLedger() error {
 		return err
 	}
 	for _, table := range ledgerTables {
-		if t.Dialect == database.SQLite {
-			table.columns = strings.Replace(table.columns, "bytea", "blob", 1)
-		}
+		table.columns = strings.Replace(table.columns, "{blob}", t.BlobType, 1)
 		if err := t.Exec(database.Build("CREATE TABLE IF NOT EXISTS %s (%s)", t.own(table.name), database.Raw(table.columns))); err != nil {
 			return fmt.Errorf("creating the ledger beside the table %q: %w", t.target, err)
 		}
@@ -54,10 +52,10 @@ func (t *session) createLedger() error {
 
 // targetKey is the table as the ledger spells it.
 func (t *session) targetKey() database.SQL {
-	if t.Dialect == database.Postgres {
-		return database.Value(t.target.Name)
+	if t.FoldsTableNames {
+		return database.Build("lower(%s)", database.Value(t.target.Name))
 	}
-	return database.Build("lower(%s)", database.Value(t.target.Name)) // as SQLite compares names
+	return database.Value(t.target.Name)
 }
 
 func (t *session) scopeKey() database.SQL { return database.Value(t.sink.scopeKey) }

@@ -18,7 +18,7 @@ func (t *dateTx) staged(next ledger.Version) (*content, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A crash of PostgreSQL empties an unlogged table.
+	// A crash of the server may empty a staging table.
 	first, err := t.Count(database.Build("(SELECT 1 FROM %s LIMIT 1) AS first", t.stored(c)))
 	if err == nil && (c.Output.Digest != next.Output.Digest || first != min(c.Output.Rows, 1)) {
 		err = t.gone(next.Home)
@@ -76,7 +76,7 @@ func (t *dateTx) prepareTarget(next *content) (now live, created bool, err error
 			return now, false, err
 		}
 		if now, err = t.live(t.date); err == nil && !now.exists() {
-			if err := t.Exec(database.Build("CREATE TABLE %s (%s)", t.target.SQL(), t.Dialect.Define(columnsOf(next.slots())))); err != nil {
+			if err := t.Exec(database.Build("CREATE TABLE %s (%s)", t.target.SQL(), t.Define(columnsOf(next.slots())))); err != nil {
 				return now, false, err
 			}
 			now, err = t.live(t.date)
@@ -98,7 +98,7 @@ func (t *dateTx) prepareTarget(next *content) (now live, created bool, err error
 func (t *dateTx) index(now live) error {
 	var keys []database.Column
 	for _, name := range append(t.sink.scopeNames(), t.sink.dateColumn) {
-		column, err := t.Dialect.Find(now.columns, name)
+		column, err := t.Find(now.columns, name)
 		if err != nil {
 			return err
 		}
@@ -158,14 +158,14 @@ func (t *dateTx) replace(ctx context.Context, now live, found *ledger.Output, ne
 		return fmt.Errorf("the table %q refuses the new rows, and keeps the old ones: %w", t.target, err)
 	}
 	sink.Checkpoint(ctx, "inserted the new rows")
-	doubtful, err := t.MayRewrite(t.target)
+	tracker, trusted, err := t.originTracker()
 	if err != nil {
 		return err
 	}
-	if doubtful || inserted != next.Output.Rows {
+	if !trusted || inserted != next.Output.Rows {
 		return t.confirm(now, next)
 	}
-	if next.Witness, err = t.witness(); err != nil {
+	if next.Origin, err = tracker.Origin(t.Tx, t.target); err != nil {
 		return err
 	}
 	return t.saveContent(t.date, next)
@@ -175,12 +175,7 @@ func (t *dateTx) insert(next *content) (int64, error) {
 	if next.Output.Rows == 0 {
 		return 0, nil
 	}
-	// SQLite's OR ABORT overrides a table's ON CONFLICT REPLACE, which would delete other dates' rows.
-	pattern := "INSERT OR ABORT INTO %s (%s) SELECT * FROM %s"
-	if t.Dialect == database.Postgres {
-		pattern = "INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT * FROM %s"
-	}
-	return t.Change(database.Build(pattern, t.target.SQL(), database.List(next.slots(), slot.SQL), t.rows(next)))
+	return t.Change(database.Build(t.Insert, t.target.SQL(), database.List(next.slots(), slot.SQL), t.rows(next)))
 }
 
 // confirm checks that the target holds just what was staged.

@@ -10,15 +10,17 @@ import (
 // refuseCascade fails if deleting the date's rows would, by a foreign key's ON
 // DELETE action, remove or alter other rows, which no rollback could bring back.
 func (t *dateTx) refuseCascade(now live) error {
-	keys, err := t.CascadingKeys(t.target)
+	cascader, ok := t.Dialect.(database.Cascader)
+	if !ok {
+		return nil
+	}
+	keys, err := cascader.CascadingKeys(t.Tx, t.target)
 	if err != nil {
 		return err
 	}
 	for _, key := range keys {
 		// Rows of the date may refer to each other.
-		reached, err := t.Count(database.Build(
-			"(SELECT tableoid, ctid FROM %s WHERE (%s) IN (SELECT %s FROM %s) EXCEPT SELECT tableoid, ctid FROM %s) AS reached",
-			key.Table.SQL(), key.Columns, key.Referenced, now.selection, now.selection))
+		reached, err := t.Count(cascader.Referring(key, now.selection))
 		if err != nil {
 			return fmt.Errorf("looking for rows that the foreign key %q would delete or alter: %w", key.Name, err)
 		}

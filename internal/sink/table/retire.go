@@ -40,7 +40,7 @@ func (t *dateTx) retire(now live, written []database.Column, version ledger.Vers
 
 func (t *dateTx) copyAside(now live, c *content) (copied int64, err error) {
 	list := database.List(now.columns, database.Column.SQL)
-	if t.Dialect == database.Postgres && c.Output.Rows >= ownTableRows {
+	if t.DeleteLeavesBloat && c.Output.Rows >= ownTableRows {
 		c.Table = retiredPrefix + string(c.Handle)
 		return t.Change(database.Build("CREATE TABLE %s AS SELECT %s FROM %s", t.own(c.Table), list, now.selection))
 	}
@@ -73,17 +73,13 @@ func (t *session) createShared(name string, columns []database.Column) error {
 	if exists, err = t.Exists(t.target.Beside(name)); exists || err != nil {
 		return err
 	}
-	version := database.Column{Name: versionColumn, Type: "text"}
-	if t.Dialect == database.Postgres {
-		version.Type = `text COLLATE "C"`
-	}
+	version := database.Column{Name: versionColumn, Type: t.KeyType}
 	statements := []database.SQL{
-		database.Build("CREATE TABLE %s (%s)", t.own(name), t.Dialect.Define(slices.Insert(slices.Clone(columns), 0, version))),
+		database.Build("CREATE TABLE %s (%s)", t.own(name), t.Define(slices.Insert(slices.Clone(columns), 0, version))),
 		database.Build("CREATE INDEX %s ON %s (%s)", database.Name(name+"_version"), t.own(name), version.SQL()),
 	}
-	if t.Dialect == database.Postgres {
-		// Without an identity, DELETE is refused where all tables are published for replication.
-		statements = append(statements, database.Build("ALTER TABLE %s REPLICA IDENTITY FULL", t.own(name)))
+	for _, pattern := range t.AllowDelete {
+		statements = append(statements, database.Build(pattern, t.own(name)))
 	}
 	return t.Exec(statements...)
 }

@@ -21,7 +21,7 @@ const discardTimeout = 10 * time.Second
 func (s *Sink) Stage(ctx context.Context, date period.Period, to ledger.Handle, from sink.Content) (ledger.Output, error) {
 	var given []database.Column
 	for _, field := range from.Rows.Schema().Fields() {
-		given = append(given, columnFor(field, s.db.Dialect))
+		given = append(given, s.db.ColumnFor(field))
 	}
 	var l *layout
 	create := func(t *session) (err error) {
@@ -37,21 +37,21 @@ func (s *Sink) Stage(ctx context.Context, date period.Period, to ledger.Handle, 
 		return t.seal(date, l, !t.tellsTypes(given))
 	}
 	var err error
-	if s.db.Dialect == database.Postgres {
+	if !s.db.OneWriter {
 		// One transaction, so that a failure or a crash leaves nothing.
 		err = s.write(ctx, func(t *session) error {
 			if err := create(t); err != nil {
 				return err
 			}
-			if err := t.copyIn(l, from.Rows); err != nil {
+			if err := t.load(l, from.Rows); err != nil {
 				return err
 			}
 			return finish(t)
 		})
 	} else if err = s.write(ctx, create); err == nil {
-		// Many transactions, so that other runs get the file's one lock in between.
+		// Many transactions, so that other runs get the database's one lock in between.
 		sink.Checkpoint(ctx, "created the staging table")
-		if err = s.insertAll(ctx, date, l, from.Rows); err == nil {
+		if err = s.loadInChunks(ctx, date, l, from.Rows); err == nil {
 			err = s.extend(ctx, date, to, finish)
 		}
 		if err != nil {
@@ -82,20 +82,15 @@ func (s *Sink) extend(ctx context.Context, date period.Period, h ledger.Handle, 
 // tellsTypes reports whether columns have their types even without rows. Text
 // may be only what a column is taken for when there is nothing to infer from.
 func (t *session) tellsTypes(given []database.Column) bool {
-	return len(given) > 0 && !slices.ContainsFunc(given, func(c database.Column) bool { return c.Type == textType.in(t.Dialect).Type })
+	return len(given) > 0 && !slices.ContainsFunc(given, func(c database.Column) bool { return c.Type == t.Types[database.SortText].Type })
 }
 
 func (t *session) createStaging(date period.Period, c *content) error {
-	// Staging skips PostgreSQL's log: the commit logs the rows, and notices if a crash has lost them.
-	pattern := "CREATE UNLOGGED TABLE %s (%s)"
-	if t.Dialect == database.SQLite {
-		pattern = "CREATE TABLE %s (%s)"
-	}
 	var held []database.Column
 	for _, s := range c.slots() {
 		held = append(held, s.held())
 	}
-	if err := t.Exec(database.Build(pattern, t.own(c.Table), t.Dialect.Define(held))); err != nil {
+	if err := t.Exec(database.Build(t.CreateStaging+" %s (%s)", t.own(c.Table), t.Define(held))); err != nil {
 		return fmt.Errorf("creating a staging table beside %q: %w", t.target, err)
 	}
 	return t.saveContent(date, c)
@@ -143,7 +138,7 @@ func (t *session) checkWithin(date period.Period, l *layout) error {
 	}
 	var values []string
 	for _, name := range append([]string{t.sink.dateColumn}, t.sink.scopeNames()...) {
-		column, _ := t.Dialect.Find(columns, name)
+		column, _ := t.Find(columns, name)
 		var value *string
 		if _, err := t.One(database.Build("SELECT CAST(%s AS text) FROM (%s LIMIT 1) AS outside", column.SQL(), outside), &value); err != nil {
 			return err

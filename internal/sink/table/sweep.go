@@ -27,10 +27,11 @@ func (t *dateTx) sweep() error {
 
 // unlessInUse leaves a removal to the next sweep if something like pg_dump holds the table.
 func (t *dateTx) unlessInUse(remove func() error) error {
-	if t.Dialect == database.SQLite {
+	locker, ok := t.Dialect.(database.Locker)
+	if !ok {
 		return remove()
 	}
-	if err := t.Exec(database.Raw("SET LOCAL lock_timeout = '3s'")); err != nil {
+	if err := t.Exec(locker.LimitLockWait()); err != nil {
 		return err
 	}
 	if err := t.Try(remove); !database.IsLockTimeout(err) {
@@ -71,8 +72,8 @@ func (t *dateTx) dropIfOutdated(shared string) error {
 	if err != nil || t.sharedTable(columns) == shared {
 		return err
 	}
-	if t.Dialect == database.Postgres {
-		if err := t.Exec(database.Build("LOCK TABLE %s", t.own(shared))); err != nil {
+	if locker, ok := t.Dialect.(database.Locker); ok {
+		if err := t.Exec(locker.LockTable(t.own(shared))); err != nil {
 			return err
 		}
 	}

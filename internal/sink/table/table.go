@@ -1,4 +1,4 @@
-// Package table publishes dates as rows of a PostgreSQL or SQLite table. A run
+// Package table publishes dates as rows of a SQL table. A run
 // loads a staging table of its own, and one transaction then replaces the
 // date's rows and records that in the ledger, which lives beside the table.
 package table
@@ -14,11 +14,13 @@ import (
 	"sync/atomic"
 
 	"github.com/idemdata/idem/internal/database"
+	"github.com/idemdata/idem/internal/database/dialects"
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/schema"
 	"github.com/idemdata/idem/internal/sink"
+	tablesource "github.com/idemdata/idem/internal/source/table"
 	"github.com/idemdata/idem/pipeline"
 )
 
@@ -39,24 +41,29 @@ type Sink struct {
 	scopeKey string
 	owner    ledger.Owner
 	// watched are the pipeline's inputs in this database, by their names in messages.
-	watched map[string]Query
+	watched map[string]*tablesource.Source
 	// target is named with its schema, once the table's database has been asked.
 	target atomic.Pointer[database.Table]
 }
 
-var _ sink.Sink = (*Sink)(nil)
+var _ interface {
+	sink.Sink
+	sink.InPlacer
+	sink.FeedbackGuard
+	sink.Checker
+} = (*Sink)(nil)
 
 // New returns the pipeline's sink. It touches nothing.
 func New(p *pipeline.Pipeline, calendar period.Calendar) (*Sink, error) {
-	db, err := database.Open(p.Locate(p.Sink.Database), calendar.Zone)
+	db, err := dialects.Open(p.Locate(p.Sink.Database), calendar.Zone)
 	if err != nil {
 		return nil, fmt.Errorf("sink.database: %w", err)
 	}
 	s := &Sink{
-		db: db, dateColumn: p.Sink.DateColumn, scope: p.Sink.Scope, watched: map[string]Query{},
+		db: db, dateColumn: p.Sink.DateColumn, scope: p.Sink.Scope, watched: map[string]*tablesource.Source{},
 		owner: ledger.Owner{Pipeline: p.Name, Layout: schema.Fold(p.Sink.DateColumn), Period: string(calendar.Unit)},
 	}
-	s.named, err = db.Dialect.ParseTable(p.Sink.Table)
+	s.named, err = db.ParseTable(p.Sink.Table)
 	for _, prefix := range []string{ledgerPrefix, stagingPrefix, retiredPrefix} {
 		if strings.HasPrefix(strings.ToLower(s.named.Name), prefix) {
 			err = fault.Errorf(fault.Settings, "names that start with %s are kept for idem's own tables: choose another", prefix)
@@ -107,7 +114,7 @@ type session struct {
 func (s *Sink) begin(tx *database.Tx) (*session, error) {
 	target := s.target.Load()
 	if target == nil {
-		found, err := tx.Resolve(s.named)
+		found, err := tx.Dialect.Resolve(tx, s.named)
 		if err != nil {
 			return nil, err
 		}
@@ -120,7 +127,7 @@ func (s *Sink) begin(tx *database.Tx) (*session, error) {
 	return t, err
 }
 
-// read does not call work for a SQLite file that does not exist.
+// read does not call work for a database file that does not exist.
 func (s *Sink) read(ctx context.Context, work func(*session) error) error {
 	err := s.db.Read(ctx, func(tx *database.Tx) error {
 		t, err := s.begin(tx)
@@ -145,7 +152,8 @@ func (s *Sink) write(ctx context.Context, work func(*session) error) error {
 			if err != nil {
 				return err
 			}
-			if ready = t.hasLedger; ready {
+			ready = t.hasLedger
+			if ready {
 				return work(t)
 			}
 			return t.createLedger()
@@ -163,7 +171,7 @@ func (t *session) lock(parts ...string) error {
 
 // within is the condition that a row with these columns belongs to the date and the scope.
 func (t *session) within(columns []database.Column, date period.Period) (database.SQL, error) {
-	dated, err := t.Dialect.Find(columns, t.sink.dateColumn)
+	dated, err := t.Find(columns, t.sink.dateColumn)
 	if err != nil {
 		return nil, fault.Errorf(fault.Settings, "sink.date_column: in the table %q %w", t.target, err)
 	}
@@ -173,16 +181,13 @@ func (t *session) within(columns []database.Column, date period.Period) (databas
 	}
 	conditions := []database.SQL{inPeriod}
 	for _, name := range t.sink.scopeNames() {
-		column, err := t.Dialect.Find(columns, name)
+		column, err := t.Find(columns, name)
 		if err != nil {
 			return nil, fault.Errorf(fault.Settings, "sink.scope: in the table %q %w", t.target, err)
 		}
 		// Only one spelling of a value selects a row, or 1 and 01, or a column that
 		// ignores case, would give two scopes the same rows. The first half is for an index.
-		pattern := `%s = %s AND %s::text COLLATE "C" = %s`
-		if t.Dialect == database.SQLite {
-			pattern = `%s = %s AND CAST(%s AS TEXT) COLLATE BINARY = %s`
-		}
+		pattern := "%s = %s AND " + t.AsText + " " + t.Bytewise + " = %s"
 		value := database.Value(t.sink.scope[name])
 		conditions = append(conditions, database.Build(pattern, column.SQL(), value, column.SQL(), value))
 	}

@@ -152,7 +152,7 @@ func (t *session) locate(date period.Period, h ledger.Handle) (database.SQL, []d
 func (t *session) narrow(columns []database.Column, only []string) []database.Column {
 	var wanted []database.Column
 	for _, name := range only {
-		column, err := t.Dialect.Find(columns, name)
+		column, err := t.Find(columns, name)
 		if err != nil {
 			return columns
 		}
@@ -191,16 +191,16 @@ func (t *session) size(c *content) (bytes int64, err error) {
 	if exists, err := t.Exists(t.target.Beside(c.Table)); !exists || err != nil {
 		return 0, err
 	}
-	switch {
-	case t.Dialect == database.SQLite:
+	switch sizer, ok := t.Dialect.(database.Sizer); {
+	case !ok:
 		err = t.Stream(t.rows(c), columnsOf(c.slots()), func(row database.Row) error {
 			bytes += int64(len(row))
 			return nil
 		})
 	case c.Shared:
-		_, err = t.One(database.Build("SELECT coalesce(sum(pg_column_size(content.*)), 0) FROM %s", t.rows(c)), &bytes)
+		_, err = t.One(sizer.RowBytes(t.rows(c), "content"), &bytes)
 	default:
-		_, err = t.One(database.Build("SELECT coalesce(pg_table_size(to_regclass(%s)), 0)", database.Value(t.own(c.Table).String())), &bytes)
+		_, err = t.One(sizer.TableBytes(t.own(c.Table)), &bytes)
 	}
 	return bytes, err
 }

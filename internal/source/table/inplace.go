@@ -20,10 +20,13 @@ func (s *Source) InPlace() (InPlace, bool) {
 }
 
 // KeepsTypes reports whether the rows keep their database's types, and so need
-// only Select. SQLite's types promise nothing, so its rows get idem's, from Hold.
-func (s InPlace) KeepsTypes() bool { return s.db.Dialect == database.Postgres }
+// only Select. Dynamic types promise nothing, so such rows get idem's, from Copy.
+func (s InPlace) KeepsTypes() bool {
+	_, dynamic := s.db.Dialect.(database.DynamicTyper)
+	return !dynamic
+}
 
-// Pin implements source.Source. The digest is that of database.Tx.Digest, or of Hold.
+// Pin implements source.Source. The digest is that of database.Tx.Digest, or of Copy.
 func (s InPlace) Pin(ctx context.Context, date period.Period, _ schema.Schema) (source.Pin, error) {
 	return s.pin(ctx, date, func(tx *database.Tx, from selection, pin *source.Pin) (err error) {
 		if s.KeepsTypes() {
@@ -43,7 +46,8 @@ func (s *Source) Select(tx *database.Tx, date period.Period) (database.SQL, erro
 	return from.rows, err
 }
 
-// Open implements source.Source, for previews and after extract.ErrNeeded. It gives the rows as they are now.
+// Open implements source.Source, for previews and rows that cannot stay in place.
+// It gives the rows as they are now.
 func (s InPlace) Open(ctx context.Context, date period.Period, req source.Request) (source.Reader, error) {
 	now, err := s.extractAgain(ctx, date)
 	if err != nil {

@@ -1,4 +1,4 @@
-// Package table reads a date's rows from a table or query in PostgreSQL or SQLite.
+// Package table reads a date's rows from a table or query in a SQL database.
 package table
 
 import (
@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/idemdata/idem/internal/database"
+	"github.com/idemdata/idem/internal/database/dialects"
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/schema"
@@ -33,16 +34,16 @@ var _ source.Source = (*Source)(nil)
 
 // New returns the source that the settings describe. It touches nothing.
 func New(p *pipeline.Pipeline, settings pipeline.Source, calendar period.Calendar) (*Source, error) {
-	db, err := database.Open(p.Locate(settings.Database), calendar.Zone)
+	db, err := dialects.Open(p.Locate(settings.Database), calendar.Zone)
 	if err != nil {
 		return nil, fmt.Errorf("source.database: %w", err)
 	}
 	s := &Source{db: db, settings: settings, calendar: calendar, sinkAddress: p.Locate(p.Sink.Database), place: "the query on " + db.Place}
 	if settings.Query == "" {
-		if s.table, err = db.Dialect.ParseTable(settings.Table); err != nil {
+		if s.table, err = db.ParseTable(settings.Table); err != nil {
 			return nil, errors.Join(fmt.Errorf("source.table: %w", err), db.Close())
 		}
-		s.sink, _ = db.Dialect.ParseTable(p.Sink.Table) // the sink reports a bad name
+		s.sink, _ = db.ParseTable(p.Sink.Table) // the sink reports a bad name
 		if s.sink == s.table && s.BesideSink() {
 			return nil, errors.Join(ownInput(s.table), db.Close())
 		}
@@ -52,19 +53,19 @@ func New(p *pipeline.Pipeline, settings pipeline.Source, calendar period.Calenda
 }
 
 // BesideSink reports whether the pipeline's sink is in the source's database.
-func (s *Source) BesideSink() bool { return s.db.Is(s.sinkAddress) }
+func (s *Source) BesideSink() bool { return s.db.Dialect.Is(s.sinkAddress) }
 
 func ownInput(table database.Table) error {
 	return fault.Errorf(fault.Settings, "the table %q is both input and sink, so a run would replace its own input: write to another table", table)
 }
 
-// refuseSink finds the sink under another spelling: with its schema, or on SQLite in other letter case.
+// refuseSink finds the sink under another spelling: with its schema, or in other letter case.
 func (s *Source) refuseSink(tx *database.Tx, table database.Table) error {
 	if !strings.EqualFold(s.sink.Name, table.Name) || !s.BesideSink() {
 		return nil
 	}
-	sink, err := tx.Resolve(s.sink)
-	if err == nil && (sink == table || tx.Dialect == database.SQLite) {
+	sink, err := tx.Dialect.Resolve(tx, s.sink)
+	if err == nil && (sink == table || tx.FoldsTableNames) {
 		return ownInput(table)
 	}
 	return err
@@ -112,7 +113,7 @@ func (s *Source) selection(tx *database.Tx, date period.Period) (selection, erro
 	if err := s.checkNames(columns); err != nil || s.settings.DateColumn == "" {
 		return selection{columns: columns, rows: all}, err
 	}
-	dated, err := tx.Dialect.Find(columns, s.settings.DateColumn)
+	dated, err := tx.Find(columns, s.settings.DateColumn)
 	if err != nil {
 		return selection{}, fault.Errorf(fault.Settings, "source.date_column: in %s %w", s.place, err)
 	}
@@ -130,13 +131,13 @@ func (s *Source) selection(tx *database.Tx, date period.Period) (selection, erro
 // all returns the table, or the query as a named subquery.
 func (s *Source) all(tx *database.Tx, date period.Period) (database.SQL, error) {
 	if s.settings.Query != "" {
-		query, err := tx.Dialect.Bind(s.settings.Query, date)
+		query, err := s.db.Bind(s.settings.Query, date)
 		if err != nil {
 			return nil, fmt.Errorf("source.query: %w", err)
 		}
 		return query, nil
 	}
-	table, err := tx.Resolve(s.table)
+	table, err := tx.Dialect.Resolve(tx, s.table)
 	if err == nil {
 		err = s.refuseSink(tx, table)
 	}
@@ -181,7 +182,7 @@ func (s *Source) checkReady(tx *database.Tx, date period.Period) error {
 	}
 	ready := false
 	var columns []database.Column
-	query, err := tx.Dialect.Bind(s.settings.Ready, date)
+	query, err := s.db.Bind(s.settings.Ready, date)
 	if err == nil {
 		columns, err = tx.Describe(query)
 	}

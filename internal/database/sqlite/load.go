@@ -1,93 +1,62 @@
-package table
+package sqlite
 
 import (
-	"context"
+	"iter"
 	"math"
 	"math/big"
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
-	"github.com/idemdata/idem/internal/batch"
 	"github.com/idemdata/idem/internal/database"
-	"github.com/idemdata/idem/internal/period"
-	"github.com/idemdata/idem/internal/sink"
 )
 
-// insertRows is how many rows are gathered for one SQLite transaction.
-const insertRows = 20_000
-
-// insertAll loads SQLite's staging table. It holds no lock while it waits for rows.
-func (s *Sink) insertAll(ctx context.Context, date period.Period, l *layout, rows batch.Reader) error {
-	var gathered []arrow.RecordBatch
-	var count int64
-	release := func() {
-		for _, b := range gathered {
-			b.Release()
-		}
-		gathered, count = nil, 0
-	}
-	defer release()
-	flush := func() error {
-		if count == 0 {
-			return nil
-		}
-		defer release()
-		err := s.extend(ctx, date, l.Handle, func(t *session) (err error) {
-			err = t.refuseStrangers(l.strangers)
-			for i := 0; err == nil && i < len(gathered); i++ {
-				err = t.insertBatch(l, gathered[i])
-			}
-			return err
-		})
-		if err == nil {
-			sink.Checkpoint(ctx, "staged some rows")
-		}
-		return err
-	}
-	for b, err := range batch.All(rows) {
+// Load inserts row by row. SQLite converts values as it stores them, so each is checked first.
+func (d *dialect) Load(tx *database.Tx, into database.Load, rows iter.Seq2[arrow.RecordBatch, error]) error {
+	for b, err := range rows {
 		if err != nil {
 			return err
 		}
-		b.Retain()
-		if gathered, count = append(gathered, b), count+b.NumRows(); count >= insertRows {
-			if err := flush(); err != nil {
-				return err
-			}
+		if err := d.insertBatch(tx, into, b); err != nil {
+			return err
 		}
 	}
-	return flush()
+	return nil
 }
 
-func (t *session) insertBatch(l *layout, b arrow.RecordBatch) error {
+func (d *dialect) insertBatch(tx *database.Tx, into database.Load, b arrow.RecordBatch) error {
 	columns := b.Columns()
-	getters := make([]func(row int) (any, error), len(l.Written))
-	families := make([]database.Family, len(l.Written))
-	for i, s := range l.Written {
-		if families[i] = database.SQLite.Family(s.Column); i < len(columns) {
+	getters := make([]func(row int) (any, error), len(into.Columns))
+	families := make([]database.Family, len(into.Columns))
+	for i, c := range into.Columns {
+		families[i] = d.Family(c)
+		if i < len(columns) {
 			getters[i] = getterFor(columns[i], families[i])
 		} else {
-			getters[i] = func(int) (any, error) { return l.constants[i-len(columns)], nil }
+			getters[i] = func(int) (any, error) { return into.Constants[i-len(columns)], nil }
 		}
 	}
-	args := make([]any, len(l.Written))
+	args := make([]any, len(into.Columns))
 	marks := database.Raw("?" + strings.Repeat(", ?", len(args)-1))
-	return t.Repeat(database.Build("INSERT INTO %s VALUES (%s)", t.own(l.Table), marks), int(b.NumRows()), func(row int) ([]any, error) {
+	return tx.Repeat(database.Build("INSERT INTO %s VALUES (%s)", into.Table, marks), int(b.NumRows()), func(row int) ([]any, error) {
 		for i, get := range getters {
-			if args[i] = nil; i < len(columns) && isNull(columns[i], row) {
+			if i < len(columns) && isNull(columns[i], row) {
+				args[i] = nil
 				continue
 			}
 			value, err := get(row)
 			if err != nil {
-				return nil, t.misfitBecause(l.Written[i], err)
+				return nil, &database.Misfit{Column: i, Err: err}
 			}
-			var fits bool
-			if args[i], fits = stored(value, families[i]); !fits {
-				return nil, t.misfit(l.Written[i], show(value))
+			kept, fits := stored(value, families[i])
+			if !fits {
+				return nil, &database.Misfit{Column: i, Err: database.CannotHold(show(value))}
 			}
+			args[i] = kept
 		}
 		return args, nil
 	})
@@ -100,7 +69,7 @@ func isNull(values arrow.Array, row int) bool {
 
 // getterFor returns a column's values as int64, float64, []byte or string.
 func getterFor(values arrow.Array, to database.Family) func(row int) (any, error) {
-	if a, ok := values.(bytesArray); ok {
+	if a, ok := values.(database.BytesArray); ok {
 		return func(i int) (any, error) { return append([]byte{}, a.Value(i)...), nil } // nil would be null
 	}
 	if to != database.Text {
@@ -122,7 +91,7 @@ func getterFor(values arrow.Array, to database.Family) func(row int) (any, error
 			}
 		}
 	}
-	spell := spellerFor(values, database.SQLite)
+	spell := database.SpellerFor(values, time.Nanosecond)
 	var text []byte
 	return func(i int) (_ any, err error) {
 		text, err = spell(text[:0], i)
@@ -174,7 +143,7 @@ func show(value any) string {
 	case int64:
 		return strconv.FormatInt(v, 10)
 	case float64:
-		return string(appendFloat(nil, v, 64))
+		return string(database.AppendFloat(nil, v, 64))
 	case []byte:
 		return string(v)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/idemdata/idem/internal/database"
 	"github.com/idemdata/idem/internal/database/extract"
+	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/schema"
 	"github.com/idemdata/idem/internal/source"
@@ -16,52 +17,48 @@ import (
 	"github.com/idemdata/idem/internal/source/typing"
 )
 
-// Holding is a date's rows in a SQLite table, and what reading them would report.
-type Holding struct {
-	extract.Held
-	Schema      schema.Schema
-	Digest      string
-	Rows, Bytes int64
+// Copy is a date's rows in a table of their own, and what reading them would report.
+type Copy struct {
+	database.Copy
+	Schema schema.Schema
+	Input  ledger.Input
 }
 
-// Hold copies the date's rows into a new table, in a transaction of the sink's,
+// Copy puts the date's rows into a new table, in a transaction of the sink's,
 // and gives them the types that Open would. The query runs once, so what is
 // found holds for the copy even if the query never gives the same rows twice.
-func (s InPlace) Hold(ctx context.Context, tx *database.Tx, date period.Period, bound schema.Schema, into database.Table) (h Holding, err error) {
-	if !s.BesideSink() { // a link leads elsewhere by now
-		return h, extract.ErrNeeded
-	}
+func (s InPlace) Copy(
+	ctx context.Context, tx *database.Tx, typer database.DynamicTyper, date period.Period, bound schema.Schema, into database.Table,
+) (copied Copy, err error) {
 	from, err := s.selection(tx, date)
 	if err != nil {
-		return h, err
+		return copied, err
 	}
 	// Columns without a type convert nothing.
 	if err := tx.Exec(
 		database.Build("CREATE TABLE %s (%s)", into.SQL(), database.List(from.columns, database.Column.SQL)),
 		database.Build("INSERT INTO %s SELECT %s FROM %s", into.SQL(), database.List(from.columns, tx.Dialect.Plain), from.rows),
 	); err != nil {
-		return h, fmt.Errorf("reading the source: %w", err)
+		return copied, fmt.Errorf("reading the source: %w", err)
 	}
 	found, err := s.summarize(tx, into.SQL(), from.columns)
 	if err != nil {
-		return h, err
+		return copied, err
 	}
-	h.Digest, h.Rows, h.Bytes = found.Digest, found.Rows, found.Bytes
-	h.From = database.Build("%s ORDER BY %s", into.SQL(), database.List(found.Columns, sortKey))
+	copied.Input = ledger.Input{Digest: found.Digest, Rows: found.Rows, Bytes: found.Bytes}
+	sortKey := func(c extract.Column) database.SQL { return typer.SortKey(database.Name(c.Name), c.Type) }
+	copied.From = database.Build("%s ORDER BY %s", into.SQL(), database.List(found.Columns, sortKey))
 	var fields []arrow.Field
-	if h.Schema, fields, err = s.types(ctx, found, bound); err != nil {
-		return h, err
+	if copied.Schema, fields, err = s.types(ctx, found, bound); err != nil {
+		return copied, err
 	}
-	for i, field := range fields {
-		if c := h.Schema[i]; len(c.Formats) > 0 || c.Decimal != "" || c.Thousands != "" {
-			return h, extract.ErrNeeded // the schema was settled when the source was a file
-		}
-		h.Columns = append(h.Columns, s.heldColumn(field, found.Columns))
+	for _, field := range fields {
+		copied.Columns = append(copied.Columns, s.copyColumn(field, found.Columns))
 	}
-	return h, nil
+	return copied, nil
 }
 
-// Infer returns the schema that Hold would give a date that is free to choose its own, and counts its rows.
+// Infer returns the schema that Copy would give a date that is free to choose its own, and counts its rows.
 func (s InPlace) Infer(ctx context.Context, date period.Period) (schema.Schema, int64, error) {
 	var found summary
 	if _, err := s.pin(ctx, date, func(tx *database.Tx, from selection, _ *source.Pin) (err error) {
@@ -74,23 +71,14 @@ func (s InPlace) Infer(ctx context.Context, date period.Period) (schema.Schema, 
 	return columns, found.Rows, err
 }
 
-// sortKey puts integers before floats, as database.Row does.
-func sortKey(c extract.Column) database.SQL {
-	name := database.Name(c.Name)
-	if _, _, decimal := c.Type.Decimal(); decimal || c.Type == schema.Float {
-		return database.Build("typeof(%s) NOT IN ('null', 'integer'), %s", name, name)
-	}
-	return name
-}
-
-func (s InPlace) heldColumn(field arrow.Field, columns []extract.Column) extract.HeldColumn {
+func (s InPlace) copyColumn(field arrow.Field, columns []extract.Column) database.CopyColumn {
 	i := slices.IndexFunc(columns, func(c extract.Column) bool { return schema.Fold(c.Name) == schema.Fold(field.Name) })
 	if i < 0 { // only other dates have it
-		return extract.HeldColumn{Field: field, Value: database.Raw("NULL")}
+		return database.CopyColumn{Field: field, Value: database.Raw("NULL")}
 	}
 	own := columns[i]
 	decode, cast := own.Decoder(), !arrow.TypeEqual(own.Field().Type, field.Type)
-	return extract.HeldColumn{Field: field, Value: database.Name(own.Name), Cast: cast, Read: func(cell database.Cell) (arrow.Array, error) {
+	return database.CopyColumn{Field: field, Value: database.Name(own.Name), Cast: cast, Read: func(cell database.Cell) (arrow.Array, error) {
 		value := decode(cell)
 		if !cast {
 			return value, nil

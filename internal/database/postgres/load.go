@@ -1,16 +1,19 @@
-package table
+package postgres
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"io"
+	"iter"
 	"slices"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
+	"github.com/jackc/pgx/v5/stdlib"
 
-	"github.com/idemdata/idem/internal/batch"
 	"github.com/idemdata/idem/internal/database"
 	"github.com/idemdata/idem/internal/fault"
 )
@@ -19,16 +22,21 @@ const copyChunkBytes = 60 << 10
 
 var errNUL = errors.New("PostgreSQL's text cannot hold the NUL character that a value has")
 
-// copyIn streams rows into PostgreSQL's staging table.
-func (t *session) copyIn(l *layout, rows batch.Reader) (err error) {
+// Load streams the rows with COPY. The table must be new in this transaction.
+func (*dialect) Load(tx *database.Tx, into database.Load, rows iter.Seq2[arrow.RecordBatch, error]) (err error) {
 	data, feed := io.Pipe()
 	copied := make(chan error)
 	go func() {
 		// FREEZE spares every later reader of the table from rewriting its pages.
-		err := t.Copy(database.Build("COPY %s FROM STDIN (FREEZE)", t.own(l.Table)), data)
+		statement := database.Build("COPY %s FROM STDIN (FREEZE)", into.Table)
+		err := tx.WithDriver(func(ctx context.Context, conn any) error {
+			_, err := conn.(*stdlib.Conn).Conn().PgConn().CopyFrom(ctx, data, statement.String())
+			return err
+		})
 		_ = data.Close()
 		copied <- err
 	}()
+	// Unless all the rows are written, the pipe ends with an error, which makes the server give the COPY up.
 	ending := errors.New("the rows broke off")
 	defer func() {
 		_ = feed.CloseWithError(ending)
@@ -37,11 +45,11 @@ func (t *session) copyIn(l *layout, rows batch.Reader) (err error) {
 		}
 	}()
 	var chunk []byte
-	for b, err := range batch.All(rows) {
+	for b, err := range rows {
 		if err != nil {
 			return err
 		}
-		if chunk, err = t.encode(l, b, chunk, feed); err != nil {
+		if chunk, err = encode(into.Constants, b, chunk, feed); err != nil {
 			return err
 		}
 	}
@@ -52,34 +60,32 @@ func (t *session) copyIn(l *layout, rows batch.Reader) (err error) {
 }
 
 // encode appends a batch to chunk in COPY's text format, and writes out each chunk that is full.
-func (t *session) encode(l *layout, b arrow.RecordBatch, chunk []byte, w io.Writer) (_ []byte, err error) {
+func encode(constants []string, b arrow.RecordBatch, chunk []byte, w io.Writer) (_ []byte, err error) {
 	if b.NumRows() == 0 {
 		return chunk, nil
 	}
-	if err := t.refuseStrangers(l.strangers); err != nil {
-		return nil, err
-	}
 	var tail []byte
-	for _, constant := range l.constants {
+	for _, constant := range constants {
 		start := len(tail)
 		if tail, err = escape(append(tail, constant...), start); err != nil {
 			return nil, fault.Errorf(fault.Settings, "sink.scope: %w", err)
 		}
 		tail = append(tail, '\t')
 	}
-	fields := make([]speller, b.NumCols())
+	fields := make([]database.Speller, b.NumCols())
 	for i, values := range b.Columns() {
 		fields[i] = copyField(values)
 	}
 	for row := range int(b.NumRows()) {
 		for i, field := range fields {
 			if chunk, err = field(chunk, row); err != nil {
-				return nil, t.misfitBecause(l.Written[i], err)
+				return nil, &database.Misfit{Column: i, Err: err}
 			}
 			chunk = append(chunk, '\t')
 		}
 		chunk = append(chunk, tail...)
-		if chunk[len(chunk)-1] = '\n'; len(chunk) >= copyChunkBytes {
+		chunk[len(chunk)-1] = '\n'
+		if len(chunk) >= copyChunkBytes {
 			if _, err := w.Write(chunk); err != nil {
 				return nil, err
 			}
@@ -91,8 +97,8 @@ func (t *session) encode(l *layout, b arrow.RecordBatch, chunk []byte, w io.Writ
 
 // copyField spells a column's values for COPY. It looks at each of them for nulls
 // and for characters to escape only if the column may have any.
-func copyField(values arrow.Array) speller {
-	spell := spellerFor(values, database.Postgres)
+func copyField(values arrow.Array) database.Speller {
+	spell := database.SpellerFor(values, time.Microsecond)
 	if bare := spell; !isPlain(values) {
 		spell = func(to []byte, row int) ([]byte, error) {
 			spelt, err := bare(to, row)

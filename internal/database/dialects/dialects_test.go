@@ -1,15 +1,12 @@
-package database
+package dialects
 
 import (
-	"bytes"
-	"fmt"
-	"math"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/idemdata/idem/internal/database"
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/testenv"
@@ -28,8 +25,15 @@ func must(t *testing.T, err error) {
 	}
 }
 
+func unconnected(t *testing.T, address string) *database.DB {
+	db, err := Open(address, time.UTC)
+	must(t, err)
+	t.Cleanup(func() { must(t, db.Close()) })
+	return db
+}
+
 func TestAddressesKeepTheirSecrets(t *testing.T) {
-	const unreadable = "(unreadable database address)"
+	const unreadable = "cannot be read"
 	for address, want := range map[string]string{
 		"postgres://me:secret@127.0.0.1:5/db":                                   "postgres://me@127.0.0.1:5/db",
 		"postgresql://me:se@cret@127.0.0.1/db?sslmode=wrong&sslpassword=secret": "postgres://me@127.0.0.1/db",
@@ -42,24 +46,25 @@ func TestAddressesKeepTheirSecrets(t *testing.T) {
 		"host=127.0.0.1 password=secret":                                        unreadable,
 		"sqlite:/data/a b.db":                                                   "sqlite:/data/a b.db",
 	} {
-		if got := Redact(address); got != want {
-			t.Errorf("Redact(%q) = %q, want %q", address, got, want)
-		}
 		db, err := Open(address, time.UTC)
 		if err == nil {
+			if db.Place != want {
+				t.Errorf("%q is shown as %q, want %q", address, db.Place, want)
+			}
 			must(t, db.Close())
-		} else if strings.Contains(err.Error(), "cret") || fault.KindOf(err) != fault.Settings {
+		} else if !strings.Contains(err.Error(), "address "+want) || strings.Contains(err.Error(), "cret") || fault.KindOf(err) != fault.Settings {
 			t.Errorf("opening %q: %v", address, err)
 		}
 	}
 }
 
 func TestParseTable(t *testing.T) {
-	for text, want := range map[string]Table{
-		"Final Table": {"", "Final Table"}, "a.b": {"a", "b"}, `"a.b"`: {"", "a.b"}, `"a.b"."c""d"`: {"a.b", `c"d`}, `a"b`: {"", `a"b`},
+	for text, want := range map[string]database.Table{
+		"Final Table": {Name: "Final Table"}, "a.b": {Schema: "a", Name: "b"}, `"a.b"`: {Name: "a.b"},
+		`"a.b"."c""d"`: {Schema: "a.b", Name: `c"d`}, `a"b`: {Name: `a"b`},
 		"a.b.c": {}, ".a": {}, "": {},
 	} {
-		if got, err := Postgres.ParseTable(text); got != want || (err != nil) != (want == Table{}) {
+		if got, err := unconnected(t, "postgres://127.0.0.1/db").ParseTable(text); got != want || (err != nil) != (want == database.Table{}) {
 			t.Errorf("ParseTable(%q) = %+v, %v, want %+v", text, got, err, want)
 		}
 	}
@@ -73,62 +78,15 @@ func TestBind(t *testing.T) {
 		`SELECT E'\'$x', $$ $x $$, $q$ $$ $x $q$, $period_end`:  `SELECT E'\'$x', $$ $x $$, $q$ $$ $x $q$, ($1::timestamptz)`,
 		`SELECT/* /* $x */ ' */date'\', $period_start LIKE'%s'`: `SELECT date'\', ($1::timestamptz) LIKE'%s'`,
 	} {
-		if got, err := Postgres.Bind(query, day); err != nil || got.String() != "("+want+") AS query" {
+		if got, err := unconnected(t, "postgres://127.0.0.1/db").Bind(query, day); err != nil || got.String() != "("+want+") AS query" {
 			t.Errorf("Bind(%q) = %q, %v", query, got, err)
 		}
 	}
 	for _, query := range []string{"SELECT $date", "SELECT $1", "SELECT 1; DELETE FROM t"} {
-		if _, err := SQLite.Bind(query, day); fault.KindOf(err) != fault.Settings {
+		if _, err := unconnected(t, "sqlite:test.db").Bind(query, day); fault.KindOf(err) != fault.Settings {
 			t.Errorf("Bind(%q) gives %v", query, err)
 		}
 	}
-}
-
-func TestRowsSortAndDecode(t *testing.T) {
-	var previous Row
-	for _, value := range []any{
-		nil, int64(math.MinInt64), int64(-1), int64(0), int64(256), math.Inf(-1), -1.5, math.Copysign(0, -1), 0.0, 2.5,
-		"", "\x00", "\x00\x00\xff", "a", "a\x00b", "ab", []byte{}, []byte{0xff, 0},
-	} {
-		var row Row
-		must(t, row.Scan(value))
-		must(t, row.Scan(int64(7)))
-		if bytes.Compare(previous, row) >= 0 {
-			t.Errorf("%q sorts too early", value)
-		}
-		previous = slices.Clone(row)
-		cell, rest := row.Next()
-		got := []any{nil, cell.Int, cell.Real, string(cell.Data), append([]byte{}, cell.Data...)}[cell.Class]
-		if last, _ := rest.Next(); fmt.Sprintf("%#v", got) != fmt.Sprintf("%#v", value) || last.Int != 7 || !bytes.Equal(row, previous) {
-			t.Errorf("%#v comes back as %#v, followed by %d", value, got, last.Int)
-		}
-	}
-}
-
-func TestBothDatabasesAgreeOnWhatIsISO(t *testing.T) {
-	texts := []string{"2000-02-29", "1900-02-29", "0000-01-01", "2024-04-31", "2024-03-01T24:00", "2024-03-01 10:00:00."}
-	random := rand.New(rand.NewPCG(1, 2))
-	for range 3000 {
-		text := []byte("2024-02-29T23:59:59.25+15:30"[:[]int{10, 16, 19, 22, 25, 28}[random.IntN(6)]])
-		const alphabet = "0123456789012345 -:.TZ+"
-		text[random.IntN(len(text))] = alphabet[random.IntN(len(alphabet))]
-		texts = append(texts, string(text))
-	}
-	db, err := Open(sqltest.Postgres(t).Address, time.UTC)
-	must(t, err)
-	defer db.Close()
-	var text string
-	var micros *int64
-	query := Build("SELECT t, CASE WHEN %s THEN (extract(epoch FROM t::timestamptz) * 1000000)::bigint END FROM unnest(string_to_array(%s, '|')) t",
-		IsISO(Raw("t")), Value(strings.Join(texts, "|")))
-	must(t, db.Read(t.Context(), func(tx *Tx) error {
-		return tx.Each(query, []any{&text, &micros}, func() error {
-			if at, family := ParseISO([]byte(text)); (family != Other) != (micros != nil) || micros != nil && *micros != at.Round(time.Microsecond).UnixMicro() {
-				t.Errorf("%q is %v here, and PostgreSQL disagrees", text, at)
-			}
-			return nil
-		})
-	}))
 }
 
 func TestEachTimeLiesInOnePeriod(t *testing.T) {
@@ -151,14 +109,14 @@ func TestEachTimeLiesInOnePeriod(t *testing.T) {
 			}
 			db, err := Open(raw.Address, days.Zone)
 			must(t, err)
-			must(t, db.Read(t.Context(), func(tx *Tx) error {
-				columns, err := tx.Describe(Raw("t"))
+			must(t, db.Read(t.Context(), func(tx *database.Tx) error {
+				columns, err := tx.Describe(database.Raw("t"))
 				must(t, err)
 				for _, c := range columns {
 					count := func(p period.Period) int64 {
 						within, err := tx.Dialect.InPeriod(c, p)
 						must(t, err)
-						n, err := tx.Count(Build("t WHERE %s", within))
+						n, err := tx.Count(database.Build("t WHERE %s", within))
 						must(t, err)
 						return n
 					}
@@ -184,7 +142,7 @@ func TestABusyHolderKeepsItsSession(t *testing.T) {
 	must(t, err)
 	defer db.Close()
 	db.IdleLimit = 2 * time.Second
-	must(t, db.Write(t.Context(), func(tx *Tx) error {
+	must(t, db.Write(t.Context(), func(tx *database.Tx) error {
 		return tx.KeepAlive(func() error {
 			raw.Do("SELECT pg_sleep(2.5)")
 			return nil

@@ -1,0 +1,110 @@
+package database
+
+import (
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/idemdata/idem/internal/schema"
+)
+
+// Locker is a Dialect with many writers at once. Any other has one writer at a
+// time, whose transaction holds the only lock there is.
+type Locker interface {
+	// Lock waits for the lock with this number, and keeps it until the transaction ends.
+	Lock(key int64) SQL
+	// LockTable does so for a table, which nobody else can then use.
+	LockTable(table SQL) SQL
+	// LimitLockWait makes the rest of the transaction wait only a few seconds for any lock.
+	LimitLockWait() SQL
+}
+
+// Hasher is a Dialect that digests rows itself. Those of any other are read out.
+type Hasher interface {
+	// Hash is an aggregate, as text, to which the order of rows makes no difference.
+	// Ledgers store it, so it must never change.
+	Hash(columns []Column) SQL
+}
+
+// Sizer is a Dialect that knows how much space rows take.
+type Sizer interface {
+	// TableBytes selects the size of a table without its indexes.
+	TableBytes(table SQL) SQL
+	// RowBytes selects the size of the rows of a subquery that has this name.
+	RowBytes(from SQL, name string) SQL
+}
+
+// Converter is a Dialect whose staging keeps the types that rows arrive with,
+// and which converts them on their way to the target. Any other stages in the
+// target's types, and its Load checks each value.
+type Converter interface {
+	// Cast converts a column's values to the type of another.
+	Cast(from, to Column) SQL
+	// Altered is the condition that Cast would round or cut a value.
+	Altered(from, to Column) SQL
+}
+
+// DigitCounter is a Dialect that has columns of the type AnyDecimal.
+type DigitCounter interface {
+	// MaxDigits returns aggregates for the most digits before and after the point.
+	MaxDigits(Column) (whole, fraction SQL)
+}
+
+// Cascader is a Dialect that enforces foreign keys.
+type Cascader interface {
+	// CascadingKeys returns the foreign keys that delete or alter their rows when those of a resolved table are deleted.
+	CascadingKeys(tx *Tx, t Table) ([]ForeignKey, error)
+	// Referring is a named subquery of the rows that refer by a key to those of a
+	// selection, which is a table with a WHERE clause, and that lie outside it.
+	Referring(key ForeignKey, selection SQL) SQL
+}
+
+// ForeignKey is a constraint by which the Columns of a Table refer to another's Referenced columns.
+type ForeignKey struct {
+	Name                string
+	Table               Table
+	Columns, Referenced SQL
+}
+
+// OriginTracker is a Dialect that notes on each row the transaction that wrote it.
+// Rows that still have their first origin are unchanged, and need not be hashed.
+type OriginTracker interface {
+	// MayRewrite reports whether a table might store other rows than those
+	// inserted into it, or has no origins. A view does both.
+	MayRewrite(tx *Tx, t Table) (bool, error)
+	// Origin returns that of the rows which this transaction inserts into a table.
+	Origin(tx *Tx, t Table) (Origin, error)
+	// HasOrigin is the condition that a row has an origin.
+	HasOrigin(Origin) SQL
+}
+
+// Origin names the table and the transaction that a row was written in.
+type Origin struct {
+	Table       string `json:"table"`
+	Transaction string `json:"transaction"`
+}
+
+// DynamicTyper is a Dialect whose columns hold values of any type. Rows that go
+// from one of its tables to another get idem's types, as they would in an extract.
+type DynamicTyper interface {
+	// SortKey orders a column of some type as Row does.
+	SortKey(column SQL, t schema.Type) SQL
+	// LoadCopy is Load for rows that lie in the database. If a value does not fit, it only returns false.
+	LoadCopy(tx *Tx, into Load, rows Copy) (fits bool, err error)
+}
+
+// Copy stands in for an extract: it is a table that has a query's rows just as the query gave them.
+type Copy struct {
+	// From is the table, with the ORDER BY that sorts it as an extract is sorted.
+	From    SQL
+	Columns []CopyColumn
+}
+
+// CopyColumn is a column of a Copy as the pipeline reads it.
+type CopyColumn struct {
+	arrow.Field
+	// Value selects it from the table.
+	Value SQL
+	// Cast says that the table's values have another type than the Field.
+	Cast bool
+	// Read returns a value with the Field's type, or an error if that would change it. The caller releases it.
+	Read func(Cell) (arrow.Array, error)
+}

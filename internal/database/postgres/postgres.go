@@ -1,0 +1,132 @@
+// Package postgres is the database.Dialect of PostgreSQL.
+package postgres
+
+import (
+	"database/sql"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/stdlib"
+
+	"github.com/idemdata/idem/internal/database"
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/redact"
+	"github.com/idemdata/idem/internal/sqltoken"
+)
+
+const connectTimeout = 15 * time.Second
+
+var traits = database.Traits{
+	Syntax:            sqltoken.Syntax{EscapeStrings: true, DollarQuotes: true, NestedComments: true},
+	MaxName:           63,
+	DeleteLeavesBloat: true,
+	Types:             columnTypes,
+	KeyType:           `text COLLATE "C"`,
+	BlobType:          "bytea",
+	AsText:            "%s::text",
+	Bytewise:          `COLLATE "C"`,
+	IsNull:            "num_nulls(%s) > 0",
+	// Staging skips the log: the commit logs the rows, and notices if a crash has lost them.
+	CreateStaging: "CREATE UNLOGGED TABLE",
+	Insert:        "INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT * FROM %s",
+	// Without an identity, DELETE is refused where all tables are published for replication.
+	AllowDelete: []string{"ALTER TABLE %s REPLICA IDENTITY FULL"},
+}
+
+type dialect struct {
+	place string
+	zone  *time.Location
+	pool  *sql.DB
+}
+
+var _ interface {
+	database.Locker
+	database.Hasher
+	database.Sizer
+	database.Converter
+	database.DigitCounter
+	database.Cascader
+	database.OriginTracker
+} = (*dialect)(nil)
+
+// Open checks a postgres:// address, and does not connect yet.
+func Open(address string, zone *time.Location) (database.Dialect, error) {
+	place, ok := placeOf(address)
+	if !ok {
+		return nil, fault.Errorf(fault.Settings, "the database address cannot be read: "+
+			"write postgres://USER:PASSWORD@HOST:PORT/DATABASE, with any of / ? # %% in the password percent-encoded")
+	}
+	config, err := pgx.ParseConfig(address)
+	if err != nil {
+		// The error itself quotes the address.
+		cause := errors.Unwrap(err)
+		if cause == nil {
+			cause = errors.New("one of its parameters is not valid")
+		}
+		return nil, fault.Errorf(fault.Settings, "the database address %s cannot be used: %w", place, cause)
+	}
+	// Unnamed statements work behind PgBouncer, and never outlive a table's shape.
+	config.DefaultQueryExecMode = pgx.QueryExecModeExec
+	config.RuntimeParams["client_encoding"] = "UTF8"
+	if config.RuntimeParams["application_name"] == "" {
+		config.RuntimeParams["application_name"] = "idem"
+	}
+	if config.ConnectTimeout == 0 {
+		config.ConnectTimeout = connectTimeout
+	}
+	pool := stdlib.OpenDB(*config)
+	pool.SetMaxIdleConns(8)
+	pool.SetConnMaxIdleTime(time.Minute)
+	return &dialect{place: place, zone: zone, pool: pool}, nil
+}
+
+func placeOf(address string) (string, bool) {
+	public, ok := redact.URL(address)
+	if !ok || public.Scheme != "postgres" && public.Scheme != "postgresql" {
+		return "", false
+	}
+	public.Scheme = "postgres"
+	return public.String(), true
+}
+
+func (*dialect) Traits() *database.Traits { return &traits }
+func (d *dialect) Place() string          { return d.place }
+func (d *dialect) Close() error           { return d.pool.Close() }
+
+// Is goes by the words of the address, secrets aside.
+func (d *dialect) Is(address string) bool {
+	place, ok := placeOf(address)
+	return ok && place == d.place
+}
+
+func (d *dialect) BeginRead() (database.Begin, error) {
+	return d.begin("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;"), nil
+}
+
+func (d *dialect) BeginWrite(idleLimit time.Duration) (database.Begin, error) {
+	idle := fmt.Sprintf("SET LOCAL idle_in_transaction_session_timeout = %d;", idleLimit.Milliseconds())
+	return d.begin("BEGIN ISOLATION LEVEL READ COMMITTED;" + idle), nil
+}
+
+// begin adds the settings that fix how values are spelt, whatever the server or role
+// prefers. They are local to the transaction so that they hold behind a connection pooler.
+func (d *dialect) begin(statement string) database.Begin {
+	statement += `SET LOCAL TimeZone = '` + strings.ReplaceAll(d.zone.String(), "'", "''") + `';
+		SET LOCAL DateStyle = 'ISO'; SET LOCAL IntervalStyle = 'postgres';
+		SET LOCAL extra_float_digits = 3; SET LOCAL bytea_output = 'hex';
+		SET LOCAL standard_conforming_strings = on; SET LOCAL jit = off`
+	return database.Begin{Pool: d.pool, Statements: []string{statement}}
+}
+
+func (*dialect) Lock(key int64) database.SQL {
+	return database.Build("SELECT pg_advisory_xact_lock(%s::bigint)", database.Value(key))
+}
+
+func (*dialect) LockTable(table database.SQL) database.SQL {
+	return database.Build("LOCK TABLE %s", table)
+}
+
+func (*dialect) LimitLockWait() database.SQL { return database.Raw("SET LOCAL lock_timeout = '3s'") }
