@@ -6,10 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 	arrowparquet "github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
@@ -26,7 +28,6 @@ const (
 	batchBytes     = 4 << 20
 	// A small file is read at once, which on S3 saves a request for each column.
 	smallFileBytes = 2 << 20
-	readAheadBytes = 32 << 20 // shared among the columns
 )
 
 // fileReader reads one file's columns, a batch at a time.
@@ -91,9 +92,13 @@ func (r *fileReader) open(size int64, purpose purpose) error {
 	if fields > raw.MaxColumns && purpose == asSource {
 		return fault.Errorf(fault.Data, "it has %d columns, and the limit is %d", fields, raw.MaxColumns)
 	}
-	properties.BufferedStreamEnabled = true
-	properties.MaxCompressedPageSize = min(size, maxBufferBytes)
-	properties.BufferSize = int64(min(max(readAheadBytes/max(footer.Schema.NumColumns(), 1), 4<<10), 4<<20))
+	// From here on the decoder reads through chunks, which also does the reading ahead.
+	chunks := io.NewSectionReader(relocateChunks(content, footer, r.groups), 0, math.MaxInt64)
+	properties.BufferedStreamEnabled, properties.BufferSize = true, 16<<10
+	properties.MaxCompressedPageSize = maxBufferBytes
+	if f, err = file.NewParquetReader(chunks, file.WithReadProps(properties), file.WithMetadata(footer)); err != nil {
+		return err
+	}
 	for leaf := range footer.Schema.NumColumns() {
 		r.leaves[leaf] = true
 	}
@@ -195,4 +200,25 @@ func (r *fileReader) close() {
 		}
 	}
 	r.columns, r.left = nil, 0
+}
+
+const maxBufferBytes = 256 << 20
+
+// cappedAllocator stops the decoder from believing a damaged length. Its panic becomes the file's error.
+type cappedAllocator struct{}
+
+func (cappedAllocator) Allocate(size int) []byte {
+	return memory.DefaultAllocator.Allocate(capped(size))
+}
+func (cappedAllocator) Free([]byte) {}
+
+func (cappedAllocator) Reallocate(size int, b []byte) []byte {
+	return memory.DefaultAllocator.Reallocate(capped(size), b)
+}
+
+func capped(size int) int {
+	if size > maxBufferBytes {
+		panic(fmt.Sprintf("it asks for %d MiB at once, and the limit is %d", size>>20, maxBufferBytes>>20))
+	}
+	return size
 }

@@ -1,0 +1,93 @@
+package parquet
+
+import (
+	"bufio"
+	"errors"
+	"io"
+	"math"
+
+	"github.com/apache/arrow-go/v18/parquet/compress"
+	"github.com/apache/arrow-go/v18/parquet/metadata"
+)
+
+const readAheadBytes = 32 << 20 // shared among the columns
+
+// chunkFile is the file that arrow-go's decoder sees. It puts a pageReader in
+// front of each column chunk, because arrow-go offers no other way to step in
+// than to replace its codecs for the whole process.
+//
+// A chunk can grow on the way, so each has a wide range of offsets of its own:
+// chunk i starts at (i+1) × stride. The decoder reads a chunk from its start, in
+// order, and a leaf column from one goroutine at a time.
+type chunkFile struct {
+	file   io.ReaderAt
+	stride int64
+	chunks []chunk     // row group by row group, and leaf by leaf in each
+	open   []openChunk // one for each leaf
+}
+
+// chunk is a column chunk as the real file has it.
+type chunk struct {
+	start, size, values int64
+	codec               compress.Compression
+}
+
+type openChunk struct {
+	pages io.Reader
+	next  int64 // the offset that the decoder must ask for next
+}
+
+// relocateChunks points the footer's given row groups into a chunkFile, and returns it.
+func relocateChunks(file io.ReaderAt, footer *metadata.FileMetaData, groups []int) *chunkFile {
+	leaves := footer.Schema.NumColumns()
+	f := &chunkFile{file: file, stride: math.MaxInt64 / int64(len(groups)*leaves+1), open: make([]openChunk, leaves)}
+	// parquet-mr up to 1.2.8 left the dictionary page's header out of a chunk's size.
+	var slack int64
+	if footer.WriterVersion().LessThan(metadata.Parquet816FixedVersion) {
+		slack = 100
+	}
+	for _, group := range groups {
+		for _, column := range footer.RowGroups[group].Columns {
+			meta := column.MetaData
+			c := chunk{meta.DataPageOffset, meta.TotalCompressedSize + slack, meta.NumValues, compress.Compression(meta.Codec)}
+			if dictionary := meta.GetDictionaryPageOffset(); dictionary > 0 {
+				c.start = min(c.start, dictionary)
+			}
+			f.chunks = append(f.chunks, c)
+			meta.DataPageOffset, meta.DictionaryPageOffset = int64(len(f.chunks))*f.stride, nil
+			meta.TotalCompressedSize = f.stride / 2
+			if c.codec == compress.Codecs.Lz4 {
+				meta.Codec = 0 // uncompressed; its type is internal to arrow-go
+			}
+		}
+	}
+	footer.SetSourceFileSize(math.MaxInt64)
+	return f
+}
+
+func (f *chunkFile) ReadAt(p []byte, offset int64) (n int, err error) {
+	i := int(offset/f.stride) - 1
+	open := &f.open[i%len(f.open)]
+	if offset%f.stride == 0 {
+		*open = openChunk{f.pagesOf(f.chunks[i]), offset}
+	}
+	if offset != open.next {
+		return 0, errors.New("the decoder skipped a part of a column")
+	}
+	for n < len(p) && err == nil {
+		var read int
+		read, err = open.pages.Read(p[n:])
+		n += read
+	}
+	open.next += int64(n)
+	return n, err
+}
+
+func (f *chunkFile) pagesOf(c chunk) io.Reader {
+	share := min(max(readAheadBytes/len(f.open), 4<<10), 4<<20)
+	stored := bufio.NewReaderSize(io.NewSectionReader(f.file, c.start, c.size), int(min(int64(share), c.size)))
+	if c.codec != compress.Codecs.Snappy && c.codec != compress.Codecs.Lz4 {
+		return stored
+	}
+	return &pageReader{codec: c.codec, valuesLeft: c.values, body: io.LimitedReader{R: stored}}
+}

@@ -1,0 +1,161 @@
+package parquet
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/apache/arrow-go/v18/parquet/compress"
+	apachethrift "github.com/apache/thrift/lib/go/thrift"
+	"github.com/klauspost/compress/s2"
+	"github.com/parquet-go/parquet-go/encoding/thrift"
+	"github.com/parquet-go/parquet-go/format"
+)
+
+const maxPageHeaderBytes = 4 << 20 // as in arrow-go
+
+// pageReader passes on the pages of a column chunk in the two codecs that
+// arrow-go cannot be left alone with. It decompresses the older LZ4, which
+// arrow-go lacks. It refuses a Snappy block that claims more than its page
+// holds, for which arrow-go would allocate up to 4 GiB.
+type pageReader struct {
+	codec      compress.Compression
+	valuesLeft int64
+	// The current page is what head holds, and then what body has left of the chunk.
+	head bytes.Buffer
+	body io.LimitedReader
+	err  error
+}
+
+func (r *pageReader) Read(p []byte) (int, error) {
+	if r.err == nil && r.head.Len() == 0 && r.body.N == 0 {
+		more, err := r.nextPage()
+		if err != nil {
+			r.err = errors.New("a page is damaged: " + err.Error()) // not wrapped, so that an EOF does not pass for the chunk's end
+		} else if !more {
+			r.err = io.EOF
+		}
+	}
+	switch {
+	case r.err != nil:
+		return 0, r.err
+	case r.head.Len() > 0:
+		return r.head.Read(p)
+	}
+	return r.body.Read(p)
+}
+
+func (r *pageReader) nextPage() (more bool, err error) {
+	if r.valuesLeft <= 0 {
+		return false, nil
+	}
+	header, err := r.readHeader()
+	switch {
+	case errors.Is(err, io.EOF) && r.head.Len() == 0:
+		return false, nil
+	case err != nil:
+		return false, err
+	}
+	return true, r.startPage(header)
+}
+
+func (r *pageReader) startPage(header *format.PageHeader) error {
+	r.body.N = int64(header.CompressedPageSize)
+
+	// A page of version 2 starts with levels that are not compressed, and its values need not be.
+	levels, compressed := 0, true
+	switch v2 := header.DataPageHeaderV2.V; header.Type {
+	case format.DictionaryPage:
+	case format.DataPage:
+		r.valuesLeft -= int64(header.DataPageHeader.V.NumValues)
+	case format.DataPageV2:
+		r.valuesLeft -= int64(v2.NumValues)
+		levels = int(v2.RepetitionLevelsByteLength) + int(v2.DefinitionLevelsByteLength)
+		compressed = v2.IsCompressed.V || !v2.IsCompressed.Valid
+	default: // readers may skip other kinds of page
+		r.head.Reset()
+		_, err := io.CopyN(io.Discard, &r.body, r.body.N)
+		return err
+	}
+	size := capped(int(header.UncompressedPageSize))
+	switch {
+	case levels < 0 || levels > min(size, capped(int(r.body.N))):
+		return errors.New("its sizes do not add up")
+	case !compressed:
+		r.body.N = int64(size) // which is what the decoder takes
+		return nil
+	case r.codec == compress.Codecs.Snappy:
+		return r.checkSnappy(levels, size)
+	}
+	return r.decompressLZ4(header, levels, size)
+}
+
+// readHeader moves a page's header into head, and parses it. Apache's Thrift
+// library finds its end first, because it bounds nesting and parquet-go's does not.
+func (r *pageReader) readHeader() (*format.PageHeader, error) {
+	stream := &apachethrift.StreamTransport{Reader: io.TeeReader(io.LimitReader(r.body.R, maxPageHeaderBytes), &r.head)}
+	if err := apachethrift.NewTCompactProtocolConf(stream, nil).Skip(context.Background(), apachethrift.STRUCT); err != nil {
+		return nil, err
+	}
+	var header format.PageHeader
+	return &header, thrift.Unmarshal(compact, r.head.Bytes(), &header)
+}
+
+// checkSnappy moves the levels into head, and the varint with which a Snappy block states its size.
+func (r *pageReader) checkSnappy(levels, size int) error {
+	block := r.head.Len() + levels
+	if _, err := io.CopyN(&r.head, &r.body, min(int64(levels+binary.MaxVarintLen32), r.body.N)); err != nil {
+		return err
+	}
+	if claimed, err := s2.DecodedLen(r.head.Bytes()[block:]); err == nil && claimed > size {
+		return fmt.Errorf("it has %d bytes, and its Snappy block claims %d", size, claimed)
+	}
+	return nil
+}
+
+// decompressLZ4 replaces head with the whole page, uncompressed.
+func (r *pageReader) decompressLZ4(header *format.PageHeader, levels, size int) error {
+	stored, page := make([]byte, r.body.N), make([]byte, size)
+	if _, err := io.ReadFull(&r.body, stored); err != nil {
+		return err
+	}
+	copy(page, stored[:levels])
+	values, err := decodeLZ4(page[levels:], stored[levels:])
+	if err != nil {
+		return err
+	}
+	page = page[:levels+len(values)] // the decoder checks it against the header
+	header.CompressedPageSize = int32(len(page))
+	r.head.Reset()
+	err = thrift.NewEncoder(compact.NewWriter(&r.head)).Encode(header)
+	r.head.Write(page)
+	return err
+}
+
+// decodeLZ4 decodes Parquet's older LZ4 codec into dst. Hadoop puts two sizes
+// before each block. Other writers store one bare block under the same name.
+func decodeLZ4(dst, src []byte) ([]byte, error) {
+	codec, err := compress.GetCodec(compress.Codecs.Lz4Raw)
+	if err != nil {
+		return nil, err
+	}
+	filled, rest := 0, src
+	for len(rest) >= 8 {
+		size, stored := int(binary.BigEndian.Uint32(rest)), int(binary.BigEndian.Uint32(rest[4:]))
+		if size > len(dst)-filled || stored > len(rest)-8 {
+			break
+		}
+		block, err := compress.Decode(codec, dst[filled:][:size], rest[8:][:stored])
+		if err != nil || len(block) != size {
+			break
+		}
+		filled, rest = filled+size, rest[8+stored:]
+	}
+	if len(rest) == 0 {
+		return dst[:filled], nil
+	}
+	return compress.Decode(codec, dst, src)
+}
