@@ -2,11 +2,8 @@ package batch
 
 import (
 	"errors"
-	"runtime/debug"
 
 	"github.com/apache/arrow-go/v18/arrow"
-
-	"github.com/idemdata/idem/internal/fault"
 )
 
 const aheadBatches = 4
@@ -38,7 +35,10 @@ func (a *ahead) Next() (arrow.RecordBatch, error) {
 	}
 	if a.batches == nil {
 		a.batches = make(chan arrow.RecordBatch, aheadBatches)
-		go a.fill()
+		go func() {
+			defer close(a.batches)
+			a.err = CatchPanic("making the rows", a.fill)
+		}()
 	}
 	if b, ok := <-a.batches; ok {
 		return b, nil
@@ -46,24 +46,18 @@ func (a *ahead) Next() (arrow.RecordBatch, error) {
 	return nil, a.err
 }
 
-func (a *ahead) fill() {
-	defer close(a.batches)
-	defer func() {
-		if cause := recover(); cause != nil { // here it would bring down the worker
-			a.err = fault.Errorf(fault.Data, "making the rows panicked, which is a bug in idem: %v\n%s", cause, debug.Stack())
-		}
-	}()
+// fill sends batches until the stream ends or is closed.
+func (a *ahead) fill() error {
 	for {
 		b, err := a.from.Next()
 		if err != nil {
-			a.err = err
-			return
+			return err
 		}
 		select {
 		case a.batches <- b:
 		case <-a.closing:
 			b.Release()
-			return
+			return errClosed
 		}
 	}
 }

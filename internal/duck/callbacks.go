@@ -15,10 +15,11 @@ import (
 	"errors"
 	"fmt"
 	"runtime/cgo"
-	"runtime/debug"
 	"unsafe"
 
 	capi "github.com/duckdb/duckdb-go-bindings"
+
+	"github.com/idemdata/idem/internal/batch"
 )
 
 // The table functions behind tables. There are two, so that a plan shows which scans are of lookups.
@@ -147,16 +148,11 @@ func idemDuckFill(pointer, chunk unsafe.Pointer) {
 // callback does work for DuckDB, which can carry neither a Go error nor a
 // panic. The session keeps the error, and returns it in place of DuckDB's.
 func (s *Session) callback(work func() error) (ok bool) {
-	defer func() {
-		if r := recover(); r != nil {
-			s.cause = fmt.Errorf("panic while feeding DuckDB: %v\n%s", r, debug.Stack())
-		}
-	}()
 	if s.cause == nil {
 		s.cause = s.ctx.Err()
 	}
 	if s.cause == nil {
-		s.cause = work()
+		s.cause = batch.CatchPanic("passing rows to DuckDB", work)
 	}
 	return s.cause == nil
 }

@@ -3,6 +3,8 @@ package parquet
 import (
 	"cmp"
 	"context"
+
+	"github.com/idemdata/idem/internal/batch"
 )
 
 // delivery is a full row group that is encoded and written while more rows arrive.
@@ -25,15 +27,20 @@ func (w *writer) send(ctx context.Context, p *partition, g *rowGroup) {
 		if before != nil {
 			<-before.encoded
 		}
-		group, err := w.encode(g, leaves)
+		var group encodedGroup
+		err := batch.CatchPanic(writing, func() (err error) {
+			group, err = w.encode(g, leaves)
+			return err
+		})
 		if before != nil {
 			<-before.written
 			err = cmp.Or(before.err, err)
 		}
 		close(d.encoded)
-		if d.err = err; err == nil {
-			d.err = w.files.append(ctx, p, group)
+		if err == nil {
+			err = batch.CatchPanic(writing, func() error { return w.files.append(ctx, p, group) })
 		}
+		d.err = err
 	}()
 }
 

@@ -120,7 +120,7 @@ func (ff *fileFormat) append(ctx context.Context, p *partition, group encodedGro
 // finish ends the file that is being written, if there is one.
 func (ff *fileFormat) finish(o *output) error {
 	f := o.file
-	if o.file = nil; f == nil {
+	if f == nil {
 		return nil
 	}
 	var rows bytes.Buffer
@@ -133,6 +133,7 @@ func (ff *fileFormat) finish(o *output) error {
 	f.write(append(binary.LittleEndian.AppendUint32(nil, uint32(len(footer))), magic...))
 
 	err = cmp.Or(err, f.buffer.Flush())
+	o.file = nil // until here, a panic leaves the file to the writer's cleanUp
 	f.buffer.Reset(nil)
 	fileBuffers.Put(f.buffer)
 	if err = cmp.Or(err, f.to.Close()); err != nil {

@@ -2,10 +2,11 @@ package parquet
 
 import (
 	"cmp"
-	"fmt"
 	"runtime"
 	"sync"
 	"sync/atomic"
+
+	"github.com/idemdata/idem/internal/batch"
 )
 
 // maxWorkers bounds the working memory on a machine with many cores.
@@ -27,7 +28,7 @@ func each(n, workers int, task func(worker, i int) error) error {
 	errs := make([]error, n)
 	work := func(worker int) {
 		for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {
-			errs[i] = guarded(func() error { return task(worker, i) })
+			errs[i] = batch.CatchPanic("work on a Parquet column", func() error { return task(worker, i) })
 			left.Done()
 		}
 	}
@@ -37,15 +38,4 @@ func each(n, workers int, task func(worker, i int) error) error {
 	work(0)
 	left.Wait()
 	return cmp.Or(errs...)
-}
-
-// guarded turns a panic into an error. A corrupt file can cause one in the
-// decoder, and a malformed array from a Go step in the encoder.
-func guarded(task func() error) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("malformed data: %v", cause)
-		}
-	}()
-	return task()
 }

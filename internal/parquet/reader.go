@@ -222,3 +222,13 @@ func capped(size int) int {
 	}
 	return size
 }
+
+// guarded turns a panic into an error. It is for the decoder, in which a panic means a damaged file and not a bug.
+func guarded(task func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("malformed data: %v", cause)
+		}
+	}()
+	return task()
+}

@@ -16,6 +16,8 @@ import (
 	"github.com/idemdata/idem/internal/parquet/column"
 )
 
+const writing = "writing Parquet"
+
 // limits are the writer's sizes. A row's weight is about its size before any encoding.
 type limits struct {
 	// These decide where row groups and files end, so changing them changes the output.
@@ -175,7 +177,7 @@ func (w *writer) finish(ctx context.Context) (Layout, error) {
 		for _, p := range w.router.partitions {
 			if p.streams == streams && going.Err() == nil {
 				tasks.Go(func() error {
-					err := w.finishPartition(ctx, going, p, leaves, room)
+					err := batch.CatchPanic(writing, func() error { return w.finishPartition(ctx, going, p, leaves, room) })
 					if err != nil {
 						stop(err)
 					}

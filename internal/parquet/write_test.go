@@ -12,6 +12,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/idemdata/idem/internal/batch"
 	"github.com/idemdata/idem/internal/fault"
@@ -150,11 +151,23 @@ func someRows() arrow.RecordBatch {
 
 func TestEveryFailureOfTheTargetComesBack(t *testing.T) {
 	broken := errors.New("broken")
+	failEachStep(t, func() error { return broken }, func(err error) bool { return errors.Is(err, broken) })
+}
+
+func TestPanicWhileWritingFailsTheRun(t *testing.T) {
+	failEachStep(t, func() error { panic("lost") }, func(err error) bool {
+		return fault.KindOf(err) == fault.Data && strings.Contains(err.Error(), "lost")
+	})
+}
+
+// failEachStep writes again and again, and each time a later call of the Target fails.
+func failEachStep(t *testing.T, fail func() error, expected func(error) bool) {
+	t.Helper()
 	for failAt := 1; ; failAt++ {
 		to, steps := newShelf(), 0
 		to.fail = func(string) error {
 			if steps++; steps == failAt {
-				return broken
+				return fail()
 			}
 			return nil
 		}
@@ -163,10 +176,18 @@ func TestEveryFailureOfTheTargetComesBack(t *testing.T) {
 			must(t, err)
 			return
 		}
-		if !errors.Is(err, broken) || to.open != 0 {
+		if !expected(err) || to.open != 0 {
 			t.Fatalf("a failure at step %d gave %v, with %d files open", failAt, err, to.open)
 		}
 	}
+}
+
+func TestMalformedArrayFailsTheRun(t *testing.T) {
+	offsets := memory.NewBufferBytes(arrow.Int32Traits.CastToBytes([]int32{0, 1000, 2}))
+	data := array.NewData(textType, 2, []*memory.Buffer{nil, offsets, memory.NewBufferBytes([]byte("ab"))}, nil, 0, 0)
+	b := array.NewRecordBatch(arrow.NewSchema([]arrow.Field{field("s", textType)}, nil), []arrow.Array{array.MakeFromData(data)}, 2)
+	_, err := Write(t.Context(), whole(b), nil, newShelf())
+	wantFault(t, err, fault.Data, "panicked")
 }
 
 // endingIn ends a stream with an error.

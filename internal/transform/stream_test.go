@@ -119,6 +119,13 @@ func TestLookupsAreReadToTheirEndsAndClosed(t *testing.T) {
 	expectError(t, err, fault.Moved, "gone")
 }
 
+func TestPanicWhileDuckDBReadsFailsTheRun(t *testing.T) {
+	j := sql("FROM codes")
+	j.lookups = map[string]transform.Opener{"codes": func() (batch.Reader, error) { panic("lost") }}
+	_, _, err := j.try(t.Context(), cut(tickets(t), 5))
+	expectError(t, err, fault.Data, "lost")
+}
+
 func TestEveryBatchIsReleased(t *testing.T) {
 	for _, j := range everyRoute {
 		for _, batches := range []int{0, 1, 1000} {
