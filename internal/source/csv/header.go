@@ -17,7 +17,8 @@ const maxTitles = 30
 // over only what cannot be a row of the table.
 func findHeader(file string, rows []record) (int, error) {
 	unsure := func(a, b int) error {
-		return fault.Errorf(fault.Data, "%s: the table may start on line %d or on line %d; set skip_rows to %d or to %d, and check the delimiter",
+		return fault.Errorf(fault.Data, "%s: the table may start on line %d or on line %d; set skip_rows to %d or to %d, "+
+			"and check the delimiter",
 			file, rows[a].line, rows[b].line, rows[a].line-1, rows[b].line-1)
 	}
 
@@ -51,7 +52,8 @@ func findHeader(file string, rows []record) (int, error) {
 	if n > 0 && n <= maxTitles {
 		table := rows[top+n:]
 		usual, _ := usualWidth(rows[top:])
-		if len(table[0].cells) == usual && table[0].looksLikeNames() && (standsOut(table) || table[0].afterGap && rows[top].used() < width) {
+		if len(table[0].cells) == usual && table[0].looksLikeNames() &&
+			(standsOut(table) || table[0].afterGap && rows[top].used() < width) {
 			return 0, unsure(top, top+n)
 		}
 	}

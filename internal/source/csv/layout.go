@@ -59,7 +59,8 @@ func readLayout(file string, text *charset.Reader, settings pipeline.Source) (*l
 		if err != nil {
 			return nil, err
 		}
-		if head = head[:len(head)+n]; whole {
+		head = head[:len(head)+n]
+		if whole {
 			head = bytes.TrimRight(head, ctrlZ)
 		}
 		l := &layout{dialect: d, file: file, guesses: map[string]string{}}
@@ -68,7 +69,8 @@ func readLayout(file string, text *charset.Reader, settings pipeline.Source) (*l
 			if len(head) <= raw.MaxRowBytes {
 				continue
 			}
-			err = fault.Errorf(fault.Data, "%s has no whole row within the limit of %d MiB; check its line ends and skip_rows", file, raw.MaxRowBytes>>20)
+			err = fault.Errorf(fault.Data, "%s has no whole row within the limit of %d MiB; check its line ends and skip_rows",
+				file, raw.MaxRowBytes>>20)
 		}
 		if err != nil {
 			return nil, err
@@ -93,7 +95,8 @@ func (l *layout) read(s sample, text *charset.Reader, settings pipeline.Source) 
 	case first.broken:
 		return 0, l.failAt(first.line, "text follows a closing quote in the header; check delimiter and quote")
 	case settings.Header == nil && looksLikeData(rows):
-		return 0, l.failAt(first.line, "the first row looks like data, not like column names; set header: false if it is data, or header: true")
+		return 0, l.failAt(first.line, "the first row looks like data, not like column names; "+
+			"set header: false if it is data, or header: true")
 	}
 
 	// The encoding is judged by whole lines, so that a cut character does not count against UTF-8.
@@ -125,7 +128,8 @@ func (l *layout) findTable(s sample, settings pipeline.Source) (rows []record, e
 	}
 	skip := 0
 	if sep := sepLine.FindSubmatch(s.text[:min(len(s.text), sampleBytes)]); sep != nil {
-		if skip = 1; l.delimiter == 0 && sep[1][0] != l.quote {
+		skip = 1
+		if l.delimiter == 0 && sep[1][0] != l.quote {
 			l.delimiter = sep[1][0]
 		}
 	}

@@ -10,8 +10,9 @@ import (
 const unclosedQuote = "a quote opens here and is never closed; close it, or set quote: none if quotes are plain text in this file"
 
 var (
-	longField  = fmt.Sprintf("a field is longer than the limit of %d MiB; check the delimiter, or shorten the value", raw.MaxFieldBytes>>20)
-	longQuote  = fmt.Sprintf("a quote opens here and is not closed within the field limit of %d MiB; close it, or set quote: none if quotes are plain text in this file", raw.MaxFieldBytes>>20)
+	longField = fmt.Sprintf("a field is longer than the limit of %d MiB; check the delimiter, or shorten the value", raw.MaxFieldBytes>>20)
+	longQuote = fmt.Sprintf("a quote opens here and is not closed within the field limit of %d MiB; "+
+		"close it, or set quote: none if quotes are plain text in this file", raw.MaxFieldBytes>>20)
 	longRow    = fmt.Sprintf("the row is longer than the limit of %d MiB; check the file's line ends", raw.MaxRowBytes>>20)
 	manyFields = fmt.Sprintf("the row has more than the limit of %d columns; check the delimiter and the file's line ends", raw.MaxColumns)
 )

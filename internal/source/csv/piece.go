@@ -122,7 +122,8 @@ func (p *piece) complaint(first, last int) string {
 	fields, width := last-first, len(p.names)
 	switch {
 	case p.repeatsHeader(p.text[start:end]):
-		return "this row repeats the header, as in files that were joined; remove it, let bad_rows set it aside, or set header: true if it is data"
+		return "this row repeats the header, as in files that were joined; " +
+			"remove it, let bad_rows set it aside, or set header: true if it is data"
 	case len(p.undecoded) > 0 && p.undecoded[0] < end:
 		return p.codec.Reason()
 	case len(p.strays) > 0 && p.strays[0] < end:
@@ -133,12 +134,15 @@ func (p *piece) complaint(first, last int) string {
 	for i := width; i < fields; i++ {
 		if i >= p.maxFields || !p.isEmpty(first+i) {
 			if i < width+len(p.unnamed) {
-				return fmt.Sprintf("field %d has a value but no name in the header; name it there, or declare %s under columns", i+1, p.unnamed[i-width])
+				return fmt.Sprintf("field %d has a value but no name in the header; name it there, or declare %s under columns",
+					i+1, p.unnamed[i-width])
 			}
 			if width == 1 {
-				return fmt.Sprintf("too many fields: %d where the header has 1; if the file has one column, set delimiter to a character that it lacks, and if not, set skip_rows", fields)
+				return fmt.Sprintf("too many fields: %d where the header has 1; "+
+					"if the file has one column, set delimiter to a character that it lacks, and if not, set skip_rows", fields)
 			}
-			return fmt.Sprintf("too many fields: %d where %d are expected; quote values that hold %q, or check delimiter and skip_rows", fields, width, string(rune(p.delimiter)))
+			return fmt.Sprintf("too many fields: %d where %d are expected; quote values that hold %q, or check delimiter and skip_rows",
+				fields, width, string(rune(p.delimiter)))
 		}
 	}
 	return p.noteComplaint(first)

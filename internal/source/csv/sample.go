@@ -96,7 +96,8 @@ func (s sample) records(d dialect, limit int) (records []record, stop *obstacle)
 		if !s.skipLine() && !s.whole {
 			break
 		}
-		if r.end, r.next = s.start, s.line; !gap {
+		r.end, r.next = s.start, s.line
+		if !gap {
 			records = append(records, r)
 		}
 	}

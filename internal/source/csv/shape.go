@@ -91,7 +91,8 @@ func usualWidth(rows []record) (width, count int) {
 	counts := map[int]int{}
 	for _, r := range rows {
 		if n := len(r.cells); n > 1 && !r.broken {
-			if counts[n]++; counts[n] > count {
+			counts[n]++
+			if counts[n] > count {
 				width, count = n, counts[n]
 			}
 		}

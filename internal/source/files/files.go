@@ -35,7 +35,9 @@ type Source struct {
 var _ source.Source = (*Source)(nil)
 
 // New returns the source with the given settings. stores gives the store that holds a path.
-func New(p *pipeline.Pipeline, settings pipeline.Source, calendar period.Calendar, stores func(path string) store.Store, output Output) *Source {
+func New(p *pipeline.Pipeline, settings pipeline.Source, calendar period.Calendar, stores func(path string) store.Store,
+	output Output,
+) *Source {
 	return &Source{pipeline: p, settings: settings, calendar: calendar, stores: stores, output: output, splits: newSplits()}
 }
 
@@ -72,7 +74,8 @@ func (s *Source) Pin(ctx context.Context, date period.Period, bound schema.Schem
 		}
 	}
 	if empty && len(in.files) > 0 && !in.whole {
-		pin.Warnings = append(pin.Warnings, fmt.Sprintf("%q has 0 bytes, as a failed export leaves, and is read as no rows: the check min_rows: 1 would refuse it", in.files[0].name))
+		pin.Warnings = append(pin.Warnings, fmt.Sprintf("%q has 0 bytes, as a failed export leaves, and is read as no rows: "+
+			"the check min_rows: 1 would refuse it", in.files[0].name))
 	}
 	pin.Files = len(feeding)
 	for _, f := range feeding[:min(len(feeding), ledger.MaxParts)] {
@@ -119,7 +122,8 @@ func (s *Source) typing() typing.Options {
 }
 
 func (s *Source) moved(date period.Period) error {
-	return fault.Errorf(fault.Moved, "%q changed while it was being read: if it is still being written, set source.ready to a marker file", date.Expand(s.settings.Path))
+	return fault.Errorf(fault.Moved, "%q changed while it was being read: if it is still being written, set source.ready to a marker file",
+		date.Expand(s.settings.Path))
 }
 
 // explain blames bad data on a change under the pin, if there was one: a file

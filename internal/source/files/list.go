@@ -60,7 +60,8 @@ func (s *Source) list(ctx context.Context, date period.Period) (listing, error) 
 		name := date.Expand(s.settings.Ready)
 		marker := s.pipeline.Locate(name)
 		if _, err := s.stores(marker).Stat(ctx, marker); errors.Is(err, fs.ErrNotExist) {
-			return listing{}, fault.Errorf(fault.NotArrived, "the input is not complete yet: its marker %q does not exist; run again when it does", name)
+			return listing{}, fault.Errorf(fault.NotArrived, "the input is not complete yet: its marker %q does not exist; "+
+				"run again when it does", name)
 		} else if err != nil {
 			return listing{}, err
 		}

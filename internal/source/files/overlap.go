@@ -36,7 +36,8 @@ func (o Output) refuseInside(files []file) error {
 				dated = regexp.MustCompile("^" + period.Pattern(strings.TrimSuffix(o.Layout, "/")) + "/")
 			}
 			if _, inLedger := below(ledger, real); inLedger || inRoot && dated.MatchString(relative) {
-				return fault.Errorf(fault.Settings, "the input %q lies in the pipeline's own output, where a run would delete it: move it, or write elsewhere", f.name)
+				return fault.Errorf(fault.Settings, "the input %q lies in the pipeline's own output, where a run would delete it: "+
+					"move it, or write elsewhere", f.name)
 			}
 		}
 	}
@@ -57,7 +58,8 @@ func (o Output) refuseCovering(date period.Period, folder, pattern, name string)
 		covered = wanted(pattern, dir, true)
 	}
 	if covered && wanted(pattern, relative, false) {
-		return fault.Errorf(fault.Settings, "the input %q takes in the pipeline's own output under %q, so each run would read the last one's rows: narrow it, or write elsewhere", name, o.Root)
+		return fault.Errorf(fault.Settings, "the input %q takes in the pipeline's own output under %q, "+
+			"so each run would read the last one's rows: narrow it, or write elsewhere", name, o.Root)
 	}
 	return nil
 }

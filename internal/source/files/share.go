@@ -67,12 +67,14 @@ func (s *Source) judgeStrays(index *split.Index) (warnings []string, err error) 
 	}
 	undated := index.Undated
 	if undated.Count > 0 && undated.Count+index.Malformed.Count == index.Rows {
-		return nil, fault.Errorf(fault.Data, "no row has a readable date; %s, line %d: %s: check date_column, or give its formats under columns",
+		return nil, fault.Errorf(fault.Data, "no row has a readable date; %s, line %d: %s: "+
+			"check date_column, or give its formats under columns",
 			undated.First.File, undated.First.Line, undated.First.Reason)
 	}
 	for _, strays := range []split.Strays{index.Malformed, undated} {
 		if strays.Count > 0 {
-			warnings = append(warnings, fmt.Sprintf("%d of the input's %d rows belong to no date and are rejected; the first is %s, line %d: %s",
+			warnings = append(warnings, fmt.Sprintf("%d of the input's %d rows belong to no date and are rejected; "+
+				"the first is %s, line %d: %s",
 				strays.Count, index.Rows, strays.First.File, strays.First.Line, strays.First.Reason))
 		}
 	}
@@ -92,7 +94,9 @@ func (s *Source) openShare(ctx context.Context, date period.Period, in listing, 
 	return &shareReader{Reader: rows, content: content, index: index, own: index.Share(date).Rows}, nil
 }
 
-func (s *Source) readShare(ctx context.Context, date period.Period, in listing, req source.Request, index *split.Index, content *os.File) (source.Reader, error) {
+func (s *Source) readShare(ctx context.Context, date period.Period, in listing, req source.Request,
+	index *split.Index, content *os.File,
+) (source.Reader, error) {
 	if _, err := s.judgeStrays(index); err != nil {
 		return nil, err
 	}
@@ -166,7 +170,9 @@ func (s *Source) split(ctx context.Context, in listing, bound schema.Schema) (*s
 	for i, f := range in.files {
 		names[i] = f.name
 	}
-	family := digest.Of(s.pipeline.Locate(s.settings.Path), definition.Reading(s.settings), string(s.calendar.Unit), s.calendar.Zone.String())
+	// The folder stands for the path and the way it is read, and the file in it for the content.
+	family := digest.Of(s.pipeline.Locate(s.settings.Path), definition.Reading(s.settings),
+		string(s.calendar.Unit), s.calendar.Zone.String())
 	member := digest.Of(slices.Concat([]string{in.token, string(column.Type)}, column.Formats, names)...)
 	path := filepath.Join(dir, family[:16], member+split.Extension)
 	// An undated path has one input at a time. A dated one has as many as dates run at once.

@@ -40,10 +40,11 @@ func Open(name string, r io.Reader, settings pipeline.Source) (raw.Stream, error
 // commaColumns returns the folded names of the declared numbers whose strings have a decimal comma.
 func commaColumns(settings pipeline.Source) map[string]bool {
 	names := map[string]bool{}
+	comma := settings.Decimal == "," || settings.Thousands == "."
 	for name, column := range settings.Columns {
 		t, _ := schema.ParseType(column.Type)
 		_, _, decimal := t.Decimal()
-		names[schema.Fold(name)] = (settings.Decimal == "," || settings.Thousands == ".") && (decimal || t == schema.Float || t == schema.Int)
+		names[schema.Fold(name)] = comma && (decimal || t == schema.Float || t == schema.Int)
 	}
 	return names
 }

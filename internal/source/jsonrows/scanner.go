@@ -15,10 +15,12 @@ var (
 	errBroken   = errors.New("the JSON that starts here is broken, so the rest of the array cannot be read; mend it")
 	errCutShort = errors.New("the file ends inside its array; check that it was written in full")
 
-	errDeep      = fmt.Errorf("values are nested deeper than the limit of %d; flatten them", raw.MaxNesting)
-	errLongRow   = fmt.Errorf("the row is longer than the limit of %d MiB; check that its brackets close, and that each object is one row", raw.MaxRowBytes>>20)
-	errLongField = fmt.Errorf("a value is longer than the limit of %d MiB; shorten it, or check that each object is one row", raw.MaxFieldBytes>>20)
-	errManyKeys  = fmt.Errorf("the file has more keys than the limit of %d columns; nest the keys that vary in one value", raw.MaxColumns)
+	errDeep    = fmt.Errorf("values are nested deeper than the limit of %d; flatten them", raw.MaxNesting)
+	errLongRow = fmt.Errorf("the row is longer than the limit of %d MiB; "+
+		"check that its brackets close, and that each object is one row", raw.MaxRowBytes>>20)
+	errLongField = fmt.Errorf("a value is longer than the limit of %d MiB; "+
+		"shorten it, or check that each object is one row", raw.MaxFieldBytes>>20)
+	errManyKeys = fmt.Errorf("the file has more keys than the limit of %d columns; nest the keys that vary in one value", raw.MaxColumns)
 )
 
 // scanner finds where a row ends. It follows only strings and brackets, and
@@ -104,20 +106,23 @@ func (s *scanner) brackets(text []byte, wary bool) (int, error) {
 				return 0, err
 			}
 			if len(s.open) == 1 && text[0] == '{' && (previous == '{' || previous == ',') {
-				if s.found = append(s.found, text[i:end]); len(s.found) > raw.MaxColumns {
+				s.found = append(s.found, text[i:end])
+				if len(s.found) > raw.MaxColumns {
 					return 0, errManyKeys
 				}
 			}
 			i = end - 1
 		case '{', '[':
-			if s.open = append(s.open, c); len(s.open) > raw.MaxNesting {
+			s.open = append(s.open, c)
+			if len(s.open) > raw.MaxNesting {
 				return 0, errDeep
 			}
 		case '}', ']':
 			if s.open[len(s.open)-1] != c-2 { // each closing bracket is two above its opening one
 				return 0, errBroken
 			}
-			if s.open = s.open[:len(s.open)-1]; len(s.open) == 0 {
+			s.open = s.open[:len(s.open)-1]
+			if len(s.open) == 0 {
 				return i + 1, nil
 			}
 		}

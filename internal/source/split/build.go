@@ -113,9 +113,11 @@ func (w *writer) add(chunk *encodedChunk) error {
 		w.held += cap(p.rows)
 		start = row.end
 
+		// The date's digest is the hash of the digest so far and this row's hash, so it covers their order.
 		*(*[16]byte)(p.chain[16:]) = row.hash.Bytes()
 		*(*[16]byte)(p.chain[:16]) = xxh3.Hash128(p.chain[:]).Bytes()
-		if p.share.Rows++; len(p.share.Files) == 0 || p.share.Files[len(p.share.Files)-1] != file {
+		p.share.Rows++
+		if len(p.share.Files) == 0 || p.share.Files[len(p.share.Files)-1] != file {
 			p.share.Files = append(p.share.Files, file)
 		}
 		if len(p.rows) >= segmentBytes {
@@ -149,7 +151,8 @@ func (w *writer) addStrays(strays *Strays, p *pending, rows []source.Reject) {
 		strays.Count++
 		w.index.Rows++
 		encoded, _ := json.Marshal(row) // plain data
-		if p.rows = append(p.rows, encoded...); len(p.rows) >= segmentBytes {
+		p.rows = append(p.rows, encoded...)
+		if len(p.rows) >= segmentBytes {
 			w.flush(p)
 		}
 	}

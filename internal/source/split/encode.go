@@ -92,7 +92,8 @@ func encodeChunk(chunk *raw.Chunk, opts Options) (*encodedChunk, error) {
 func undatedRow(chunk *raw.Chunk, row, dateColumn int, name string) source.Reject {
 	reject := source.Reject{File: chunk.File, Line: chunk.Line(row), Reason: fmt.Sprintf("the date column %q is empty", name)}
 	if dateColumn >= 0 && chunk.Columns[dateColumn].Values.IsValid(row) {
-		reject.Reason = fmt.Sprintf("the date column %q holds %.60q, which is no date", name, chunk.Columns[dateColumn].Values.ValueStr(row))
+		reject.Reason = fmt.Sprintf("the date column %q holds %.60q, which is no date",
+			name, chunk.Columns[dateColumn].Values.ValueStr(row))
 	}
 	if chunk.Text != nil {
 		reject.Text = strings.Clone(chunk.Text(row))
@@ -153,7 +154,8 @@ func (e *rowEncoder) append(dst []byte, row int) ([]byte, xxh3.Uint128) {
 	var sum xxh3.Uint128
 	for i, cell := range e.cells {
 		start := len(dst)
-		if dst = cell(dst, row); dst[start] != null {
+		dst = cell(dst, row)
+		if dst[start] != null {
 			hash := xxh3.Hash128Seed(dst[start:], e.seeds[i])
 			sum.Hi, sum.Lo = sum.Hi+hash.Hi, sum.Lo+hash.Lo
 		}

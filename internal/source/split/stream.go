@@ -87,7 +87,8 @@ func decodeRows(layout Layout, src []byte, count int) (*raw.Chunk, error) {
 		var row, text []byte
 		_, row, src = cutRow(src)
 		line, size := binary.Uvarint(row)
-		if lines[i], row = int64(line), row[size:]; layout.HasText {
+		lines[i], row = int64(line), row[size:]
+		if layout.HasText {
 			text, row = cutBytes(row)
 			texts = append(texts, text)
 		}
@@ -103,7 +104,8 @@ func decodeRows(layout Layout, src []byte, count int) (*raw.Chunk, error) {
 		chunk.Text = func(row int) string { return string(texts[row]) }
 	}
 	for i, c := range layout.Columns {
-		chunk.Columns = append(chunk.Columns, raw.Column{Name: c.Name, Kind: c.Kind, Meaning: c.Meaning, Values: array.MakeFromData(cells[i].finish())})
+		values := array.MakeFromData(cells[i].finish())
+		chunk.Columns = append(chunk.Columns, raw.Column{Name: c.Name, Kind: c.Kind, Meaning: c.Meaning, Values: values})
 	}
 	return chunk, nil
 }

@@ -22,7 +22,8 @@ func (r *reader) quarantine(bad []badRow) error {
 			r.firstBad = row
 		}
 		r.inferredMisfit = r.inferredMisfit || row.column != nil && !row.column.declared
-		if r.report.Rejected++; r.report.Rejected > limit {
+		r.report.Rejected++
+		if r.report.Rejected > limit {
 			return r.tooManyBadRows(r.firstBad, false)
 		}
 		if r.req.Reject != nil {
@@ -49,7 +50,10 @@ func (r *reader) tooManyBadRows(first *badRow, atEnd bool) error {
 	}
 	var message strings.Builder
 	if limit := r.Source.BadRows.Max; limit != "" {
-		count := pick(atEnd, fmt.Sprintf("%d of %d", r.report.Rejected, r.report.Read), fmt.Sprintf("at least %d", r.report.Rejected))
+		count := fmt.Sprintf("at least %d", r.report.Rejected)
+		if atEnd {
+			count = fmt.Sprintf("%d of %d", r.report.Rejected, r.report.Read)
+		}
 		fmt.Fprintf(&message, "%s rows are bad, and bad_rows allows %s. The first is ", count, limit)
 	}
 	fmt.Fprintf(&message, "%s, line %d: %s", first.File, first.Line, first.Reason)

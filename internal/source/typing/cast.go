@@ -50,8 +50,10 @@ func nearestDeclarable(t arrow.DataType) arrow.DataType {
 		name = schema.Int
 	case arrow.IsFloating(t.ID()):
 		name = schema.Float
+	case stamp != nil && stamp.TimeZone == "":
+		name = schema.Timestamp
 	case stamp != nil:
-		name = pick(stamp.TimeZone == "", schema.Timestamp, schema.TimestampTZ)
+		name = schema.TimestampTZ
 	}
 	return batch.ArrowType(name)
 }
@@ -195,7 +197,11 @@ func spell(values arrow.Array, row int) string {
 		return decimal.Format(a.Value(row).BigInt(), a.DataType().(arrow.DecimalType).GetScale())
 	case *array.Timestamp:
 		t := a.DataType().(*arrow.TimestampType)
-		return a.Value(row).ToTime(t.Unit).UTC().Format(pick(t.TimeZone == "", "2006-01-02T15:04:05.999999999", time.RFC3339Nano))
+		format := time.RFC3339Nano
+		if t.TimeZone == "" {
+			format = "2006-01-02T15:04:05.999999999"
+		}
+		return a.Value(row).ToTime(t.Unit).UTC().Format(format)
 	}
 	if arrow.IsNested(values.DataType().ID()) {
 		if text, err := json.Marshal(values.GetOneForMarshal(row)); err == nil {

@@ -29,7 +29,10 @@ type declaration struct {
 }
 
 func newRules(opts Options, bound schema.Schema) (*rules, error) {
-	r := &rules{Options: opts, bound: bound, boundIndex: indexOf(bound), declared: map[string]declaration{}, dateColumn: schema.Fold(opts.Source.DateColumn)}
+	r := &rules{
+		Options: opts, bound: bound, boundIndex: indexOf(bound),
+		declared: map[string]declaration{}, dateColumn: schema.Fold(opts.Source.DateColumn),
+	}
 	for _, name := range slices.Sorted(maps.Keys(opts.Source.Columns)) {
 		d, err := declare(name, opts.Source.Columns[name])
 		if err != nil {
@@ -159,7 +162,8 @@ func (c *census) add(p *piece) (news bool) {
 			e, news = &entry{name: p.chunk.Columns[i].Name, key: key, foundIn: file, lackedBy: c.headed}, true
 			c.enter(e)
 		}
-		if e.seenAt = p; p.profiles[i] != nil {
+		e.seenAt = p
+		if p.profiles[i] != nil {
 			e.merge(p.profiles[i])
 			news = true
 		}
@@ -182,13 +186,16 @@ func (e *entry) optional(closed, allowNew bool) (bool, error) {
 	switch {
 	case e.known != nil && e.lackedBy != nil && !e.known.Optional:
 		return false, fault.Errorf(fault.Data, "%s: the column %q is missing, and the pipeline's schema has it: restore the column, "+
-			"or change the pipeline file to start a new schema (allow_new_columns lets only the columns that it added be absent)", *e.lackedBy, cut(e.name))
+			"or change the pipeline file to start a new schema (allow_new_columns lets only the columns that it added be absent)",
+			*e.lackedBy, cut(e.name))
 	case e.known != nil:
 		return e.known.Optional, nil
 	case closed && !allowNew:
-		return false, fault.Errorf(fault.Data, "%s: the column %q is new to the pipeline's schema: remove it, or set allow_new_columns: true", e.foundIn, cut(e.name))
+		return false, fault.Errorf(fault.Data, "%s: the column %q is new to the pipeline's schema: remove it, or set allow_new_columns: true",
+			e.foundIn, cut(e.name))
 	case e.lackedBy != nil && !allowNew:
-		return false, fault.Errorf(fault.Data, "the column %q is in %s but not in %s: give the files the same columns, or set allow_new_columns: true", cut(e.name), e.foundIn, *e.lackedBy)
+		return false, fault.Errorf(fault.Data, "the column %q is in %s but not in %s: "+
+			"give the files the same columns, or set allow_new_columns: true", cut(e.name), e.foundIn, *e.lackedBy)
 	}
 	return closed || e.lackedBy != nil, nil
 }

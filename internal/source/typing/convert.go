@@ -120,7 +120,12 @@ func (c *conversion) number(n *number, t *texts, row int) bool {
 	return ok && (n.group == 0 || n.group == c.group) && (c.declared || !n.loose)
 }
 
-func (c *conversion) pointIn(t *texts) byte { return pick(t.kind == raw.Literal, '.', c.point) }
+func (c *conversion) pointIn(t *texts) byte {
+	if t.kind == raw.Literal {
+		return '.'
+	}
+	return c.point
+}
 
 func (c *conversion) floats(t *texts, out []float64) {
 	point := c.pointIn(t)
@@ -214,7 +219,8 @@ func (c *conversion) oddFloat(row int, t *texts) float64 {
 func (c *conversion) decimals(t *texts, to *arrow.Decimal128Type, out []decimal128.Num) {
 	var n number
 	for row := range out {
-		if out[row] = (decimal128.Num{}); t.null(row) {
+		out[row] = decimal128.Num{}
+		if t.null(row) {
 			continue
 		}
 		ok := c.number(&n, t, row)
@@ -255,7 +261,8 @@ func (c *conversion) moments(t *texts, to arrow.DataType, out []byte) {
 			previous, value = "", 0
 		} else if s := t.at(row); s != previous || s == "" {
 			m, ok := reader.read(s)
-			switch previous = s; {
+			previous = s
+			switch {
 			case !ok || m.Nanos != 0 || m.HasZone && !zoned || stamp == nil && m.Micros != 0:
 				c.refuse(row, s)
 				previous = ""
@@ -296,7 +303,8 @@ func (r *momentReader) read(s string) (m iso8601.DateTime, ok bool) {
 	if scanISO(&m, s) {
 		return m, true
 	}
-	if r.spelt = true; !r.date.scan(trim(s)) {
+	r.spelt = true
+	if !r.date.scan(trim(s)) {
 		return m, false
 	}
 	return r.date.in(r.order)

@@ -1,6 +1,7 @@
 package typing
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -52,6 +53,13 @@ func typed(name string, t arrow.DataType, values string) raw.Column {
 	return raw.Column{Name: name, Kind: raw.Typed, Values: a}
 }
 
+func pick[T any](condition bool, yes, no T) T {
+	if condition {
+		return yes
+	}
+	return no
+}
+
 // input is what a test reads, and how.
 type input struct {
 	files     []file
@@ -86,10 +94,10 @@ func (s *pieces) Next() (raw.Piece, error) {
 }
 
 func (in input) open() (raw.Stream, error) {
-	s := &pieces{delimiter: pick(in.delimiter == "", ",", in.delimiter)}
+	s := &pieces{delimiter: cmp.Or(in.delimiter, ",")}
 	for _, f := range in.files {
 		total := f.columns[0].Values.Len()
-		size := pick(in.rows == 0, max(total, 1), in.rows)
+		size := cmp.Or(in.rows, total, 1)
 		for from := 0; from == 0 || from < total; from += size {
 			s.left = append(s.left, f.piece(from, min(from+size, total), from == 0))
 			for len(s.left) <= in.padding {
@@ -167,7 +175,7 @@ func readAll(t testing.TB, open func() (raw.Stream, error), bound schema.Schema,
 func (in input) read(t testing.TB) outcome {
 	t.Helper()
 	whole := readAll(t, in.open, in.bound, in.options())
-	in.rows, in.padding = pick(in.rows == 0, 1, in.rows), samplePieces
+	in.rows, in.padding = cmp.Or(in.rows, 1), samplePieces
 	cut := readAll(t, in.open, in.bound, in.options())
 	if whole.err != nil || cut.err != nil {
 		if whole.err == nil || cut.err == nil || fault.KindOf(whole.err) != fault.KindOf(cut.err) {

@@ -1,6 +1,7 @@
 package typing
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"testing"
@@ -86,7 +87,7 @@ func TestInference(t *testing.T) {
 		{"2024-03-01|25.03.2024|1 Mar 2024", "date", "2024-03-01|2024-03-25|2024-03-01"},
 	} {
 		t.Run(c.values, func(t *testing.T) {
-			of(untyped("v", split(c.values)...)).read(t).has(t, "v", c.want, pick(c.read == "", c.values, c.read))
+			of(untyped("v", split(c.values)...)).read(t).has(t, "v", c.want, cmp.Or(c.read, c.values))
 		})
 	}
 }
@@ -205,7 +206,7 @@ func TestDecimalMarks(t *testing.T) {
 		{"declared decimal", ";", "1|2,5", "", declaring("v", "decimal(5,2)"), schema.Column{Type: "decimal(5,2)", Decimal: ","}, "1.00|2.50"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			in := of(untyped("v", split(c.values)...), untyped("w", split(pick(c.neighbour == "", "x|y", c.neighbour))...))
+			in := of(untyped("v", split(c.values)...), untyped("w", split(cmp.Or(c.neighbour, "x|y"))...))
 			in.delimiter, in.source, c.want.Name = c.delimiter, c.source, "v"
 			out := in.read(t)
 			if out.has(t, "v", c.want.Type, c.read); !out.columns[:1].Equal(schema.Schema{c.want}) {

@@ -32,7 +32,8 @@ func Instants(values raw.Column, col schema.Column, opts Options) (micros []int6
 		values.Values = render(values.Values, func(int, string) {})
 		defer values.Values.Release()
 	case dataType.ID() != arrow.STRING && values.Values.NullN() < rows:
-		return nil, nil, fault.Errorf(fault.Settings, "date_column: the column %q is %s, which holds no dates: name another", cut(values.Name), batch.TypeOf(dataType))
+		return nil, nil, fault.Errorf(fault.Settings, "date_column: the column %q is %s, which holds no dates: name another",
+			cut(values.Name), batch.TypeOf(dataType))
 	case dataType.ID() != arrow.STRING:
 		return micros, ok, nil
 	}
@@ -88,7 +89,8 @@ func settleAndRetry(t *texts, column *target, micros []int64, ok []bool) error {
 	reader, clock := momentReader{target: &settled}, zoneClock{zone: column.zone}
 	for row := range t.len() {
 		m, readable := reader.read(t.at(row))
-		if micros[row], ok[row] = 0, readable && !t.null(row); ok[row] {
+		micros[row], ok[row] = 0, readable && !t.null(row)
+		if ok[row] {
 			micros[row] = clock.instant(m)
 		}
 	}
@@ -115,10 +117,12 @@ func typedInstants(values arrow.Array, clock *zoneClock, micros []int64, ok []bo
 		if nanosEach == 1 {
 			v = floorDiv(v, 1000)
 		}
-		if ok[row] = values.IsValid(row) && v < limit && v > -limit; !ok[row] {
+		ok[row] = values.IsValid(row) && v < limit && v > -limit
+		if !ok[row] {
 			continue
 		}
-		if micros[row] = v * factor; !zoned {
+		micros[row] = v * factor
+		if !zoned {
 			micros[row] = clock.fromWall(micros[row])
 		}
 	}

@@ -21,12 +21,12 @@ func (r *rules) givenMark() (mark int, ok bool) {
 
 func markOf(decimal, thousands string) (mark int, ok bool) {
 	switch {
-	case decimal != "":
-		return pick(decimal == ",", commaMark, pointMark), true
-	case thousands == ".":
+	case decimal == ",", decimal == "" && thousands == ".":
 		return commaMark, true
+	case decimal != "", thousands == ",":
+		return pointMark, true
 	}
-	return pointMark, thousands == ","
+	return pointMark, false
 }
 
 // groupOf returns a thousands setting as number.group spells it.
@@ -50,13 +50,24 @@ func (c *census) readsAsNumbers(e *entry, mark int) bool {
 	return !q.codeLike || q.measured || e.notFinite > 0
 }
 
+// majorityMark returns the decimal mark with which more of the values are numbers, or noMark for a tie.
+func (p *profile) majorityMark() int {
+	switch withPoint, withComma := p.numbers[pointMark].fits, p.numbers[commaMark].fits; {
+	case withPoint > withComma:
+		return pointMark
+	case withComma > withPoint:
+		return commaMark
+	}
+	return noMark
+}
+
 // evidentMark returns the decimal mark that the input's columns of numbers agree on.
 func (c *census) evidentMark() int {
 	found := noMark
 	for _, e := range c.entries {
-		mark := pick(e.numbers[commaMark].fits > e.numbers[pointMark].fits, commaMark, pointMark)
+		mark := e.majorityMark()
 		given, fixed := c.given(e.key)
-		if e.numbers[0].fits == e.numbers[1].fits || !pick(fixed, isNumber(given.Type), c.readsAsNumbers(e, mark)) {
+		if mark == noMark || fixed && !isNumber(given.Type) || !fixed && !c.readsAsNumbers(e, mark) {
 			continue
 		}
 		if found != noMark && found != mark {
@@ -78,7 +89,7 @@ func (c *census) settleMark(e *entry, given schema.Column, neighbours int) (int,
 	if err != nil || !other.fractional || other.marked == nil || !strings.Contains(e.numbers[mark].groups, decimalMarks[1-mark:][:1]) {
 		return mark, err
 	}
-	// That one writer spelt 4,5 does not make thousands of another's 1.234.
+	// The values may come from two programs. That one wrote 4,5 does not show that the other's 1.234 is in the thousands.
 	var cause string
 	switch {
 	case e.commas && e.semicolons:
@@ -88,16 +99,17 @@ func (c *census) settleMark(e *entry, given schema.Column, neighbours int) (int,
 	default:
 		return mark, nil
 	}
-	return mark, fault.Errorf(fault.Data, "%scolumn %q: %q may have a decimal mark or a thousands separator, because %s, or declare the column as text",
+	return mark, fault.Errorf(fault.Data,
+		"%scolumn %q: %q may have a decimal mark or a thousands separator, because %s, or declare the column as text",
 		other.marked.place(), cut(e.name), cut(other.marked.value), cause)
 }
 
 func (c *census) likeliestMark(e *entry, given schema.Column, neighbours int) (int, error) {
-	withPoint, withComma := &e.numbers[pointMark], &e.numbers[commaMark]
-	if withPoint.fits != withComma.fits {
-		return pick(withPoint.fits > withComma.fits, pointMark, commaMark), nil
+	if mark := e.majorityMark(); mark != noMark {
+		return mark, nil
 	}
-	// What is left in doubt are values like 1,234 and 1.234.
+	// Every value reads both ways, as 1,234 and 1.234 do. The cases below go from the strongest evidence to the weakest.
+	withPoint, withComma := &e.numbers[pointMark], &e.numbers[commaMark]
 	commas, points := strings.Contains(withPoint.groups, ","), strings.Contains(withComma.groups, ".")
 	earlier, recorded := markOf(given.Decimal, given.Thousands)
 	hadFractions := e.known != nil && given.Type != schema.Int
@@ -105,8 +117,10 @@ func (c *census) likeliestMark(e *entry, given schema.Column, neighbours int) (i
 	switch {
 	case !commas && !points:
 		return earlier, nil
-	case c.Source.Thousands != "" && commas != points:
-		return pick(commas, commaMark, pointMark), nil
+	case c.Source.Thousands != "" && !points:
+		return commaMark, nil
+	case c.Source.Thousands != "" && !commas:
+		return pointMark, nil
 	case !commas && e.commas && !e.semicolons && !recorded:
 		return pointMark, nil
 	case neighbours != noMark:
@@ -116,27 +130,38 @@ func (c *census) likeliestMark(e *entry, given schema.Column, neighbours int) (i
 	case commas && points:
 	case points && (!e.semicolons || hadFractions), commas && !e.semicolons && hadFractions:
 		return pointMark, nil
-	case declared && given.Type == schema.Int && points == e.semicolons:
-		return pick(points, commaMark, pointMark), nil
+	case declared && given.Type == schema.Int && points && e.semicolons:
+		return commaMark, nil
+	case declared && given.Type == schema.Int && !points && !e.semicolons:
+		return pointMark, nil
 	case commas && e.semicolons && !e.commas && e.known == nil && given.Type != schema.Int && !withComma.bare:
-		// Spreadsheets write semicolons because the comma is taken. But 12 beside 1,000 speaks as much for thousands.
+		// Spreadsheets write semicolons where the comma is the decimal mark. A bare 12 beside 1,000 would suggest thousands.
 		return commaMark, nil
 	}
 	at := withPoint.marked
-	mark := pick(strings.Contains(at.value, ","), ",", ".")
-	return pointMark, fault.Errorf(fault.Data, "%scolumn %q: %q may have a decimal mark or a thousands separator, and no other value tells which: "+
-		"set decimal: %q or thousands: %q under source, or declare the column as text", at.place(), cut(e.name), cut(at.value), mark, mark)
+	mark := "."
+	if strings.Contains(at.value, ",") {
+		mark = ","
+	}
+	return pointMark, fault.Errorf(fault.Data,
+		"%scolumn %q: %q may have a decimal mark or a thousands separator, and no other value tells which: "+
+			"set decimal: %q or thousands: %q under source, or declare the column as text", at.place(), cut(e.name), cut(at.value), mark, mark)
 }
 
 // withMarks records how a column's numbers are written, where that is not the plain way.
 func (c *census) withMarks(column schema.Column, q *numberProfile, mark int) schema.Column {
 	earlier, _ := markOf(column.Decimal, column.Thousands)
 	if mark != earlier {
-		column.Decimal, column.Thousands = pick(mark == commaMark, ",", ""), ""
+		column.Decimal, column.Thousands = "", ""
+		if mark == commaMark {
+			column.Decimal = ","
+		}
 	}
 	switch {
+	case groupOf(c.Source.Thousands) != 0:
+		column.Thousands = c.Source.Thousands
 	case c.Source.Thousands != "":
-		column.Thousands = pick(groupOf(c.Source.Thousands) == 0, "", c.Source.Thousands)
+		column.Thousands = ""
 	case q.groups != "" && strings.IndexByte(q.groups, groupOf(column.Thousands)) < 0:
 		column.Thousands = q.groups[len(q.groups)-1:]
 	}

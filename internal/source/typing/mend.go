@@ -48,7 +48,8 @@ func (c *census) mending(misfitting map[string]bool) string {
 	if lines.Len() == 0 {
 		return ""
 	}
-	return "\nThe types were inferred from an earlier date. To widen them, add these lines under source and backfill the earlier dates (if the sink is a table, widen its columns first):\n  columns:" + lines.String()
+	return "\nThe types were inferred from an earlier date. To widen them, add these lines under source " +
+		"and backfill the earlier dates (if the sink is a table, widen its columns first):\n  columns:" + lines.String()
 }
 
 // holdingBoth returns a type to declare for a column whose earlier dates had

@@ -51,8 +51,10 @@ func (z *zoneClock) fromWall(micros int64) int64 {
 	return micros - z.offset*microsPerSecond
 }
 
+// seek finds the offset for a reading of the clock, in seconds, and the span of readings that share it.
 func (z *zoneClock) seek(wall int64) {
 	const horizon = 400 * secondsPerDay
+	// No offset reaches a day, so the instant a day earlier lies before any change of offset that could affect the reading.
 	before := time.Unix(wall-secondsPerDay, 0).In(z.zone)
 	_, offset := before.Zone()
 	start, end := before.ZoneBounds()
@@ -63,8 +65,10 @@ func (z *zoneClock) seek(wall int64) {
 	if end.IsZero() {
 		return
 	}
+	// The old offset holds through the readings that the next change repeats or skips.
 	_, next := end.Zone()
-	if z.to = end.Unix() + int64(max(offset, next)); wall >= z.to {
+	z.to = end.Unix() + int64(max(offset, next))
+	if wall >= z.to {
 		z.offset, z.from, z.to = int64(next), wall, wall+1
 	}
 }

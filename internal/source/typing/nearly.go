@@ -1,6 +1,7 @@
 package typing
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 
@@ -66,13 +67,15 @@ func whyText(t *texts) (cause string) {
 		default:
 			return ""
 		}
-		cause = pick(cause == "", found, cause)
+		cause = cmp.Or(cause, found)
 	}
 	switch {
 	case cause == "" && fractions && t.kind == raw.String:
 		return "its numbers are JSON strings: to read them, declare its type under columns"
 	case cause == "" && fractions:
 		return "no type of number holds all of its values: to find those that do not fit, declare its type under columns"
+	case !typed:
+		return ""
 	}
-	return pick(typed, cause, "")
+	return cause
 }

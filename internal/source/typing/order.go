@@ -1,6 +1,7 @@
 package typing
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -54,10 +55,13 @@ func (q *momentProfile) settleOrder(name string, given schema.Column) (order, er
 	if fewest == 0 && q.doubtful == nil {
 		return noOrder, nil
 	}
-	at := pick(q.doubtful != nil, q.doubtful, q.open)
+	at := cmp.Or(q.doubtful, q.open)
 	var choices strings.Builder
 	for _, o := range best {
-		column := schema.Column{Name: name, Type: pick(isMoment(given.Type), given.Type, q.narrowest()), Formats: q.formats(o)}
+		column := schema.Column{Name: name, Type: q.narrowest(), Formats: q.formats(o)}
+		if isMoment(given.Type) {
+			column.Type = given.Type
+		}
 		fmt.Fprintf(&choices, "\n    %s  # %s first", ColumnLine(column), [...]string{"day", "month", "year"}[o])
 	}
 	return noOrder, &fault.Error{Kind: fault.Data, Err: &openOrder{name, at, choices.String()}}
@@ -80,7 +84,8 @@ func (o *openOrder) and(next *openOrder) *openOrder {
 
 func (o *openOrder) Error() string {
 	return fmt.Sprintf("%scolumn %q: the order of day and month in %q is ambiguous, and no other value settles it. "+
-		"Give the format under source, with one of these lines for each column:\n  columns:%s", o.at.place(), cut(o.first), cut(o.at.value), o.choices)
+		"Give the format under source, with one of these lines for each column:\n  columns:%s",
+		o.at.place(), cut(o.first), cut(o.at.value), o.choices)
 }
 
 func (e *example) place() string {

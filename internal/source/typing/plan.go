@@ -67,7 +67,8 @@ func (c *census) plan(columns schema.Schema, final bool) (*plan, error) {
 			}
 		}
 		if t.dataType == nil {
-			return nil, fault.Errorf(fault.Data, "the column %q has the type %s, which the start of this input does not show: declare it as text under columns", cut(column.Name), column.Type)
+			return nil, fault.Errorf(fault.Data, "the column %q has the type %s, which the start of this input does not show: "+
+				"declare it as text under columns", cut(column.Name), column.Type)
 		}
 		p.targets = append(p.targets, t)
 		fields[i] = arrow.Field{Name: column.Name, Type: t.dataType, Nullable: true}

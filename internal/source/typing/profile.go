@@ -1,6 +1,7 @@
 package typing
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -111,7 +112,9 @@ func (p *profiler) addTexts(t *texts) {
 		} else if !numeric {
 			if _, ok := boolean(s, false); ok {
 				p.booleans++
-				p.noes += pick[int64](len(s) == len("no"), 1, 0)
+				if len(s) == len("no") {
+					p.noes++
+				}
 			} else if _, ok := notFinite(s); ok {
 				p.notFinite++
 			}
@@ -242,7 +245,7 @@ func (p *profile) merge(later *profile) {
 	p.commas, p.semicolons = p.commas || later.commas, p.semicolons || later.semicolons
 	p.types, p.hollow = addTypes(p.types, later.types...), addTypes(p.hollow, later.hollow...)
 	p.hugeIntegers = p.hugeIntegers || later.hugeIntegers
-	p.meaning = pick(p.meaning != "", p.meaning, later.meaning)
+	p.meaning = cmp.Or(p.meaning, later.meaning)
 	for mark := range p.numbers {
 		p.numbers[mark].merge(&later.numbers[mark])
 	}
@@ -256,7 +259,7 @@ func (q *numberProfile) merge(later *numberProfile) {
 		q.addGroup(later.groups[i])
 	}
 	q.wholeDigits, q.scale = max(q.wholeDigits, later.wholeDigits), max(q.scale, later.scale)
-	q.marked = pick(q.marked != nil, q.marked, later.marked)
+	q.marked = cmp.Or(q.marked, later.marked)
 	q.fractional, q.loose = q.fractional || later.fractional, q.loose || later.loose
 	q.beyondInt, q.beyondFloat = q.beyondInt || later.beyondInt, q.beyondFloat || later.beyondFloat
 	q.codeLike, q.measured = q.codeLike || later.codeLike, q.measured || later.measured
@@ -268,7 +271,7 @@ func (q *momentProfile) merge(later *momentProfile) {
 		q.misses[o] += misses
 	}
 	q.addPatterns(later.patterns...)
-	q.doubtful, q.open = pick(q.doubtful != nil, q.doubtful, later.doubtful), pick(q.open != nil, q.open, later.open)
+	q.doubtful, q.open = cmp.Or(q.doubtful, later.doubtful), cmp.Or(q.open, later.open)
 	q.timed, q.zoned = q.timed || later.timed, q.zoned || later.zoned
 	q.finer, q.compact = q.finer || later.finer, q.compact || later.compact
 }

@@ -89,7 +89,8 @@ func (r *reader) begin() (err error) {
 		if err != nil {
 			return err
 		}
-		if r.drained = p == nil; r.drained {
+		if p == nil {
+			r.drained = true
 			break
 		}
 		r.sample = append(r.sample, p)

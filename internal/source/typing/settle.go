@@ -78,21 +78,29 @@ func (c *census) spell(e *entry, column schema.Column, neighbours int) (schema.C
 // infer finds the narrowest type that holds every value of a column as it is.
 func (c *census) infer(e *entry, neighbours int) (schema.Column, error) {
 	column, err := c.inferText(e, neighbours)
-	types := pick(e.values > 0 || len(e.types) > 0, e.types, e.hollow[:min(len(e.hollow), 1)])
+	types := e.types
+	if e.values == 0 && len(types) == 0 && len(e.hollow) > 0 {
+		types = e.hollow[:1]
+	}
 	if err != nil || len(types) == 0 {
 		return column, err
 	}
-	common := pick(e.values > 0, batch.ArrowType(column.Type), types[0])
+	common := types[0]
+	if e.values > 0 {
+		common = batch.ArrowType(column.Type)
+	}
 	huge := e.hugeIntegers || e.numbers[0].beyondFloat
 	for _, t := range types {
 		wider := widen(common, t, huge)
 		if wider == nil {
-			return column, fault.Errorf(fault.Data, "the column %q is %s in one part of the input and %s in another: give it one type, or declare it as text under columns",
+			return column, fault.Errorf(fault.Data,
+				"the column %q is %s in one part of the input and %s in another: give it one type, or declare it as text under columns",
 				cut(e.name), batch.TypeOf(common), batch.TypeOf(t))
 		}
 		common = wider
 	}
-	if column.Type = batch.TypeOf(common); column.Type == schema.Text {
+	column.Type = batch.TypeOf(common)
+	if column.Type == schema.Text {
 		column = schema.Column{Type: schema.Text}
 	}
 	return column, nil
@@ -108,8 +116,10 @@ func (c *census) inferText(e *entry, neighbours int) (schema.Column, error) {
 		o, err := e.moments.settleOrder(e.name, column)
 		column.Formats = e.moments.formats(o)
 		return column, err
+	case e.allBooleans() && e.noes == e.values: // NO alone may be Norway
+		return text, nil
 	case e.allBooleans():
-		return pick(e.noes < e.values, schema.Column{Type: schema.Bool}, text), nil // NO alone may be Norway
+		return schema.Column{Type: schema.Bool}, nil
 	case !e.allNumbers(0) && !e.allNumbers(1):
 		return text, nil
 	}

@@ -117,7 +117,7 @@ func (p *spelt) scan(s string) bool {
 	}
 	if isLetter(s[0]) {
 		if day, whole := p.name(weekdayNames); day > 0 {
-			p.write(pick(whole, "%A", "%a"))
+			p.writeName("%a", "%A", whole)
 			p.separator()
 		}
 	}
@@ -139,11 +139,13 @@ func (p *spelt) scan(s string) bool {
 	return ok && p.rest == ""
 }
 
-func pick[T any](condition bool, yes, no T) T {
-	if condition {
-		return yes
+// writeName writes the directive for a month's or a weekday's name, abbreviated or whole.
+func (p *spelt) writeName(short, long string, whole bool) {
+	if whole {
+		p.write(long)
+	} else {
+		p.write(short)
 	}
-	return no
 }
 
 func (p *spelt) setDate(year, month, day int) (ok bool) {
@@ -154,7 +156,7 @@ func (p *spelt) setDate(year, month, day int) (ok bool) {
 // monthName returns 0, which is in no date, if no name comes next.
 func (p *spelt) monthName() int {
 	month, whole := p.name(monthNames)
-	p.write(pick(whole, "%B", "%b"))
+	p.writeName("%b", "%B", whole)
 	return month
 }
 
@@ -164,7 +166,10 @@ func (p *spelt) year() int {
 		return fullYear(year)
 	}
 	year, ok := p.field("%Y", 4, 4)
-	return pick(ok, year, 0)
+	if !ok {
+		return 0
+	}
+	return year
 }
 
 func (p *spelt) monthDayYear() bool {
@@ -228,7 +233,8 @@ func (p *spelt) yearLast() bool {
 			return false // 1.2.10 is a version
 		}
 		third, _ := p.field("%3", 2, 2)
-		if year = fullYear(third); mark[0] == '-' {
+		year = fullYear(third)
+		if mark[0] == '-' {
 			p.readings[yearFirst], p.valid[yearFirst] = iso8601.Days(fullYear(first), second, third)
 		}
 	} else {
@@ -251,7 +257,8 @@ func (p *spelt) digitsOnly(run int) bool {
 	if year < 1900 || year > 2199 || !p.setDate(year, month, day) {
 		return false
 	}
-	if p.compact = run > 8 || !p.literal("T"); p.compact && p.rest == "" {
+	p.compact = run > 8 || !p.literal("T")
+	if p.compact && p.rest == "" {
 		return true
 	}
 	hour, _ := p.field("%H", 2, 2)
@@ -282,7 +289,10 @@ func (p *spelt) timeOfDay() bool {
 	if added, found := ahead.meridiem(); found {
 		ok = ok && hour >= 1 && hour <= 12
 		hour, p.cursor, p.written[start+1] = hour%12+added, ahead, 'I'
-		p.write(pick(spaced, " %p", "%p"))
+		if spaced {
+			p.write(" ")
+		}
+		p.write("%p")
 	}
 	p.optionalZone()
 	return ok && p.AddTime(hour, minute, second)
@@ -299,6 +309,9 @@ func (p *spelt) optionalZone() {
 	ahead, m := p.cursor, p.DateTime
 	if spaced := ahead.spaces(); ahead.zone(&m) {
 		p.cursor, p.DateTime = ahead, m
-		p.write(pick(spaced, " %z", "%z"))
+		if spaced {
+			p.write(" ")
+		}
+		p.write("%z")
 	}
 }

@@ -19,8 +19,10 @@ func compileLayout(format string) (layout, error) {
 		if pattern[i] != '%' {
 			continue
 		}
-		if i++; i == len(pattern) || !strings.Contains("YymbdjaHIMSfpzs%", pattern[i:i+1]) {
-			return "", fmt.Errorf("format %q has an unknown directive: use %%Y %%y %%m %%b %%B %%d %%j %%a %%A %%H %%I %%p %%M %%S %%f %%z or %%s", format)
+		i++
+		if i == len(pattern) || !strings.Contains("YymbdjaHIMSfpzs%", pattern[i:i+1]) {
+			return "", fmt.Errorf("format %q has an unknown directive: "+
+				"use %%Y %%y %%m %%b %%B %%d %%j %%a %%A %%H %%I %%p %%M %%S %%f %%z or %%s", format)
 		}
 		used += pattern[i : i+1]
 	}
@@ -72,7 +74,10 @@ func (l layout) parse(s string) (iso8601.DateTime, bool) {
 // take reads one directive. following is the rest of the layout.
 func (f *fields) take(c *cursor, directive byte, following string) (ok bool) {
 	// Numbers that touch, as in 20240301, can only be told apart at full width.
-	least := pick(len(following) > 1 && following[0] == '%' && strings.IndexByte("YymdHIMS", following[1]) >= 0, 2, 1)
+	least := 1
+	if len(following) > 1 && following[0] == '%' && strings.IndexByte("YymdHIMS", following[1]) >= 0 {
+		least = 2
+	}
 	f.HasTime = f.HasTime || strings.IndexByte("HIMSs", directive) >= 0
 	switch directive {
 	case 'Y':
@@ -86,7 +91,8 @@ func (f *fields) take(c *cursor, directive byte, following string) (ok bool) {
 		f.month, _ = c.name(monthNames)
 		ok = f.month > 0
 	case 'd':
-		if f.day, ok = c.digits(least, 2); following == "" || !isLetter(following[0]) {
+		f.day, ok = c.digits(least, 2)
+		if following == "" || !isLetter(following[0]) {
 			c.ordinal()
 		}
 	case 'j':
@@ -112,7 +118,10 @@ func (f *fields) take(c *cursor, directive byte, following string) (ok bool) {
 		ok = c.zone(&f.DateTime)
 	case 's':
 		// With %f straight after it, as for the milliseconds 1709251200123, the seconds have ten digits.
-		width := pick(strings.HasPrefix(following, "%f"), min(c.run(), 10), 11)
+		width := 11
+		if strings.HasPrefix(following, "%f") {
+			width = min(c.run(), 10)
+		}
 		var seconds int
 		seconds, ok = c.digits(1, width)
 		f.year, f.HasZone, f.Days, f.Micros = 1970, true, int32(seconds/secondsPerDay), int64(seconds%secondsPerDay)*microsPerSecond

@@ -34,7 +34,8 @@ func Survey(ctx context.Context, stream raw.Stream, opts Options) (schema.Schema
 // survey takes the census of a whole stream. Given a plan, it also finds the columns that do not fit it.
 func (r *rules) survey(ctx context.Context, stream raw.Stream, tried *plan) (c *census, misfitting map[string]bool, err error) {
 	decoded := r.decode(ctx, stream, func(p *piece) error {
-		if r.profileAll(p); tried != nil {
+		r.profileAll(p)
+		if tried != nil {
 			return tried.convert(p)
 		}
 		return nil

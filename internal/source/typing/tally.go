@@ -12,6 +12,14 @@ type tally struct {
 	shapes [16]bool
 }
 
+// The bits of an index into shapes.
+const (
+	withTime = 1 << iota
+	withT
+	withFraction
+	withZone
+)
+
 // take counts a value if it is of such a kind.
 func (t *tally) take(s string, p *profiler) bool {
 	if len(s) >= 10 && s[4] == '-' {
@@ -27,7 +35,10 @@ func (t *tally) take(s string, p *profiler) bool {
 	if whole == 0 || len(s) > exactDigits || s[0] == '0' && whole > 1 {
 		return false
 	}
-	digits := pick(s[0] == '0', 0, whole)
+	digits := whole
+	if s[0] == '0' {
+		digits = 0
+	}
 	if whole == len(s) {
 		if p.thorough && whole >= 8 { // it may be 20240301
 			return false
@@ -38,7 +49,8 @@ func (t *tally) take(s string, p *profiler) bool {
 	}
 	// The profile has to see the first point, and every one that may stand between thousands.
 	scale, seen := len(s)-whole-1, &p.numbers[pointMark]
-	if s[whole] != '.' || scale == 0 || scale == 3 && digits >= 1 && digits <= 3 || seen.marked == nil || !seen.fractional || !seen.measured {
+	if s[whole] != '.' || scale == 0 || scale == 3 && digits >= 1 && digits <= 3 ||
+		seen.marked == nil || !seen.fractional || !seen.measured {
 		return false
 	}
 	for i := whole + 1; i < len(s); i++ {
@@ -58,7 +70,16 @@ func (t *tally) takeMoment(s string) bool {
 	}
 	shape := 0
 	if m.HasTime {
-		shape = 1 | pick(s[10] == 'T', 2, 0) | pick(len(s) > 19 && s[19] == '.', 4, 0) | pick(m.HasZone, 8, 0)
+		shape = withTime
+		if s[10] == 'T' {
+			shape |= withT
+		}
+		if len(s) > 19 && s[19] == '.' {
+			shape |= withFraction
+		}
+		if m.HasZone {
+			shape |= withZone
+		}
 	}
 	if !t.shapes[shape] {
 		t.shapes[shape] = true

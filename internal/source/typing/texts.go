@@ -99,7 +99,10 @@ func (t *texts) asText() arrow.Array {
 
 // with returns an array of the given buffers that has this column's nulls.
 func (t *texts) with(dataType arrow.DataType, values ...*memory.Buffer) arrow.Array {
-	buffers := append([]*memory.Buffer{pick(t.nulls > 0, t.validity, nil)}, values...)
+	buffers := append([]*memory.Buffer{nil}, values...)
+	if t.nulls > 0 {
+		buffers[0] = t.validity
+	}
 	data := array.NewData(dataType, t.len(), buffers, nil, t.nulls, 0)
 	defer data.Release()
 	return array.MakeFromData(data)

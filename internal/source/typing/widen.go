@@ -15,24 +15,36 @@ func isNumeric(t arrow.DataType) bool {
 // some integers are too large for a float.
 func widen(a, b arrow.DataType, huge bool) arrow.DataType {
 	text := batch.ArrowType(schema.Text)
+	nested := arrow.IsNested(a.ID()) || arrow.IsNested(b.ID())
 	switch {
-	case arrow.TypeEqual(a, b):
+	case arrow.TypeEqual(a, b), nested && relabels(b, a):
 		return a
-	case arrow.IsNested(a.ID()) || arrow.IsNested(b.ID()):
-		return pick(relabels(b, a), a, pick(relabels(a, b), b, nil))
+	case nested && relabels(a, b):
+		return b
+	case nested:
+		return nil
 	case isNumeric(a) && isNumeric(b):
 		return widenNumbers(a, b, huge)
+	case isBytes(a) && (isBytes(b) || b.ID() == arrow.STRING), a.ID() == arrow.STRING && isBytes(b):
+		return arrow.BinaryTypes.Binary
 	case isBytes(a) || isBytes(b):
-		return pick[arrow.DataType](isBytes(a) && isBytes(b) || a.ID() == arrow.STRING || b.ID() == arrow.STRING, arrow.BinaryTypes.Binary, nil)
+		return nil
 	case a.ID() == arrow.DATE32 && b.ID() == arrow.TIMESTAMP:
 		return b
 	case a.ID() == arrow.TIMESTAMP && b.ID() == arrow.DATE32:
 		return a
 	case a.ID() == arrow.TIMESTAMP && b.ID() == arrow.TIMESTAMP:
 		x, y := a.(*arrow.TimestampType), b.(*arrow.TimestampType)
-		return &arrow.TimestampType{Unit: max(x.Unit, y.Unit, arrow.Microsecond), TimeZone: pick(x.TimeZone+y.TimeZone == "", "", "UTC")}
+		wider := &arrow.TimestampType{Unit: max(x.Unit, y.Unit, arrow.Microsecond)}
+		if x.TimeZone != "" || y.TimeZone != "" {
+			wider.TimeZone = "UTC"
+		}
+		return wider
 	case isTimeOfDay(a) && isTimeOfDay(b):
-		return pick(a.(arrow.TemporalWithUnit).TimeUnit() > b.(arrow.TemporalWithUnit).TimeUnit(), a, b)
+		if a.(arrow.TemporalWithUnit).TimeUnit() > b.(arrow.TemporalWithUnit).TimeUnit() {
+			return a
+		}
+		return b
 	}
 	return text
 }
@@ -46,7 +58,10 @@ func isTimeOfDay(t arrow.DataType) bool { return t.ID() == arrow.TIME32 || t.ID(
 func widenNumbers(a, b arrow.DataType, huge bool) arrow.DataType {
 	text := batch.ArrowType(schema.Text)
 	if arrow.IsFloating(a.ID()) || arrow.IsFloating(b.ID()) {
-		return pick(huge || arrow.IsDecimal(a.ID()) || arrow.IsDecimal(b.ID()), text, batch.ArrowType(schema.Float))
+		if huge || arrow.IsDecimal(a.ID()) || arrow.IsDecimal(b.ID()) {
+			return text
+		}
+		return batch.ArrowType(schema.Float)
 	}
 	if arrow.IsInteger(a.ID()) && arrow.IsInteger(b.ID()) && a.ID() != arrow.UINT64 && b.ID() != arrow.UINT64 {
 		return batch.ArrowType(schema.Int)
@@ -54,7 +69,8 @@ func widenNumbers(a, b arrow.DataType, huge bool) arrow.DataType {
 	wholeA, scaleA := digitsOf(a)
 	wholeB, scaleB := digitsOf(b)
 	whole, scale := max(wholeA, wholeB), max(scaleA, scaleB)
-	if whole+scale > schema.MaxPrecision && min(wholeA+scaleA, wholeB+scaleB) < schema.MaxPrecision || max(wholeA+scaleA, wholeB+scaleB) > schema.MaxPrecision {
+	if whole+scale > schema.MaxPrecision && min(wholeA+scaleA, wholeB+scaleB) < schema.MaxPrecision ||
+		max(wholeA+scaleA, wholeB+scaleB) > schema.MaxPrecision {
 		return text
 	}
 	// Two decimals of the full width rarely fill it. A value that does is refused when it is converted.
@@ -66,7 +82,10 @@ func digitsOf(t arrow.DataType) (whole, scale int) {
 	if d, ok := t.(arrow.DecimalType); ok {
 		return int(d.GetPrecision() - d.GetScale()), max(int(d.GetScale()), 0)
 	}
-	return map[int]int{8: 3, 16: 5, 32: 10, 64: pick(t.ID() == arrow.UINT64, 20, 19)}[t.(arrow.FixedWidthDataType).BitWidth()], 0
+	if t.ID() == arrow.UINT64 {
+		return 20, 0
+	}
+	return map[int]int{8: 3, 16: 5, 32: 10, 64: 19}[t.(arrow.FixedWidthDataType).BitWidth()], 0
 }
 
 // relabels reports whether arrays of one type are also valid as another: they
