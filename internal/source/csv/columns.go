@@ -60,7 +60,7 @@ func (p *piece) columns() []raw.Column {
 			offsets := c.offsets[row : row+len(tile)+1]
 			var valid uint64
 			var lengths uint32
-			if p.marks.quotes || p.padded {
+			if p.bitmaps.quotes || p.padded {
 				valid, lengths = p.locateQuoted(&starts, offsets, tile, i)
 			} else {
 				valid, lengths = locate(&starts, offsets, p.bounds[i:], tile)
@@ -100,7 +100,7 @@ func (p *piece) columnSizes() []uint32 {
 	return sums[:len(p.names)]
 }
 
-// locatePortable takes one field of each row, at bounds[row]. It notes where
+// locatePortable takes one field of each row, at bounds[row]. It nonData where
 // each starts in the text, and continues offsets from offsets[0]. It returns
 // which fields are not empty, and all their lengths ORed together.
 func locatePortable(starts *[tileRows]uint32, offsets []int32, bounds, rows []uint32) (valid uint64, lengths uint32) {

@@ -2,7 +2,7 @@
 //
 // Open works out the dialect and the header from a sample. Then the stream, in
 // order, marks the separators that lie outside quotes, one bit a byte, and cuts
-// after a row's end. Each piece turns its marks into rows and gathers them into
+// after a row's end. Each piece turns those bits into rows and gathers them into
 // Arrow arrays.
 package csv
 
@@ -43,16 +43,16 @@ func open(name string, r io.Reader, settings pipeline.Source) (*stream, error) {
 	if err != nil {
 		return nil, err
 	}
-	l, err := readLayout(name, text, settings)
+	l, err := readStructure(name, text, settings)
 	if err != nil {
 		return nil, err
 	}
 	size := max(pieceBytes, len(l.names)*pieceBytesPerColumn) / blockBytes * blockBytes
-	return &stream{layout: l, text: text, size: size, line: l.firstLine, ended: len(l.names) == 0}, nil
+	return &stream{structure: l, text: text, size: size, line: l.firstLine, ended: len(l.names) == 0}, nil
 }
 
 type stream struct {
-	*layout
+	*structure
 	text  *charset.Reader
 	size  int    // of a piece; a multiple of blockBytes
 	rest  []byte // read, but past the last cut
@@ -79,9 +79,9 @@ func (s *stream) Next() (raw.Piece, error) {
 
 // cut fills p with whole rows, the last one with its line end.
 func (s *stream) cut(p *piece) error {
-	p.layout, p.line = s.layout, s.line
+	p.structure, p.line = s.structure, s.line
 	p.text = append(p.text[:0], s.rest...)
-	p.marks.reset(s.dialect)
+	p.bitmaps.reset(s.dialect)
 	end := 0
 	for size := s.size; end == 0; size += s.size {
 		p.text = withRoom(p.text, size+1+slack)
@@ -91,28 +91,28 @@ func (s *stream) cut(p *piece) error {
 		}
 		p.text, s.ended = p.text[:len(p.text)+n], ended
 		if ended {
-			p.text = p.text[:max(p.marks.scanned(), len(bytes.TrimRight(p.text, ctrlZ)))]
+			p.text = p.text[:max(p.bitmaps.scanned(), len(bytes.TrimRight(p.text, ctrlZ)))]
 			p.text = append(p.text, '\n')
 		}
-		p.marks.scan(p.text)
-		if ended && p.marks.quoted() {
-			return fault.Errorf(fault.Data, "%s, line %d: %s", s.file, p.lineAt(p.marks.lastField()), unclosedQuote)
+		p.bitmaps.scan(p.text)
+		if ended && p.bitmaps.quoted() {
+			return fault.Errorf(fault.Data, "%s, line %d: %s", s.file, p.lineAt(p.bitmaps.lastField()), unclosedQuote)
 		}
-		if end = p.marks.lastRowEnd(p.text); end == 0 {
+		if end = p.bitmaps.lastRowEnd(p.text); end == 0 {
 			if err := p.checkUnfinishedRow(); err != nil {
 				return err
 			}
 		}
 	}
 	s.rest = append(s.rest[:0], p.text[end:]...)
-	s.line += p.marks.lines - charset.CountLines(s.rest)
+	s.line += p.bitmaps.lines - charset.CountLines(s.rest)
 	p.text = p.text[:end]
-	p.marks.truncate(end)
+	p.bitmaps.truncate(end)
 	p.bytes = s.text.Progress()
-	if !p.marks.ascii {
+	if !p.bitmaps.ascii {
 		s.text.Detect(p.text)
 	}
-	p.codec = s.text.Decoder()
+	p.decoder = s.text.Decoder()
 	return nil
 }
 

@@ -5,15 +5,15 @@ import "math/bits"
 // oddField is set in the bound after a field that takes more than dropping its outer quotes.
 const oddField = 1 << 31
 
-// oddByte is a byte that mark.odd points out.
+// oddByte is a byte that blockBits.odd points out.
 type oddByte struct{ offset, field uint32 }
 
-// findFields turns the marks into bounds, ends and strays.
+// findFields turns the bitmaps into bounds, ends and afterQuote.
 func (p *piece) findFields() {
 	ends, odd := p.ends[:0], p.odd[:0]
 	n := 1
-	for i := range p.marks.blocks {
-		m := &p.marks.blocks[i]
+	for i := range p.bitmaps.blocks {
+		m := &p.bitmaps.blocks[i]
 		for e := m.rowEnds; e != 0; e &= e - 1 {
 			ends = append(ends, uint32(n+bits.OnesCount64(m.separators&(e&-e-1))))
 		}
@@ -29,22 +29,22 @@ func (p *piece) findFields() {
 	p.ends, p.odd = ends, odd
 	p.bounds = withRoom(p.bounds[:0], n+slack)[:n]
 	p.bounds[0] = 0
-	listBounds(p.bounds[1:], p.marks.blocks)
+	listBounds(p.bounds[1:], p.bitmaps.blocks)
 
-	p.strays = nil
+	p.afterQuote = nil
 	for _, o := range odd {
 		p.bounds[o.field+1] |= oddField
 		if p.text[o.offset] == p.quote {
 			continue
 		}
 		if _, ok := p.appendValue(nil, p.field(int(o.field))); !ok {
-			p.strays = append(p.strays, int(o.offset))
+			p.afterQuote = append(p.afterQuote, int(o.offset))
 		}
 	}
 }
 
 // listBoundsPortable fills bounds with the offset after each separator.
-func listBoundsPortable(bounds []uint32, blocks []mark) {
+func listBoundsPortable(bounds []uint32, blocks []blockBits) {
 	n := 0
 	for i := range blocks {
 		for s := blocks[i].separators; s != 0; s &= s - 1 {

@@ -21,13 +21,13 @@ func classify(out []classes, text []byte, delimiter, quote byte) (ascii bool) {
 // bitBounds lists, for each byte, the places after its set bits.
 var bitBounds = func() (table [256][8]uint32) {
 	for b := range table {
-		listBoundsPortable(table[b][:], []mark{{separators: uint64(b)}})
+		listBoundsPortable(table[b][:], []blockBits{{separators: uint64(b)}})
 	}
 	return table
 }()
 
 // listBounds needs slack after bounds.
-func listBounds(bounds []uint32, blocks []mark) {
+func listBounds(bounds []uint32, blocks []blockBits) {
 	if !useAVX2 || len(blocks) == 0 {
 		listBoundsPortable(bounds, blocks)
 		return
@@ -54,7 +54,7 @@ func copyFields(values []byte, offsets []int32, text []byte, starts *[tileRows]u
 func classifyAVX2(out *classes, text *byte, blocks int, delimiter, quote byte) (ascii bool)
 
 //go:noescape
-func listBoundsAVX2(bounds *uint32, blocks *mark, count int, table *[256][8]uint32)
+func listBoundsAVX2(bounds *uint32, blocks *blockBits, count int, table *[256][8]uint32)
 
 //go:noescape
 func locateAVX2(starts *[tileRows]uint32, offsets *[tileRows + 1]int32, bounds *uint32, rows *[tileRows]uint32) (valid uint64, lengths uint32)

@@ -62,7 +62,7 @@ block:
 	VMOVDQU bounds, (DI)      \
 	LEAQ    (DI)(count*4), DI
 
-// func listBoundsAVX2(bounds *uint32, blocks *mark, count int, table *[256][8]uint32)
+// func listBoundsAVX2(bounds *uint32, blocks *blockBits, count int, table *[256][8]uint32)
 TEXT ·listBoundsAVX2(SB), NOSPLIT, $0-32
 	MOVQ         bounds+0(FP), DI
 	MOVQ         blocks+8(FP), SI
@@ -90,7 +90,7 @@ block:
 	APPEND(Y7, R13)
 	APPEND(Y8, R14)
 	APPEND(Y9, DX)
-	ADDQ $mark__size, SI
+	ADDQ $blockBits__size, SI
 	DECQ CX
 	JNZ  block
 

@@ -6,7 +6,7 @@ func classify(out []classes, text []byte, delimiter, quote byte) (ascii bool) {
 	return classifyPortable(out, text, delimiter, quote)
 }
 
-func listBounds(bounds []uint32, blocks []mark) { listBoundsPortable(bounds, blocks) }
+func listBounds(bounds []uint32, blocks []blockBits) { listBoundsPortable(bounds, blocks) }
 
 func locate(starts *[tileRows]uint32, offsets []int32, bounds, rows []uint32) (valid uint64, lengths uint32) {
 	return locatePortable(starts, offsets, bounds, rows)

@@ -17,8 +17,8 @@ var (
 	manyFields = fmt.Sprintf("the row has more than the limit of %d columns; check the delimiter and the file's line ends", raw.MaxColumns)
 )
 
-// maxSpelledField is the longest field with its quotes.
-const maxSpelledField = raw.MaxFieldBytes + 2
+// maxQuotedField is the longest field with its quotes.
+const maxQuotedField = raw.MaxFieldBytes + 2
 
 func (p *piece) fail(offset int, cause string) error {
 	return fault.Errorf(fault.Data, "%s, line %d: %s", p.file, p.lineAt(offset), cause)
@@ -26,15 +26,15 @@ func (p *piece) fail(offset int, cause string) error {
 
 // checkUnfinishedRow stops a row that fills the piece from growing past a limit.
 func (p *piece) checkUnfinishedRow() error {
-	field := p.marks.lastField()
-	switch long := len(p.text)-field > maxSpelledField; {
-	case long && p.marks.quoted():
+	field := p.bitmaps.lastField()
+	switch long := len(p.text)-field > maxQuotedField; {
+	case long && p.bitmaps.quoted():
 		return p.fail(field, longQuote)
 	case long:
 		return p.fail(field, longField)
 	case len(p.text) > raw.MaxRowBytes+1:
 		return p.fail(0, longRow)
-	case p.marks.separators() > raw.MaxColumns+1:
+	case p.bitmaps.separators() > raw.MaxColumns+1:
 		return p.fail(0, manyFields)
 	}
 	return nil
@@ -48,7 +48,7 @@ func (p *piece) checkRow(first, last int) error {
 	}
 	for i := first; i < last; i++ {
 		field := p.field(i)
-		if len(field) > maxSpelledField || len(field) > raw.MaxFieldBytes && !p.isQuoted(field) {
+		if len(field) > maxQuotedField || len(field) > raw.MaxFieldBytes && !p.isQuoted(field) {
 			start, _ = p.span(i, i+1)
 			return p.fail(start, longField)
 		}

@@ -13,12 +13,12 @@ import (
 
 // piece is a run of whole rows. Its slices are reused from piece to piece.
 type piece struct {
-	*layout
-	text  []byte // with slack after it
-	line  int64  // on which text starts
-	bytes int64
-	marks marks
-	codec charset.Decoder
+	*structure
+	text    []byte // with slack after it
+	line    int64  // on which text starts
+	bytes   int64
+	bitmaps bitmaps
+	decoder charset.Decoder
 
 	// Field i is text[bounds[i]:bounds[i+1]-1].
 	bounds []uint32
@@ -28,17 +28,17 @@ type piece struct {
 	// rows holds the first field of each row that is kept.
 	rows []uint32
 	// The offsets of bytes that cannot be decoded, and of text after closing quotes.
-	undecoded, strays []int
+	undecoded, afterQuote []int
 }
 
 func (p *piece) decode() (*raw.Chunk, error) {
 	p.undecoded = nil
-	if !p.marks.ascii {
+	if !p.bitmaps.ascii {
 		var text []byte
-		if text, p.undecoded = p.codec.Decode(p.text); len(text) != len(p.text) {
+		if text, p.undecoded = p.decoder.Decode(p.text); len(text) != len(p.text) {
 			p.text = withRoom(text, len(text)+slack)
-			p.marks.reset(p.dialect)
-			p.marks.scan(p.text)
+			p.bitmaps.reset(p.dialect)
+			p.bitmaps.scan(p.text)
 		}
 	}
 	p.findFields()
@@ -57,7 +57,7 @@ func (p *piece) decode() (*raw.Chunk, error) {
 		Bytes:   p.bytes,
 		Done:    sync.OnceFunc(p.recycle),
 
-		AssumedEncoding: p.codec.Assumed(),
+		AssumedEncoding: p.decoder.Assumed(),
 	}, nil
 }
 
@@ -70,7 +70,7 @@ func (p *piece) recycle() {
 // findRows sorts the rows into kept, blank and rejected.
 func (p *piece) findRows() (rejects []source.Reject, err error) {
 	p.rows = withRoom(p.rows[:0], len(p.ends))
-	width, flaw := len(p.names), p.nextFlaw(0)
+	width, badByte := len(p.names), p.nextBadByte(0)
 	line, counted := p.line, 0
 	last := 0
 	for _, next := range p.ends {
@@ -81,8 +81,8 @@ func (p *piece) findRows() (rejects []source.Reject, err error) {
 		if p.isBlank(p.text[start:end]) && (width > 1 || end-start == last-first-1 || p.text[start] == ctrlZ[0]) {
 			continue
 		}
-		sound := last-first == width && end <= flaw && end-start <= raw.MaxFieldBytes
-		if sound && !p.mayBeNote(start) && !p.repeatsHeader(p.text[start:end]) {
+		sound := last-first == width && end <= badByte && end-start <= raw.MaxFieldBytes
+		if sound && !p.mayBeNonData(start) && !p.repeatsHeader(p.text[start:end]) {
 			p.rows = append(p.rows, uint32(first))
 			continue
 		}
@@ -90,34 +90,34 @@ func (p *piece) findRows() (rejects []source.Reject, err error) {
 		if err := p.checkRow(first, last); err != nil {
 			return nil, err
 		}
-		reason := p.complaint(first, last)
+		reason := p.rejectReason(first, last)
 		if reason == "" {
 			p.rows = append(p.rows, uint32(first))
 			continue
 		}
 		line, counted = line+charset.CountLines(p.text[counted:start]), start
 		rejects = append(rejects, source.Reject{File: p.file, Line: line, Text: charset.Printable(p.text[start:end]), Reason: reason})
-		flaw = p.nextFlaw(end)
+		badByte = p.nextBadByte(end)
 	}
 	return rejects, nil
 }
 
-// nextFlaw forgets the flaws before an offset, and returns the offset of the next.
-func (p *piece) nextFlaw(from int) int {
+// nextBadByte forgets the bad bytes before an offset, and returns the offset of the next.
+func (p *piece) nextBadByte(from int) int {
 	next := math.MaxInt
-	for _, flaws := range []*[]int{&p.undecoded, &p.strays} {
-		for len(*flaws) > 0 && (*flaws)[0] < from {
-			*flaws = (*flaws)[1:]
+	for _, badBytes := range []*[]int{&p.undecoded, &p.afterQuote} {
+		for len(*badBytes) > 0 && (*badBytes)[0] < from {
+			*badBytes = (*badBytes)[1:]
 		}
-		if len(*flaws) > 0 {
-			next = min(next, (*flaws)[0])
+		if len(*badBytes) > 0 {
+			next = min(next, (*badBytes)[0])
 		}
 	}
 	return next
 }
 
-// complaint says what is wrong with a row, if anything.
-func (p *piece) complaint(first, last int) string {
+// rejectReason says what is wrong with a row, if anything.
+func (p *piece) rejectReason(first, last int) string {
 	start, end := p.span(first, last)
 	fields, width := last-first, len(p.names)
 	switch {
@@ -125,8 +125,8 @@ func (p *piece) complaint(first, last int) string {
 		return "this row repeats the header, as in files that were joined; " +
 			"remove it, let bad_rows set it aside, or set header: true if it is data"
 	case len(p.undecoded) > 0 && p.undecoded[0] < end:
-		return p.codec.Reason()
-	case len(p.strays) > 0 && p.strays[0] < end:
+		return p.decoder.Reason()
+	case len(p.afterQuote) > 0 && p.afterQuote[0] < end:
 		return "text follows a closing quote; close each quoted field and double the quotes inside it, or set quote: none"
 	case fields < width:
 		return fmt.Sprintf("too few fields: %d where %d are expected; check delimiter and skip_rows", fields, width)
@@ -145,7 +145,7 @@ func (p *piece) complaint(first, last int) string {
 				fields, width, string(rune(p.delimiter)))
 		}
 	}
-	return p.noteComplaint(first)
+	return p.nonDataReason(first)
 }
 
 func (p *piece) isEmpty(i int) bool {

@@ -16,7 +16,7 @@ func (p *piece) locateQuoted(starts *[tileRows]uint32, offsets []int32, rows []u
 	bounds, padded := p.bounds[column:], p.padded && column > 0
 	for odd := dropQuotes(starts, &sizes, p.text, bounds, rows, quote, padded); odd != 0; odd &= odd - 1 {
 		i := bits.TrailingZeros64(odd)
-		starts[i], sizes[i] = p.spellOut(p.field(int(rows[i]) + column))
+		starts[i], sizes[i] = p.unquoteAtEnd(p.field(int(rows[i]) + column))
 	}
 	p.text = p.text[:length]
 	at := uint32(offsets[0])
@@ -45,8 +45,8 @@ func dropQuotes(starts, sizes *[tileRows]uint32, text []byte, bounds, rows []uin
 	return odd >> (tileRows - len(rows))
 }
 
-// spellOut writes a field's value after the end of the text, and returns where.
-func (p *piece) spellOut(field []byte) (start, size uint32) {
+// unquoteAtEnd writes a field's value after the end of the text, and returns where.
+func (p *piece) unquoteAtEnd(field []byte) (start, size uint32) {
 	end := len(p.text)
 	text := withRoom(p.text, end+len(field)+slack)
 	if n, ok := undouble(text[end:cap(text)], field, p.quote); ok {

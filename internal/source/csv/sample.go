@@ -32,8 +32,8 @@ type record struct {
 	broken bool
 }
 
-// obstacle is what keeps a sample from being read on.
-type obstacle struct {
+// syntaxError is what keeps a sample from being read on.
+type syntaxError struct {
 	line  int64
 	cause string
 }
@@ -59,7 +59,7 @@ func (s *sample) skipLine() bool {
 
 // records reads up to limit whole rows, and says if something other than the
 // sample's end stopped it.
-func (s sample) records(d dialect, limit int) (records []record, stop *obstacle) {
+func (s sample) records(d dialect, limit int) (records []record, stop *syntaxError) {
 	var (
 		gap   bool
 		value []byte
@@ -74,7 +74,7 @@ func (s sample) records(d dialect, limit int) (records []record, stop *obstacle)
 				return records, stop
 			}
 			if len(r.cells) > raw.MaxColumns {
-				return records, &obstacle{r.line, manyFields}
+				return records, &syntaxError{r.line, manyFields}
 			}
 			var ok bool
 			value, ok = d.appendValue(value[:0], field)
@@ -105,7 +105,7 @@ func (s sample) records(d dialect, limit int) (records []record, stop *obstacle)
 }
 
 // nextField moves to the separator after the next field, or to the sample's end.
-func (s *sample) nextField(d dialect) ([]byte, *obstacle) {
+func (s *sample) nextField(d dialect) ([]byte, *syntaxError) {
 	rest := s.text[s.start:]
 	n := 0
 	for d.isQuoted(rest[n:]) {
@@ -114,9 +114,9 @@ func (s *sample) nextField(d dialect) ([]byte, *obstacle) {
 		case i >= 0:
 			n += i + 2
 		case s.whole:
-			return nil, &obstacle{s.line, unclosedQuote}
-		case len(rest) > maxSpelledField:
-			return nil, &obstacle{s.line, longQuote}
+			return nil, &syntaxError{s.line, unclosedQuote}
+		case len(rest) > maxQuotedField:
+			return nil, &syntaxError{s.line, longQuote}
 		default:
 			n = len(rest)
 		}
@@ -125,8 +125,8 @@ func (s *sample) nextField(d dialect) ([]byte, *obstacle) {
 	for n < len(rest) && rest[n] != d.delimiter && rest[n] != '\r' && rest[n] != '\n' {
 		n++
 	}
-	if n > maxSpelledField {
-		return nil, &obstacle{s.line, longField}
+	if n > maxQuotedField {
+		return nil, &syntaxError{s.line, longField}
 	}
 	s.start += n
 	if len(quoted) > 0 {

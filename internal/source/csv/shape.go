@@ -36,13 +36,13 @@ const (
 	empty shape = iota
 	word
 	number
-	moment
+	dateTime
 )
 
 var (
-	year          = regexp.MustCompile(`^(19|20)\d\d$`)
-	momentPattern = regexp.MustCompile(`^(\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d\d?:\d\d)([ T:][\d:.+\- APMZ]*)?$`)
-	numberPattern = regexp.MustCompile(`^[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?$`)
+	year            = regexp.MustCompile(`^(19|20)\d\d$`)
+	dateTimePattern = regexp.MustCompile(`^(\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d\d?:\d\d)([ T:][\d:.+\- APMZ]*)?$`)
+	numberPattern   = regexp.MustCompile(`^[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?$`)
 )
 
 func shapeOf(cell string) shape {
@@ -51,8 +51,8 @@ func shapeOf(cell string) shape {
 		return empty
 	case len(cell) > 64 || cell[0] > '9':
 		return word
-	case momentPattern.MatchString(cell):
-		return moment
+	case dateTimePattern.MatchString(cell):
+		return dateTime
 	case numberPattern.MatchString(cell):
 		return number
 	}

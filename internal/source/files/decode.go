@@ -24,7 +24,7 @@ import (
 )
 
 // decoding is one file being decoded.
-type decoding struct {
+type fileDecoder struct {
 	raw.Stream
 	guesses map[string]string
 	closers []io.Closer
@@ -32,7 +32,7 @@ type decoding struct {
 	verify func() error
 }
 
-func (d *decoding) close() {
+func (d *fileDecoder) close() {
 	if d.Stream != nil {
 		_ = d.Close()
 	}
@@ -42,12 +42,12 @@ func (d *decoding) close() {
 }
 
 // decode opens a file by what its content shows it to be.
-func (s *Source) decode(ctx context.Context, f file, progress func(bytes int64)) (*decoding, error) {
+func (s *Source) decode(ctx context.Context, f file, progress func(bytes int64)) (*fileDecoder, error) {
 	content, err := s.stores(f.Path).Open(ctx, f.Object)
 	if err != nil {
 		return nil, err
 	}
-	d := &decoding{guesses: map[string]string{}, closers: []io.Closer{content}}
+	d := &fileDecoder{guesses: map[string]string{}, closers: []io.Closer{content}}
 	if s.isParquet(f, content) {
 		d.guesses["format"] = "parquet"
 		d.Stream, err = parquet.Open(f.name, content, f.Size)
@@ -104,9 +104,9 @@ func (s *Source) isParquet(f file, content store.File) bool {
 	return first == last
 }
 
-func (s *Source) decodeText(ctx context.Context, d *decoding, f file, content io.Reader, progress func(int64)) error {
+func (s *Source) decodeText(ctx context.Context, d *fileDecoder, f file, content io.Reader, progress func(int64)) error {
 	h := digest.New()
-	stored := &watched{ctx: ctx, from: content, see: func(p []byte) {
+	stored := &observedReader{ctx: ctx, from: content, see: func(p []byte) {
 		_, _ = h.Write(p)
 		progress(int64(len(p)))
 	}}
@@ -140,7 +140,7 @@ func (s *Source) decodeText(ctx context.Context, d *decoding, f file, content io
 var bzip2Magic = regexp.MustCompile(`^BZh[1-9]1AY&SY`)
 
 // decompress goes by magic numbers, because a file's name often lies about them.
-func (d *decoding) decompress(name string, stored *watched) (*bufio.Reader, error) {
+func (d *fileDecoder) decompress(name string, stored *observedReader) (*bufio.Reader, error) {
 	const largestWindow = 128 << 20 // that of zstd --long
 	buffered := bufio.NewReader(stored)
 	magic, _ := buffered.Peek(10)
@@ -164,7 +164,7 @@ func (d *decoding) decompress(name string, stored *watched) (*bufio.Reader, erro
 		return buffered, nil
 	}
 	if err != nil {
-		return nil, plain.blame(err)
+		return nil, plain.classify(err)
 	}
 	return bufio.NewReader(plain), nil
 }
@@ -173,7 +173,7 @@ func (d *decoding) decompress(name string, stored *watched) (*bufio.Reader, erro
 type decompressed struct {
 	name, method string
 	from         io.Reader
-	stored       *watched
+	stored       *observedReader
 	failed       error
 }
 
@@ -182,12 +182,12 @@ func (d *decompressed) Read(p []byte) (n int, err error) {
 		if n, err = d.from.Read(p); err == nil || err == io.EOF {
 			return n, err
 		}
-		d.failed = d.blame(err)
+		d.failed = d.classify(err)
 	}
 	return n, d.failed
 }
 
-func (d *decompressed) blame(err error) error {
+func (d *decompressed) classify(err error) error {
 	if d.stored.failed != nil {
 		return fmt.Errorf("reading %q: %w", d.name, d.stored.failed)
 	}
@@ -222,8 +222,8 @@ func extension(name string) string {
 	}
 }
 
-// watched is a reader that stops with its context, and shows each read to see.
-type watched struct {
+// observedReader is a reader that stops with its context, and shows each read to see.
+type observedReader struct {
 	ctx  context.Context
 	from io.Reader
 	see  func([]byte)
@@ -231,7 +231,7 @@ type watched struct {
 	failed error
 }
 
-func (w *watched) Read(p []byte) (n int, err error) {
+func (w *observedReader) Read(p []byte) (n int, err error) {
 	if err = w.ctx.Err(); err == nil {
 		n, err = w.from.Read(p)
 	}

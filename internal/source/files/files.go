@@ -69,7 +69,7 @@ func (s *Source) Pin(ctx context.Context, date period.Period, bound schema.Schem
 		pin.Rows = 0
 	}
 	if s.settings.DateColumn != "" {
-		if feeding, err = s.pinShare(ctx, date, in, bound, &pin); err != nil {
+		if feeding, err = s.pinByDate(ctx, date, in, bound, &pin); err != nil {
 			return source.Pin{}, s.explain(ctx, date, in.token, err)
 		}
 	}
@@ -94,7 +94,7 @@ func (s *Source) Open(ctx context.Context, date period.Period, req source.Reques
 	}
 	var rows source.Reader
 	if s.settings.DateColumn != "" {
-		rows, err = s.openShare(ctx, date, in, req)
+		rows, err = s.openByDate(ctx, date, in, req)
 	} else {
 		rows, err = s.openWhole(ctx, in, req)
 	}

@@ -24,7 +24,7 @@ type call[V any] struct {
 	err   error
 }
 
-func (c *call[V]) lasting() bool { return c.err == nil || fault.KindOf(c.err) == fault.Data }
+func (c *call[V]) cacheable() bool { return c.err == nil || fault.KindOf(c.err) == fault.Data }
 
 // run turns a panic into the call's error, which those who wait for it then get too.
 func (c *call[V]) run(compute func() (V, error)) {
@@ -37,7 +37,7 @@ func (m *memo[V]) get(ctx context.Context, key string, compute func() (V, error)
 		c, first := m.join(key)
 		if first {
 			c.run(compute)
-			if !c.lasting() {
+			if !c.cacheable() {
 				m.forget(key)
 			}
 			close(c.done)
@@ -45,7 +45,7 @@ func (m *memo[V]) get(ctx context.Context, key string, compute func() (V, error)
 		}
 		select {
 		case <-c.done:
-			if c.lasting() {
+			if c.cacheable() {
 				return c.value, c.err
 			}
 		case <-ctx.Done():

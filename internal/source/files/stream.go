@@ -24,7 +24,7 @@ type stream struct {
 
 // openFile stays open until the last of its pieces has been decoded.
 type openFile struct {
-	*decoding
+	*fileDecoder
 	keys  []hiveKey
 	users int
 }
@@ -82,7 +82,7 @@ func (s *stream) openNext() error {
 	if err != nil {
 		return err
 	}
-	s.current = &openFile{decoding: d, keys: hiveKeys(s.files[0].relative), users: 1}
+	s.current = &openFile{fileDecoder: d, keys: hiveKeys(s.files[0].relative), users: 1}
 	s.files = s.files[1:]
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -1,5 +1,5 @@
 // Package jsonrows reads JSON objects as rows: JSON Lines, objects that follow
-// each other in any layout, or an array of them.
+// each other with any white space, or an array of them.
 //
 // The stream finds, in order, where each object lies and which column each of
 // its keys feeds. Pieces then check the objects and decode their values.
@@ -24,7 +24,7 @@ const (
 	pieceBytes = 512 << 10
 	// pieceRows bounds the nulls of a piece whose rows each bring their own keys.
 	pieceRows = 4096
-	mark      = "\ufeff"
+	bom       = "\ufeff"
 )
 
 // Open starts to read a JSON file, which name stands for in messages. The
@@ -97,7 +97,7 @@ func (s *stream) Next() (raw.Piece, error) {
 		return nil, io.EOF
 	}
 	s.started = true
-	p.codec, p.names = s.text.Decoder(), s.keys.names
+	p.decoder, p.names = s.text.Decoder(), s.keys.names
 	return p.decode, nil
 }
 
@@ -133,7 +133,7 @@ var rowsAfterArray = regexp.MustCompile(`^\[[^{\r\n]*\][ \t]*[\r\n]\s*\S`)
 func (s *stream) cut(p *piece) error {
 	s.skipSpace()
 	switch {
-	case len(s.window) < len(mark) && !s.whole:
+	case len(s.window) < len(bom) && !s.whole:
 		return errShort
 	case len(s.window) == 0 && s.form == insideArray:
 		return s.fail(errCutShort)
@@ -181,15 +181,15 @@ func (s *stream) cut(p *piece) error {
 }
 
 // skipSpace passes what may lie between rows: also commas, the record
-// separators of JSON sequences, and the marks of files that were joined.
+// separators of JSON sequences, and the byte-order marks of files that were joined.
 func (s *stream) skipSpace() {
 	for len(s.window) > 0 {
 		c, n := s.window[0], 1
 		switch {
 		case c == '\r' || c == '\n' && !s.afterReturn:
 			s.line++
-		case bytes.HasPrefix(s.window, []byte(mark)):
-			n = len(mark)
+		case bytes.HasPrefix(s.window, []byte(bom)):
+			n = len(bom)
 		case !isFiller(c) && c != '\n':
 			return
 		}

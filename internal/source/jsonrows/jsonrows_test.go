@@ -102,8 +102,8 @@ func read(text string) (table, error) { return readAll(strings.NewReader(text), 
 func TestForms(t *testing.T) {
 	const lines = "{\"id\":1,\"city\":\"Côte\"}\n{\"id\":2,\"city\":\"}{\\\"\"}\n"
 	first, second, _ := strings.Cut(strings.TrimSpace(lines), "\n")
-	wide := func(order unicode.Endianness, mark unicode.BOMPolicy) string {
-		text, err := unicode.UTF16(order, mark).NewEncoder().String(lines)
+	wide := func(order unicode.Endianness, bom unicode.BOMPolicy) string {
+		text, err := unicode.UTF16(order, bom).NewEncoder().String(lines)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -116,7 +116,7 @@ func TestForms(t *testing.T) {
 		"CRLF":             strings.ReplaceAll(lines, "\n", "\r\n"),
 		"CR":               strings.ReplaceAll(lines, "\n", "\r"),
 		"blank lines":      "\n" + first + "\n\n   \n" + second + "\n\n\x1a",
-		"marks":            mark + first + "\n" + mark + second,
+		"marks":            bom + first + "\n" + bom + second,
 		"UTF-16":           wide(unicode.LittleEndian, unicode.UseBOM),
 		"bare UTF-16":      wide(unicode.BigEndian, unicode.IgnoreBOM),
 		"Windows-1252":     strings.Replace(lines, "ô", "\xf4", 1),
@@ -310,7 +310,7 @@ func FuzzRead(f *testing.F) {
 
 func TestScrambledText(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	parts := []string{"{", "}", "[", "]", `"a":`, `"A"`, `"`, `\`, "1", ",", " ", "\n", "\r\n", `{"a":1}`, `{"b":[{}],"A":"é"}`, mark}
+	parts := []string{"{", "}", "[", "]", `"a":`, `"A"`, `"`, `\`, "1", ",", " ", "\n", "\r\n", `{"a":1}`, `{"b":[{}],"A":"é"}`, bom}
 	for round := range 1500 {
 		var line strings.Builder
 		for range random.IntN(25) {

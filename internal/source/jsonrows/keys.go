@@ -12,8 +12,8 @@ import (
 	"github.com/idemdata/idem/internal/source/raw"
 )
 
-// maxSpellings bounds the memory for keys that are spelt in ever new ways.
-const maxSpellings = 16 * raw.MaxColumns
+// maxKeyVariants bounds the memory for keys that are spelt in ever new ways.
+const maxKeyVariants = 16 * raw.MaxColumns
 
 // keys gives each key its column. Keys that fold alike share one, until an
 // object holds two of them: from then on, each spelling has its own.
@@ -47,7 +47,7 @@ func newKeys() *keys {
 }
 
 // assign appends the column of each of an object's keys, which are JSON text.
-func (k *keys) assign(columns []int32, found [][]byte, codec charset.Decoder) ([]int32, error) {
+func (k *keys) assign(columns []int32, found [][]byte, decoder charset.Decoder) ([]int32, error) {
 	same := len(found) == len(k.previous)
 	for i := 0; same && i < len(found); i++ {
 		same = string(found[i]) == k.previous[i]
@@ -61,7 +61,7 @@ func (k *keys) assign(columns []int32, found [][]byte, codec charset.Decoder) ([
 	object := make([]string, len(found))
 	for i, text := range found {
 		k.previous = append(k.previous, string(text))
-		object[i] = k.decode(k.previous[i], codec)
+		object[i] = k.decode(k.previous[i], decoder)
 	}
 	// A column goes first to the key that made it, wherever that stands in the object.
 	for _, key := range object {
@@ -76,17 +76,17 @@ func (k *keys) assign(columns []int32, found [][]byte, codec charset.Decoder) ([
 			k.columns[i] = k.find(key)
 		}
 	}
-	if len(k.names) > raw.MaxColumns || len(k.decoded) > maxSpellings {
+	if len(k.names) > raw.MaxColumns || len(k.decoded) > maxKeyVariants {
 		return nil, errManyKeys
 	}
 	return append(columns, k.columns...), nil
 }
 
-func (k *keys) decode(text string, codec charset.Decoder) string {
+func (k *keys) decode(text string, decoder charset.Decoder) string {
 	key, ok := k.decoded[text]
 	if !ok {
 		// If the key cannot be read, its row is rejected later and the name is not used.
-		quoted, _ := codec.Decode([]byte(text))
+		quoted, _ := decoder.Decode([]byte(text))
 		plain, _ := jsontext.AppendUnquote(nil, quoted)
 		key = string(plain)
 		k.decoded[text] = key

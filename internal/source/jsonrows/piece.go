@@ -23,7 +23,7 @@ type record struct {
 
 type piece struct {
 	file    string
-	codec   charset.Decoder
+	decoder charset.Decoder
 	bytes   int64
 	records []record
 	text    []byte
@@ -36,7 +36,7 @@ type piece struct {
 
 func (p *piece) decode() (*raw.Chunk, error) {
 	var (
-		chunk    = &raw.Chunk{File: p.file, Sparse: true, Bytes: p.bytes, AssumedEncoding: p.codec.Assumed()}
+		chunk    = &raw.Chunk{File: p.file, Sparse: true, Bytes: p.bytes, AssumedEncoding: p.decoder.Assumed()}
 		building = make([]*column, len(p.names))
 		lines    = make([]int64, 0, len(p.records))
 		texts    = make([][]byte, 0, len(p.records))
@@ -44,13 +44,13 @@ func (p *piece) decode() (*raw.Chunk, error) {
 		previous record
 	)
 	for _, r := range p.records {
-		text, flaws := p.codec.Decode(p.text[previous.textEnd:r.textEnd])
+		text, invalid := p.decoder.Decode(p.text[previous.textEnd:r.textEnd])
 		columns := p.columns[previous.columnsEnd:r.columnsEnd]
 		previous = r
 
 		values, reason := parser.values(text)
-		if len(flaws) > 0 {
-			reason = p.codec.Reason()
+		if len(invalid) > 0 {
+			reason = p.decoder.Reason()
 		} else if reason == "" && len(values) != len(columns) {
 			reason = "not valid JSON"
 		}

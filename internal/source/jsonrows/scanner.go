@@ -72,9 +72,9 @@ func (s *scanner) nextOfSequence(text []byte, whole bool) (int, error) {
 		next++
 	}
 	switch rest := text[next:]; {
-	case len(rest) < len(mark) && !whole:
+	case len(rest) < len(bom) && !whole:
 		return 0, errShort
-	case len(rest) == 0 || rest[0] == '\n' || rest[0] == '\r' || rest[0] == '{' || bytes.HasPrefix(rest, []byte(mark)):
+	case len(rest) == 0 || rest[0] == '\n' || rest[0] == '\r' || rest[0] == '{' || bytes.HasPrefix(rest, []byte(bom)):
 		return n, nil
 	}
 	// Text after the object puts the object in doubt too.

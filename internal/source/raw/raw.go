@@ -28,7 +28,7 @@ type Stream interface {
 	Close() error
 }
 
-// Piece decodes its share of the input. It is called at most once, on any goroutine.
+// Piece decodes its part of the input. It is called at most once, on any goroutine.
 type Piece func() (*Chunk, error)
 
 // Kind says how much a column's format has already told about its type.

@@ -21,8 +21,8 @@ import (
 const (
 	// segmentBytes is the size at which a date's rows are written out, as one piece for its reader.
 	segmentBytes = 512 << 10
-	// heldBytes bounds the rows of all dates that wait in memory.
-	heldBytes = 48 << 20
+	// maxBufferedBytes bounds the rows of all dates that wait in memory.
+	maxBufferedBytes = 48 << 20
 )
 
 // Options says how to tell a row's date.
@@ -37,7 +37,7 @@ type Options struct {
 	KeepText bool
 }
 
-// build encodes the pieces on all cores, and files their rows in the input's order.
+// build encodes the pieces on all cores, and writes their rows in the input's order.
 func build(ctx context.Context, stream raw.Stream, out io.Writer, opts Options) (*Index, error) {
 	encode := func(chunk *raw.Chunk, _ map[string]string) (*encodedChunk, error) { return encodeChunk(chunk, opts) }
 	encoded := raw.Start(ctx, stream, runtime.GOMAXPROCS(0), encode, (*encodedChunk).recycle)
@@ -68,26 +68,26 @@ type writer struct {
 	offset  int64
 	index   Index
 	files   map[string]int
-	layouts map[string]int
+	headers map[string]int
 
 	dates              map[int64]*pending
 	malformed, undated pending
-	held               int
+	buffered           int
 }
 
 // pending is rows that are not written yet.
 type pending struct {
 	rows     []byte
 	segments *[]Segment
-	share    *Share
+	own      *DateRows
 	// chain is the digest so far, followed by room for the next row's hash.
 	chain [32]byte
 }
 
 func newWriter(out io.Writer, files []string) *writer {
 	w := &writer{
-		out: bufio.NewWriterSize(out, 256<<10), index: Index{Shares: map[int64]*Share{}},
-		files: map[string]int{}, layouts: map[string]int{}, dates: map[int64]*pending{},
+		out: bufio.NewWriterSize(out, 256<<10), index: Index{Dates: map[int64]*DateRows{}},
+		files: map[string]int{}, headers: map[string]int{}, dates: map[int64]*pending{},
 	}
 	for i, name := range files {
 		w.files[name] = i
@@ -98,36 +98,36 @@ func newWriter(out io.Writer, files []string) *writer {
 
 func (w *writer) add(chunk *encodedChunk) error {
 	defer chunk.recycle()
-	key, _ := json.Marshal(chunk.layout) // plain data
-	layout, known := w.layouts[string(key)]
+	key, _ := json.Marshal(chunk.header) // plain data
+	header, known := w.headers[string(key)]
 	if !known {
-		layout = len(w.index.Layouts)
-		w.layouts[string(key)], w.index.Layouts = layout, append(w.index.Layouts, chunk.layout)
+		header = len(w.index.Headers)
+		w.headers[string(key)], w.index.Headers = header, append(w.index.Headers, chunk.header)
 	}
-	file := w.files[chunk.layout.File]
+	file := w.files[chunk.header.File]
 	start := 0
 	for _, row := range chunk.rows {
 		p := w.date(row.date)
-		w.held -= cap(p.rows)
-		p.rows = appendBytes(binary.AppendUvarint(p.rows, uint64(layout)), chunk.bytes[start:row.end])
-		w.held += cap(p.rows)
+		w.buffered -= cap(p.rows)
+		p.rows = appendBytes(binary.AppendUvarint(p.rows, uint64(header)), chunk.bytes[start:row.end])
+		w.buffered += cap(p.rows)
 		start = row.end
 
 		// The date's digest is the hash of the digest so far and this row's hash, so it covers their order.
 		*(*[16]byte)(p.chain[16:]) = row.hash.Bytes()
 		*(*[16]byte)(p.chain[:16]) = xxh3.Hash128(p.chain[:]).Bytes()
-		p.share.Rows++
-		if len(p.share.Files) == 0 || p.share.Files[len(p.share.Files)-1] != file {
-			p.share.Files = append(p.share.Files, file)
+		p.own.Rows++
+		if len(p.own.Files) == 0 || p.own.Files[len(p.own.Files)-1] != file {
+			p.own.Files = append(p.own.Files, file)
 		}
 		if len(p.rows) >= segmentBytes {
 			w.flush(p)
 		}
 	}
 	w.index.Rows += int64(len(chunk.rows))
-	w.addStrays(&w.index.Malformed, &w.malformed, chunk.malformed)
-	w.addStrays(&w.index.Undated, &w.undated, chunk.undated)
-	if w.held > heldBytes {
+	w.addRejects(&w.index.Malformed, &w.malformed, chunk.malformed)
+	w.addRejects(&w.index.Undated, &w.undated, chunk.undated)
+	if w.buffered > maxBufferedBytes {
 		w.flushDates()
 	}
 	_, err := w.out.Write(nil)
@@ -137,18 +137,18 @@ func (w *writer) add(chunk *encodedChunk) error {
 func (w *writer) date(start int64) *pending {
 	p, ok := w.dates[start]
 	if !ok {
-		p = &pending{share: &Share{}}
-		p.segments, w.dates[start], w.index.Shares[start] = &p.share.Segments, p, p.share
+		p = &pending{own: &DateRows{}}
+		p.segments, w.dates[start], w.index.Dates[start] = &p.own.Segments, p, p.own
 	}
 	return p
 }
 
-func (w *writer) addStrays(strays *Strays, p *pending, rows []source.Reject) {
+func (w *writer) addRejects(rejects *Rejects, p *pending, rows []source.Reject) {
 	for _, row := range rows {
-		if strays.Count == 0 {
-			strays.First = source.Reject{File: row.File, Line: row.Line, Reason: row.Reason}
+		if rejects.Count == 0 {
+			rejects.First = source.Reject{File: row.File, Line: row.Line, Reason: row.Reason}
 		}
-		strays.Count++
+		rejects.Count++
 		w.index.Rows++
 		encoded, _ := json.Marshal(row) // plain data
 		p.rows = append(p.rows, encoded...)
@@ -166,8 +166,8 @@ func (w *writer) flush(p *pending) {
 	*p.segments = append(*p.segments, Segment{Offset: w.offset, Length: length, Hash: xxh3.Hash(p.rows)})
 	_, _ = w.out.Write(p.rows)
 	w.offset, p.rows = w.offset+length, p.rows[:0]
-	if p.share != nil {
-		p.share.Bytes += length
+	if p.own != nil {
+		p.own.Bytes += length
 	}
 }
 
@@ -177,7 +177,7 @@ func (w *writer) flushDates() {
 		w.flush(w.dates[start])
 		w.dates[start].rows = nil
 	}
-	w.held = 0
+	w.buffered = 0
 }
 
 func (w *writer) finish() error {
@@ -185,7 +185,7 @@ func (w *writer) finish() error {
 	w.flush(&w.malformed)
 	w.flush(&w.undated)
 	for _, p := range w.dates {
-		p.share.Digest = hex.EncodeToString(p.chain[:16])
+		p.own.Digest = hex.EncodeToString(p.chain[:16])
 	}
 	index, err := w.index.encode(w.offset)
 	if err != nil {

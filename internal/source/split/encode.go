@@ -18,7 +18,7 @@ import (
 
 // encodedChunk is a chunk's rows, each as its line, its text if kept, and its cells.
 type encodedChunk struct {
-	layout             Layout
+	header             Header
 	bytes              []byte
 	rows               []encodedRow
 	malformed, undated []source.Reject
@@ -65,7 +65,7 @@ func encodeChunk(chunk *raw.Chunk, opts Options) (*encodedChunk, error) {
 	}
 	out := encodedChunks.Get().(*encodedChunk)
 	out.malformed = append(out.malformed, chunk.Rejects...)
-	if out.layout, err = layoutOf(chunk, opts.KeepText); err != nil {
+	if out.header, err = headerOf(chunk, opts.KeepText); err != nil {
 		return nil, err
 	}
 	cells, err := newRowEncoder(chunk)
@@ -79,7 +79,7 @@ func encodeChunk(chunk *raw.Chunk, opts Options) (*encodedChunk, error) {
 			continue
 		}
 		out.bytes = binary.AppendUvarint(out.bytes, uint64(chunk.Line(row)))
-		if out.layout.HasText {
+		if out.header.HasText {
 			out.bytes = appendBytes(out.bytes, chunk.Text(row))
 		}
 		var hash xxh3.Uint128

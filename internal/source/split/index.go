@@ -26,18 +26,18 @@ const Extension = ".split2"
 // Index says where each date's rows are. A split's file is segments of rows,
 // then the index as JSON, then its offset and its hash in eight bytes each.
 type Index struct {
-	// Rows counts all rows of the input, strays too.
+	// Rows counts all rows of the input, rejects too.
 	Rows int64
 	// Malformed rows could not be cut into columns, and Undated ones have no readable date.
-	Malformed, Undated Strays
+	Malformed, Undated Rejects
 	Guesses            map[string]string
-	Layouts            []Layout
-	// Shares has the Unix time of each date's start for its key.
-	Shares map[int64]*Share
+	Headers            []Header `json:"Layouts"`
+	// Dates has the Unix time of each date's start for its key.
+	Dates map[int64]*DateRows `json:"Shares"`
 }
 
-// Share is one date's rows.
-type Share struct {
+// DateRows is one date's rows.
+type DateRows struct {
 	Rows, Bytes int64
 	// Digest covers the rows' values and order, and not their files or lines.
 	Digest string
@@ -46,8 +46,8 @@ type Share struct {
 	Segments []Segment
 }
 
-// Strays are rows that belong to no date.
-type Strays struct {
+// Rejects are rows that belong to no date.
+type Rejects struct {
 	Count    int64
 	First    source.Reject
 	Segments []Segment
@@ -59,18 +59,18 @@ type Segment struct {
 	Hash           uint64
 }
 
-// Share returns a date's share, which may be empty.
-func (x *Index) Share(date period.Period) Share {
-	if share, ok := x.Shares[date.Start.Unix()]; ok {
-		return *share
+// RowsOf returns a date's rows, of which there may be none.
+func (x *Index) RowsOf(date period.Period) DateRows {
+	if own, ok := x.Dates[date.Start.Unix()]; ok {
+		return *own
 	}
-	return Share{Digest: digest.Of()}
+	return DateRows{Digest: digest.Of()}
 }
 
-// EachStray calls reject for every row that belongs to no date.
-func (x *Index) EachStray(content *os.File, reject func(source.Reject) error) error {
-	for _, strays := range []Strays{x.Malformed, x.Undated} {
-		for _, segment := range strays.Segments {
+// EachReject calls reject for every row that belongs to no date.
+func (x *Index) EachReject(content *os.File, reject func(source.Reject) error) error {
+	for _, rejects := range []Rejects{x.Malformed, x.Undated} {
+		for _, segment := range rejects.Segments {
 			rows := json.NewDecoder(bufio.NewReader(io.NewSectionReader(content, segment.Offset, segment.Length)))
 			for rows.More() {
 				var row source.Reject

@@ -123,7 +123,7 @@ func TestEveryTypeComesBackWhereverThePiecesWereCut(t *testing.T) {
 	for step := 1; step <= 5; step++ {
 		index, content := ensure(t, filepath.Join(dir, string(rune('0'+step))), step)
 		for date, rows := range map[period.Period][2]int64{first: {0, 3}, first.Next(): {3, 5}} {
-			digests[index.Share(date).Digest] = true
+			digests[index.RowsOf(date).Digest] = true
 			piece, err := index.Stream(content, date).Next()
 			if err != nil {
 				t.Fatal(err)

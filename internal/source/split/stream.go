@@ -14,8 +14,8 @@ import (
 
 // Stream returns a date's rows from the split's file, which stays the caller's to close.
 func (x *Index) Stream(content *os.File, date period.Period) raw.Stream {
-	share := x.Share(date)
-	return &stream{index: x, content: content, segments: share.Segments, headerOnly: share.Rows == 0 && len(x.Layouts) > 0}
+	own := x.RowsOf(date)
+	return &stream{index: x, content: content, segments: own.Segments, headerOnly: own.Rows == 0 && len(x.Headers) > 0}
 }
 
 type stream struct {
@@ -31,11 +31,11 @@ type stream struct {
 func (s *stream) Guesses() map[string]string { return s.index.Guesses }
 func (s *stream) Close() error               { return nil }
 
-// Next gives the next run of rows that share a layout.
+// Next gives the next run of rows that share a header.
 func (s *stream) Next() (raw.Piece, error) {
 	if s.headerOnly {
 		s.headerOnly = false
-		return func() (*raw.Chunk, error) { return decodeRows(s.index.Layouts[0], nil, 0) }, nil
+		return func() (*raw.Chunk, error) { return decodeRows(s.index.Headers[0], nil, 0) }, nil
 	}
 	if len(s.rest) == 0 {
 		if len(s.segments) == 0 {
@@ -47,23 +47,23 @@ func (s *stream) Next() (raw.Piece, error) {
 			return nil, damaged(s.content)
 		}
 	}
-	layout, _ := binary.Uvarint(s.rest)
+	header, _ := binary.Uvarint(s.rest)
 	run, count := s.rest, 0
 	for len(s.rest) > 0 {
 		next, _, rest := cutRow(s.rest)
-		if next != layout {
+		if next != header {
 			break
 		}
 		s.rest, count = rest, count+1
 	}
-	return func() (*raw.Chunk, error) { return decodeRows(s.index.Layouts[layout], run, count) }, nil
+	return func() (*raw.Chunk, error) { return decodeRows(s.index.Headers[header], run, count) }, nil
 }
 
-// cutRow takes one row off a segment: its layout's number, its length and its bytes.
-func cutRow(src []byte) (layout uint64, row, rest []byte) {
-	layout, size := binary.Uvarint(src)
+// cutRow takes one row off a segment: its header's number, its length and its bytes.
+func cutRow(src []byte) (header uint64, row, rest []byte) {
+	header, size := binary.Uvarint(src)
 	row, rest = cutBytes(src[size:])
-	return layout, row, rest
+	return header, row, rest
 }
 
 func cutBytes(src []byte) (value, rest []byte) {
@@ -71,8 +71,8 @@ func cutBytes(src []byte) (value, rest []byte) {
 	return src[size:][:tag-1], src[size:][tag-1:]
 }
 
-func decodeRows(layout Layout, src []byte, count int) (*raw.Chunk, error) {
-	types, err := layout.types()
+func decodeRows(header Header, src []byte, count int) (*raw.Chunk, error) {
+	types, err := header.types()
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +88,7 @@ func decodeRows(layout Layout, src []byte, count int) (*raw.Chunk, error) {
 		_, row, src = cutRow(src)
 		line, size := binary.Uvarint(row)
 		lines[i], row = int64(line), row[size:]
-		if layout.HasText {
+		if header.HasText {
 			text, row = cutBytes(row)
 			texts = append(texts, text)
 		}
@@ -97,13 +97,13 @@ func decodeRows(layout Layout, src []byte, count int) (*raw.Chunk, error) {
 		}
 	}
 	chunk := &raw.Chunk{
-		File: layout.File, Rows: count, Sparse: layout.Sparse, Bytes: int64(before - len(src)), AssumedEncoding: layout.AssumedEncoding,
+		File: header.File, Rows: count, Sparse: header.Sparse, Bytes: int64(before - len(src)), AssumedEncoding: header.AssumedEncoding,
 		Line: func(row int) int64 { return lines[row] },
 	}
-	if layout.HasText {
+	if header.HasText {
 		chunk.Text = func(row int) string { return string(texts[row]) }
 	}
-	for i, c := range layout.Columns {
+	for i, c := range header.Columns {
 		values := array.MakeFromData(cells[i].finish())
 		chunk.Columns = append(chunk.Columns, raw.Column{Name: c.Name, Kind: c.Kind, Meaning: c.Meaning, Values: values})
 	}

@@ -9,9 +9,9 @@ import (
 	"github.com/idemdata/idem/internal/text"
 )
 
-// quarantine hands over a piece's bad rows for as long as the limit can still allow them.
+// quarantine hands over a chunk's bad rows for as long as the limit can still allow them.
 func (r *reader) quarantine(bad []badRow) error {
-	const anyInput = 1 << 50 // rows: a share allows as many as it would of a huge input
+	const anyInput = 1 << 50 // rows; the total is not known yet, so a percentage must not stop the read early
 	if len(bad) == 0 {
 		return nil
 	}
@@ -21,7 +21,7 @@ func (r *reader) quarantine(bad []badRow) error {
 		if r.firstBad == nil {
 			r.firstBad = row
 		}
-		r.inferredMisfit = r.inferredMisfit || row.column != nil && !row.column.declared
+		r.inferredMismatch = r.inferredMismatch || row.column != nil && !row.column.declared
 		r.report.Rejected++
 		if r.report.Rejected > limit {
 			return r.tooManyBadRows(r.firstBad, false)
@@ -38,15 +38,15 @@ func (r *reader) quarantine(bad []badRow) error {
 // tooManyBadRows returns the run's failure, or a restart if the whole input shows that the rows were misjudged.
 func (r *reader) tooManyBadRows(first *badRow, atEnd bool) error {
 	var advice string
-	if r.inferredMisfit || !r.plan.final.Load() && r.mayBeRespelt() {
-		whole, misfitting, err := r.surveyAgain(r.plan)
+	if r.inferredMismatch || !r.plan.final.Load() && r.formatMayChange() {
+		whole, mismatched, err := r.surveyAgain(r.plan)
 		if err == nil && !r.plan.final.Load() {
 			err = r.confirm(whole)
 		}
 		if err != nil {
 			return err
 		}
-		advice = whole.mending(misfitting)
+		advice = whole.wideningAdvice(mismatched)
 	}
 	var message strings.Builder
 	if limit := r.Source.BadRows.Max; limit != "" {
@@ -71,13 +71,13 @@ func (r *reader) tooManyBadRows(first *badRow, atEnd bool) error {
 	return &fault.Error{Kind: fault.Data, Err: errors.New(message.String()), Sample: text.Shorten(first.Text, 1000)}
 }
 
-// mayBeRespelt reports whether some column has values that disagree about its
-// spelling, so that the rest of the input could turn the majority.
-func (r *reader) mayBeRespelt() bool {
-	for _, e := range r.census.entries {
+// formatMayChange reports whether some column has values that disagree about its
+// format, so that the rest of the input could change which format most values have.
+func (r *reader) formatMayChange() bool {
+	for _, e := range r.stats.entries {
 		given, _ := r.given(e.key)
 		if isNumber(given.Type) && e.numbers[pointMark].marked != nil && e.numbers[commaMark].marked != nil ||
-			isMoment(given.Type) && e.moments.misses[dayFirst] > 0 && e.moments.misses[monthFirst] > 0 {
+			isDateOrTimestamp(given.Type) && e.dates.misses[dayFirst] > 0 && e.dates.misses[monthFirst] > 0 {
 			return true
 		}
 	}

@@ -27,14 +27,14 @@ func (c *conversion) convert(column raw.Column, nullWords []string) arrow.Array 
 		return c.fromTyped(values)
 	}
 	if column.Kind == raw.Typed {
-		c.unusual = c.dataType.ID() != arrow.STRING
+		c.needsProfile = c.dataType.ID() != arrow.STRING
 	}
 	t := textsOf(column, nullWords)
 	defer t.release()
 	if c.declarable {
 		return c.fromTexts(t, c.dataType)
 	}
-	c.unusual = true
+	c.needsProfile = true
 	step := c.fromTexts(t, nearestDeclarable(c.dataType))
 	defer step.Release()
 	return c.cast(step)
@@ -64,7 +64,7 @@ func (c *conversion) fromTyped(values arrow.Array) arrow.Array {
 		values.Retain()
 		return values
 	}
-	c.unusual = !arrow.TypeEqual(from, c.dataType)
+	c.needsProfile = !arrow.TypeEqual(from, c.dataType)
 	switch {
 	case from.ID() == arrow.NULL || values.NullN() == values.Len():
 		return batch.Nulls(c.dataType, values.Len())
@@ -83,11 +83,11 @@ func (c *conversion) fromTyped(values arrow.Array) arrow.Array {
 	plain := *c.target
 	plain.point, plain.group = '.', 0
 	if isTemporal(from) {
-		plain.layouts = nil
+		plain.dateFormats = nil
 	}
 	step := conversion{target: &plain}
 	result := step.convert(raw.Column{Kind: raw.Typed, Values: text}, nil)
-	c.misfits = append(c.misfits, step.misfits...)
+	c.mismatches = append(c.mismatches, step.mismatches...)
 	return result
 }
 
@@ -147,7 +147,7 @@ func (c *conversion) cast(values arrow.Array) arrow.Array {
 		if values.IsNull(row) {
 			continue
 		}
-		if value := spell(values, row); value != spell(back, row) || wraps && value != spell(there, row) {
+		if value := formatValue(values, row); value != formatValue(back, row) || wraps && value != formatValue(there, row) {
 			c.refuse(row, value)
 		}
 	}
@@ -157,7 +157,7 @@ func (c *conversion) cast(values arrow.Array) arrow.Array {
 func (c *conversion) refuseAll(values arrow.Array) arrow.Array {
 	for row := range values.Len() {
 		if values.IsValid(row) {
-			c.refuse(row, spell(values, row))
+			c.refuse(row, formatValue(values, row))
 		}
 	}
 	return batch.Nulls(c.dataType, values.Len())
@@ -171,7 +171,7 @@ func render(values arrow.Array, refuse func(row int, value string)) arrow.Array 
 	for row := range values.Len() {
 		if values.IsNull(row) {
 			b.AppendNull()
-		} else if s := spell(values, row); utf8.ValidString(s) {
+		} else if s := formatValue(values, row); utf8.ValidString(s) {
 			b.Append(s)
 		} else {
 			refuse(row, s)
@@ -181,16 +181,16 @@ func render(values arrow.Array, refuse func(row int, value string)) arrow.Array 
 	return b.NewArray()
 }
 
-func spell(values arrow.Array, row int) string {
+func formatValue(values arrow.Array, row int) string {
 	switch a := values.(type) {
 	case *array.Binary:
 		return string(a.Value(row))
 	case *array.FixedSizeBinary:
 		return string(a.Value(row))
 	case *array.Float32:
-		return spellFloat(float64(a.Value(row)), 32)
+		return formatFloat(float64(a.Value(row)), 32)
 	case *array.Float64:
-		return spellFloat(a.Value(row), 64)
+		return formatFloat(a.Value(row), 64)
 	case *array.Decimal128:
 		return decimal.Format(a.Value(row).BigInt(), a.DataType().(arrow.DecimalType).GetScale())
 	case *array.Decimal256:
@@ -211,7 +211,7 @@ func spell(values arrow.Array, row int) string {
 	return values.ValueStr(row)
 }
 
-func spellFloat(value float64, bits int) string {
+func formatFloat(value float64, bits int) string {
 	text := strconv.FormatFloat(value, 'g', -1, bits)
 	if _, exponent, ok := strings.Cut(text, "e+"); ok && len(exponent) == 2 && exponent < "15" {
 		return strconv.FormatFloat(value, 'f', -1, bits)
@@ -223,11 +223,11 @@ func spellFloat(value float64, bits int) string {
 // would change. Timestamps without a zone are in zone. The caller releases the result.
 func Cast(values arrow.Array, to arrow.DataType, zone *time.Location) (arrow.Array, error) {
 	name := batch.TypeOf(to)
-	c := conversion{target: &target{dataType: to, declarable: batch.ArrowType(name) != nil, point: '.', order: noOrder, zone: zone}}
+	c := conversion{target: &target{dataType: to, declarable: batch.ArrowType(name) != nil, point: '.', dateOrder: noOrder, zone: zone}}
 	result := c.convert(raw.Column{Kind: raw.Typed, Values: values}, nil)
-	if len(c.misfits) > 0 {
+	if len(c.mismatches) > 0 {
 		result.Release()
-		return nil, fmt.Errorf("the %s %q does not fit the type %s", batch.TypeOf(values.DataType()), c.misfits[0].value, name)
+		return nil, fmt.Errorf("the %s %q does not fit the type %s", batch.TypeOf(values.DataType()), c.mismatches[0].value, name)
 	}
 	return result, nil
 }

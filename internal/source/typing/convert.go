@@ -20,18 +20,18 @@ import (
 // conversion is one column of one chunk on its way to its type.
 type conversion struct {
 	*target
-	misfits []misfit
-	// unusual says that some value, whether it fits or not, may change what inference decides.
-	unusual bool
+	mismatches []mismatch
+	// needsProfile says that some value, whether it fits or not, may change what inference decides.
+	needsProfile bool
 }
 
-type misfit struct {
+type mismatch struct {
 	row   int
 	value string
 }
 
 func (c *conversion) refuse(row int, value string) {
-	c.misfits, c.unusual = append(c.misfits, misfit{row, strings.Clone(cut(value))}), true
+	c.mismatches, c.needsProfile = append(c.mismatches, mismatch{row, strings.Clone(shorten(value))}), true
 }
 
 // fromTexts converts to a declarable type. The rows that it refuses hold arbitrary values.
@@ -53,10 +53,10 @@ func (c *conversion) fromTexts(t *texts, to arrow.DataType) arrow.Array {
 	case *arrow.BooleanType:
 		c.booleans(t, values)
 	default:
-		c.moments(t, to, values.Bytes())
+		c.dates(t, to, values.Bytes())
 		quoted = false
 	}
-	c.unusual = c.unusual || quoted && !c.declared
+	c.needsProfile = c.needsProfile || quoted && !c.declared
 	return t.with(to, values)
 }
 
@@ -97,14 +97,14 @@ func (c *conversion) ints(t *texts, out []int64) {
 				continue
 			}
 		}
-		out[row] = c.oddInt(row, t)
+		out[row] = c.slowInt(row, t)
 	}
 }
 
-func (c *conversion) oddInt(row int, t *texts) int64 {
+func (c *conversion) slowInt(row int, t *texts) int64 {
 	var n number
 	if c.number(&n, t, row) && (c.declared || !n.codeLike || !n.exponent) {
-		c.unusual = c.unusual || n.pointed || n.exponent
+		c.needsProfile = c.needsProfile || n.pointed || n.exponent
 		if value, ok := n.int(); ok {
 			return value
 		}
@@ -116,7 +116,7 @@ func (c *conversion) oddInt(row int, t *texts) int64 {
 // number reads a value that is written as the column's numbers are.
 func (c *conversion) number(n *number, t *texts, row int) bool {
 	ok := n.scan(trim(t.at(row)), c.pointIn(t))
-	c.unusual = c.unusual || n.codeLike
+	c.needsProfile = c.needsProfile || n.codeLike
 	return ok && (n.group == 0 || n.group == c.group) && (c.declared || !n.loose)
 }
 
@@ -139,7 +139,7 @@ func (c *conversion) floats(t *texts, out []float64) {
 		} else if value, ok := printedFloat(t.at(row), point); ok {
 			out[row] = value
 		} else {
-			out[row] = c.oddFloat(row, t)
+			out[row] = c.slowFloat(row, t)
 		}
 	}
 }
@@ -202,7 +202,7 @@ func printedFloat(s string, point byte) (float64, bool) {
 	return value, err == nil && string(strconv.AppendFloat(printed[:0], value, 'f', -1, 64)) == s
 }
 
-func (c *conversion) oddFloat(row int, t *texts) float64 {
+func (c *conversion) slowFloat(row int, t *texts) float64 {
 	var n number
 	if c.number(&n, t, row) {
 		// To declare a float is to ask for the nearest one.
@@ -225,7 +225,7 @@ func (c *conversion) decimals(t *texts, to *arrow.Decimal128Type, out []decimal1
 		}
 		ok := c.number(&n, t, row)
 		if ok {
-			c.unusual = c.unusual || n.scale > int(to.Scale) || to.Scale == 0 && (n.pointed || n.exponent)
+			c.needsProfile = c.needsProfile || n.scale > int(to.Scale) || to.Scale == 0 && (n.pointed || n.exponent)
 			out[row], ok = n.decimal(int(to.Precision), int(to.Scale))
 		}
 		if !ok {
@@ -249,12 +249,12 @@ func (c *conversion) booleans(t *texts, out *memory.Buffer) {
 	}
 }
 
-// moments converts to a date or a timestamp, refusing whatever the type would lose.
-func (c *conversion) moments(t *texts, to arrow.DataType, out []byte) {
+// dates converts to a date or a timestamp, refusing whatever the type would lose.
+func (c *conversion) dates(t *texts, to arrow.DataType, out []byte) {
 	stamp, _ := to.(*arrow.TimestampType)
 	days, micros := arrow.GetData[int32](out), arrow.GetData[int64](out)
 	zoned := stamp != nil && stamp.TimeZone != ""
-	reader, clock := momentReader{target: c.target}, zoneClock{zone: c.zone}
+	reader, clock := dateReader{target: c.target}, zoneClock{zone: c.zone}
 	previous, value := "", int64(0)
 	for row := range t.len() {
 		if t.nulls > 0 && t.null(row) {
@@ -271,7 +271,7 @@ func (c *conversion) moments(t *texts, to arrow.DataType, out []byte) {
 			case stamp != nil:
 				value = m.WallMicros()
 			default:
-				value, c.unusual = int64(m.Days), c.unusual || m.HasTime && !c.declared
+				value, c.needsProfile = int64(m.Days), c.needsProfile || m.HasTime && !c.declared
 			}
 		}
 		if stamp == nil {
@@ -280,20 +280,20 @@ func (c *conversion) moments(t *texts, to arrow.DataType, out []byte) {
 			micros[row] = value
 		}
 	}
-	c.unusual = c.unusual || reader.spelt || len(c.Formats) > 0 && len(c.layouts) == 0
+	c.needsProfile = c.needsProfile || reader.notISO || len(c.Formats) > 0 && len(c.dateFormats) == 0
 }
 
-// momentReader reads dates as a column spells them. It belongs to one goroutine.
-type momentReader struct {
+// dateReader reads dates as a column spells them. It belongs to one goroutine.
+type dateReader struct {
 	*target
-	date spelt
-	// spelt says that some value was not plain ISO 8601.
-	spelt bool
+	date dateScanner
+	// notISO says that some value was not plain ISO 8601.
+	notISO bool
 }
 
-func (r *momentReader) read(s string) (m iso8601.DateTime, ok bool) {
-	if len(r.layouts) > 0 {
-		for _, l := range r.layouts {
+func (r *dateReader) read(s string) (m iso8601.DateTime, ok bool) {
+	if len(r.dateFormats) > 0 {
+		for _, l := range r.dateFormats {
 			if m, ok = l.parse(trim(s)); ok {
 				break
 			}
@@ -303,9 +303,9 @@ func (r *momentReader) read(s string) (m iso8601.DateTime, ok bool) {
 	if scanISO(&m, s) {
 		return m, true
 	}
-	r.spelt = true
+	r.notISO = true
 	if !r.date.scan(trim(s)) {
 		return m, false
 	}
-	return r.date.in(r.order)
+	return r.date.in(r.dateOrder)
 }

@@ -151,7 +151,7 @@ func readAll(t testing.TB, open func() (raw.Stream, error), bound schema.Schema,
 				for row := range column.Len() {
 					value := null
 					if column.IsValid(row) {
-						value = strings.Clone(spell(column, row))
+						value = strings.Clone(formatValue(column, row))
 					}
 					out.values[b.ColumnName(i)] = append(out.values[b.ColumnName(i)], value)
 				}
@@ -175,24 +175,24 @@ func readAll(t testing.TB, open func() (raw.Stream, error), bound schema.Schema,
 func (in input) read(t testing.TB) outcome {
 	t.Helper()
 	whole := readAll(t, in.open, in.bound, in.options())
-	in.rows, in.padding = cmp.Or(in.rows, 1), samplePieces
-	cut := readAll(t, in.open, in.bound, in.options())
-	if whole.err != nil || cut.err != nil {
-		if whole.err == nil || cut.err == nil || fault.KindOf(whole.err) != fault.KindOf(cut.err) {
-			t.Fatalf("read whole: %v\nread in pieces: %v", whole.err, cut.err)
+	in.rows, in.padding = cmp.Or(in.rows, 1), sampleChunks
+	shorten := readAll(t, in.open, in.bound, in.options())
+	if whole.err != nil || shorten.err != nil {
+		if whole.err == nil || shorten.err == nil || fault.KindOf(whole.err) != fault.KindOf(shorten.err) {
+			t.Fatalf("read whole: %v\nread in pieces: %v", whole.err, shorten.err)
 		}
-		return cut
+		return shorten
 	}
-	if !whole.columns.Equal(cut.columns) || fmt.Sprint(whole.values, whole.rejects) != fmt.Sprint(cut.values, cut.rejects) {
-		t.Fatalf("read whole: %+v %q %v\nread in pieces: %+v %q %v", whole.columns, whole.values, whole.rejects, cut.columns, cut.values, cut.rejects)
+	if !whole.columns.Equal(shorten.columns) || fmt.Sprint(whole.values, whole.rejects) != fmt.Sprint(shorten.values, shorten.rejects) {
+		t.Fatalf("read whole: %+v %q %v\nread in pieces: %+v %q %v", whole.columns, whole.values, whole.rejects, shorten.columns, shorten.values, shorten.rejects)
 	}
 	if in.bound == nil {
 		stream, _ := in.open()
-		if surveyed, err := Survey(t.Context(), stream, in.options()); err != nil || !surveyed.Equal(cut.columns) {
-			t.Fatalf("Survey gives %+v, %v; Read gives %+v", surveyed, err, cut.columns)
+		if surveyed, err := Survey(t.Context(), stream, in.options()); err != nil || !surveyed.Equal(shorten.columns) {
+			t.Fatalf("Survey gives %+v, %v; Read gives %+v", surveyed, err, shorten.columns)
 		}
 	}
-	return cut
+	return shorten
 }
 
 // has requires a column's type and its values, which are joined by |.

@@ -33,7 +33,7 @@ func Instants(values raw.Column, col schema.Column, opts Options) (micros []int6
 		defer values.Values.Release()
 	case dataType.ID() != arrow.STRING && values.Values.NullN() < rows:
 		return nil, nil, fault.Errorf(fault.Settings, "date_column: the column %q is %s, which holds no dates: name another",
-			cut(values.Name), batch.TypeOf(dataType))
+			shorten(values.Name), batch.TypeOf(dataType))
 	case dataType.ID() != arrow.STRING:
 		return micros, ok, nil
 	}
@@ -50,7 +50,7 @@ func Instants(values raw.Column, col schema.Column, opts Options) (micros []int6
 }
 
 func textInstants(t *texts, column *target, micros []int64, ok []bool) error {
-	reader, clock := momentReader{target: column}, zoneClock{zone: column.zone}
+	reader, clock := dateReader{target: column}, zoneClock{zone: column.zone}
 	var checked []byte
 	previous := -1
 	for row := range t.len() {
@@ -62,12 +62,12 @@ func textInstants(t *texts, column *target, micros []int64, ok []bool) error {
 			micros[row], ok[row] = micros[previous], ok[previous]
 			continue
 		}
-		reader.date.open, previous = false, row
+		reader.date.needsOrder, previous = false, row
 		m, readable := reader.read(s)
-		if reader.date.open && !slices.Equal(checked, reader.date.pattern()) {
+		if reader.date.needsOrder && !slices.Equal(checked, reader.date.pattern()) {
 			checked = append(checked[:0], reader.date.pattern()...)
-			if settledFor(column.Formats, string(checked)) == noOrder {
-				return settleAndRetry(t, column, micros, ok)
+			if recordedOrder(column.Formats, string(checked)) == noOrder {
+				return inferOrderAndRetry(t, column, micros, ok)
 			}
 		}
 		if readable {
@@ -77,16 +77,16 @@ func textInstants(t *texts, column *target, micros []int64, ok []bool) error {
 	return nil
 }
 
-// settleAndRetry reads dates whose order the column's formats leave open.
-func settleAndRetry(t *texts, column *target, micros []int64, ok []bool) error {
+// inferOrderAndRetry reads dates whose order the column's formats leave open.
+func inferOrderAndRetry(t *texts, column *target, micros []int64, ok []bool) error {
 	p := profiler{&profile{}, &raw.Chunk{}, true}
 	p.addTexts(t)
-	settled := *column
+	ordered := *column
 	var err error
-	if settled.order, err = p.moments.settleOrder(column.Name, column.Column); err != nil {
+	if ordered.dateOrder, err = p.dates.chooseOrder(column.Name, column.Column); err != nil {
 		return err
 	}
-	reader, clock := momentReader{target: &settled}, zoneClock{zone: column.zone}
+	reader, clock := dateReader{target: &ordered}, zoneClock{zone: column.zone}
 	for row := range t.len() {
 		m, readable := reader.read(t.at(row))
 		micros[row], ok[row] = 0, readable && !t.null(row)

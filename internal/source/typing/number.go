@@ -203,8 +203,8 @@ func (n *number) float() (value float64, survives bool) {
 	default:
 		var space, printed [48]byte
 		digits := n.significant(space[:0])
-		spelt := strconv.AppendInt(append(digits, 'e'), int64(n.zeros-n.scale), 10)
-		value, _ = strconv.ParseFloat(string(spelt), 64) // out of range gives an infinity
+		plain := strconv.AppendInt(append(digits, 'e'), int64(n.zeros-n.scale), 10)
+		value, _ = strconv.ParseFloat(string(plain), 64) // out of range gives an infinity
 		shortest := strconv.AppendFloat(printed[:0], value, 'e', -1, 64)
 		matched := 0
 		for _, c := range shortest {

@@ -85,10 +85,10 @@ func FuzzValue(f *testing.F) {
 		column := textsOf(untyped("v", s, "123456789"), nil)
 		defer column.release()
 		quick, thorough, out := conversion{target: &target{point: '.'}}, conversion{target: &target{point: '.'}}, make([]int64, 2)
-		if quick.ints(column, out); s != "" && (out[0] != thorough.oddInt(0, column) || len(quick.misfits) != len(thorough.misfits)) {
+		if quick.ints(column, out); s != "" && (out[0] != thorough.slowInt(0, column) || len(quick.mismatches) != len(thorough.mismatches)) {
 			t.Errorf("%q is %d quickly", s, out[0])
 		}
-		var date spelt
+		var date dateScanner
 		var iso iso8601.DateTime
 		isDate := date.scan(s)
 		if scanISO(&iso, s) && (!isDate || iso != date.DateTime || !isoPattern.Match(date.pattern())) {
@@ -96,7 +96,7 @@ func FuzzValue(f *testing.F) {
 		}
 		for o := dayFirst; o < noOrder && isDate; o++ {
 			if want, ok := date.in(o); ok {
-				l, err := compileLayout(directives[o].Replace(string(date.pattern())))
+				l, err := compileFormat(directives[o].Replace(string(date.pattern())))
 				if got, ok := l.parse(s); err != nil || !ok || got != want {
 					t.Errorf("%q is %+v, but %+v by %q: %v", s, want, got, l, err)
 				}

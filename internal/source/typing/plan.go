@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -19,7 +20,7 @@ import (
 	"github.com/idemdata/idem/internal/source/raw"
 )
 
-// plan is a schema made ready for converting pieces on many goroutines.
+// plan is a schema made ready for converting chunks on many goroutines.
 type plan struct {
 	*rules
 	columns schema.Schema
@@ -39,8 +40,8 @@ type target struct {
 	declarable   bool
 	declared     bool
 	point, group byte
-	layouts      []layout
-	order        order
+	dateFormats  []dateFormat
+	dateOrder    dateOrder
 	zone         *time.Location
 }
 
@@ -49,18 +50,19 @@ func (r *rules) target(column schema.Column) *target {
 	mark, _ := markOf(column.Decimal, column.Thousands)
 	return &target{
 		Column: column, dataType: arrowTypeOf(column.Type), declarable: batch.ArrowType(column.Type) != nil, declared: declared,
-		point: decimalMarks[mark], group: groupOf(column.Thousands), layouts: d.layouts, order: orderOf(column.Formats), zone: r.Zone,
+		point: decimalMarks[mark], group: groupOf(column.Thousands),
+		dateFormats: d.dateFormats, dateOrder: orderOf(column.Formats), zone: r.Zone,
 	}
 }
 
-// plan takes from the census what a schema does not record: Arrow's own types, and meanings.
-func (c *census) plan(columns schema.Schema, final bool) (*plan, error) {
+// plan takes from the statistics what a schema does not record: Arrow's own types, and meanings.
+func (c *schemaStats) plan(columns schema.Schema, final bool) (*plan, error) {
 	p := &plan{rules: c.rules, columns: columns, index: indexOf(columns), watched: make([]atomic.Bool, len(columns))}
 	p.final.Store(final)
 	fields := make([]arrow.Field, len(columns))
 	for i, column := range columns {
-		t, e := c.target(column), cmp.Or(c.byKey[schema.Fold(column.Name)], &entry{})
-		for _, seen := range slices.Concat(e.types, e.hollow) {
+		t, e := c.target(column), cmp.Or(c.byKey[schema.Fold(column.Name)], &columnStats{})
+		for _, seen := range slices.Concat(e.types, e.nullTypes) {
 			if !t.declarable && batch.TypeOf(seen) == column.Type {
 				t.dataType = seen
 				break
@@ -68,7 +70,7 @@ func (c *census) plan(columns schema.Schema, final bool) (*plan, error) {
 		}
 		if t.dataType == nil {
 			return nil, fault.Errorf(fault.Data, "the column %q has the type %s, which the start of this input does not show: "+
-				"declare it as text under columns", cut(column.Name), column.Type)
+				"declare it as text under columns", shorten(column.Name), column.Type)
 		}
 		p.targets = append(p.targets, t)
 		fields[i] = arrow.Field{Name: column.Name, Type: t.dataType, Nullable: true}
@@ -87,56 +89,55 @@ type badRow struct {
 	column *target
 }
 
-// convert gives a piece its batch and its bad rows, and profiles the columns that may change the plan.
-func (p *plan) convert(piece *piece) error {
-	chunk := piece.chunk
+// convert gives a chunk its batch and its bad rows, and profiles the columns that may change the plan.
+func (p *plan) convert(tc *typedChunk) error {
+	chunk := tc.chunk
 	arrays := make([]arrow.Array, len(p.targets))
 	defer func() {
 		for _, a := range arrays {
 			a.Release()
 		}
 	}()
+	// Convert each column that the chunk has. A row is bad for the first of its values that does not fit.
 	refused := map[int]badRow{}
 	for i, column := range chunk.Columns {
-		at, known := p.index[piece.keys[i]]
-		c := conversion{unusual: !known}
+		at, known := p.index[tc.keys[i]]
+		c := conversion{needsProfile: !known}
 		if known {
 			c.target = p.targets[at]
 			arrays[at] = c.convert(column, p.Source.NullValues)
-			c.unusual = c.unusual || p.watched[at].Load() && (column.Kind == raw.Typed || arrays[at].NullN() < chunk.Rows)
+			c.needsProfile = c.needsProfile || p.watched[at].Load() && (column.Kind == raw.Typed || arrays[at].NullN() < chunk.Rows)
 		}
-		if c.unusual && !p.final.Load() && !piece.sampled && piece.profiles[i] == nil {
-			piece.profiles[i] = p.profile(piece, i)
+		if c.needsProfile && !p.final.Load() && !tc.sampled && tc.profiles[i] == nil {
+			tc.profiles[i] = p.profile(tc, i)
 		}
-		if len(c.misfits) > 0 {
-			piece.misfitting = append(piece.misfitting, piece.keys[i])
+		if len(c.mismatches) > 0 {
+			tc.mismatched = append(tc.mismatched, tc.keys[i])
 		}
-		for _, m := range c.misfits {
+		for _, m := range c.mismatches {
 			if _, already := refused[m.row]; !already {
 				refused[m.row] = c.badRow(chunk, m)
 			}
 		}
 	}
+	// The columns that the chunk lacks are null.
 	for i, a := range arrays {
 		if a == nil {
 			arrays[i] = batch.Nulls(p.targets[i].dataType, chunk.Rows)
 		}
 	}
-	rows := make([]int, 0, len(refused))
-	for row := range refused {
-		rows = append(rows, row)
-	}
-	slices.Sort(rows)
+	// List the bad rows in the order of their lines, and leave them out of the batch.
+	rows := slices.Sorted(maps.Keys(refused))
 	for _, reject := range chunk.Rejects {
-		piece.bad = append(piece.bad, badRow{Reject: reject})
+		tc.bad = append(tc.bad, badRow{Reject: reject})
 	}
 	for _, row := range rows {
-		piece.bad = append(piece.bad, refused[row])
+		tc.bad = append(tc.bad, refused[row])
 	}
-	slices.SortStableFunc(piece.bad, func(a, b badRow) int { return cmp.Compare(a.Line, b.Line) })
+	slices.SortStableFunc(tc.bad, func(a, b badRow) int { return cmp.Compare(a.Line, b.Line) })
 	all := array.NewRecordBatch(p.arrow, arrays, int64(chunk.Rows))
 	if len(rows) == 0 {
-		piece.batch = all
+		tc.batch = all
 		return nil
 	}
 	defer all.Release()
@@ -145,12 +146,12 @@ func (p *plan) convert(piece *piece) error {
 		keep[row] = 0
 	}
 	kept, err := batch.Filter(all, keep)
-	piece.batch = kept
+	tc.batch = kept
 	return err
 }
 
-func (t *target) badRow(chunk *raw.Chunk, m misfit) badRow {
-	reason := fmt.Sprintf("column %q: %q does not fit the type %s", cut(t.Name), m.value, t.Type)
+func (t *target) badRow(chunk *raw.Chunk, m mismatch) badRow {
+	reason := fmt.Sprintf("column %q: %q does not fit the type %s", shorten(t.Name), m.value, t.Type)
 	if len(t.Formats) > 0 {
 		reason += fmt.Sprintf(" with the formats %q", t.Formats)
 	}
@@ -170,7 +171,7 @@ func rowText(chunk *raw.Chunk, row int) string {
 		name, _ := json.Marshal(column.Name)
 		value := []byte("null")
 		if column.Values.DataType().ID() != arrow.NULL && column.Values.IsValid(row) {
-			value, _ = json.Marshal(spell(column.Values, row))
+			value, _ = json.Marshal(formatValue(column.Values, row))
 		}
 		members[i] = string(name) + ":" + string(value)
 	}

@@ -12,23 +12,23 @@ import (
 )
 
 // profile sums up what a column's values could be. Merging the profiles of its
-// pieces gives the same decision however the column was cut.
+// chunks gives the same decision however the column was cut.
 type profile struct {
 	values    int64 // those given as text that are not null
 	booleans  int64
 	noes      int64 // the booleans that are spelt "no"
 	notFinite int64
 	numbers   [2]numberProfile // read with each of decimalMarks
-	moments   momentProfile
+	dates     dateProfile
 	quoted    bool // some were JSON strings, which are never inferred as numbers or booleans
 	literal   bool // some were JSON numbers or booleans
 	// commas and semicolons say which delimiters the values stood between.
 	commas, semicolons bool
 
-	// types are those of the Typed arrays with values, and hollow those of the ones without.
-	types, hollow []arrow.DataType
-	hugeIntegers  bool // too large to share a column with floats
-	meaning       string
+	// types are those of the Typed arrays with values, and nullTypes those of the ones without.
+	types, nullTypes []arrow.DataType
+	hugeIntegers     bool // too large to share a column with floats
+	meaning          string
 }
 
 const decimalMarks = ".,"
@@ -54,13 +54,13 @@ type numberProfile struct {
 	measured           bool // some value is plainly a quantity, which speaks for the codeLike ones
 }
 
-type momentProfile struct {
-	fits                         int64
-	misses                       [noOrder]int64 // values that are dates only in another order
-	patterns                     []string       // sorted
-	doubtful                     *example       // the first value that depends on the order
-	open                         *example       // the first value whose spelling does not tell the order
-	timed, zoned, finer, compact bool
+type dateProfile struct {
+	fits                            int64
+	misses                          [noOrder]int64 // values that are dates only in another order
+	patterns                        []string       // sorted
+	ambiguous                       *example       // the first value that depends on the order
+	unordered                       *example       // the first value whose spelling does not tell the order
+	timed, zoned, subMicro, compact bool
 }
 
 // maxPatterns bounds the formats recorded for one column.
@@ -85,15 +85,15 @@ func (p *profiler) addTexts(t *texts) {
 	p.quoted = t.kind != raw.Untyped && t.kind != raw.Literal
 	p.literal = t.kind == raw.Literal
 	var n number
-	var date spelt
-	var tally tally
-	defer tally.addTo(p.profile)
+	var date dateScanner
+	var counts fastCounts
+	defer counts.addTo(p.profile)
 	for row := range t.len() {
 		if t.null(row) {
 			continue
 		}
 		s := t.at(row)
-		if tally.take(s, p) {
+		if counts.take(s, p) {
 			continue
 		}
 		p.values++
@@ -108,7 +108,7 @@ func (p *profiler) addTexts(t *texts) {
 			p.addNumber(commaMark, &n, row, s)
 		}
 		if (!numeric || p.thorough) && date.scan(s) {
-			p.addMoment(&date, row, s)
+			p.addDate(&date, row, s)
 		} else if !numeric {
 			if _, ok := boolean(s, false); ok {
 				p.booleans++
@@ -156,15 +156,15 @@ func (q *numberProfile) addGroup(mark byte) {
 	}
 }
 
-func (p *profiler) addMoment(date *spelt, row int, s string) {
-	q := &p.moments
+func (p *profiler) addDate(date *dateScanner, row int, s string) {
+	q := &p.dates
 	q.fits++
 	q.timed, q.zoned = q.timed || date.HasTime, q.zoned || date.HasZone
-	q.finer, q.compact = q.finer || date.Nanos != 0, q.compact || date.compact
+	q.subMicro, q.compact = q.subMicro || date.Nanos != 0, q.compact || date.compact
 	if !slices.ContainsFunc(q.patterns, func(known string) bool { return known == string(date.pattern()) }) {
 		q.addPatterns(string(date.pattern()))
 	}
-	if !date.open {
+	if !date.needsOrder {
 		return
 	}
 	for o, valid := range date.valid {
@@ -172,15 +172,15 @@ func (p *profiler) addMoment(date *spelt, row int, s string) {
 			q.misses[o]++
 		}
 	}
-	if q.open == nil {
-		q.open = p.example(row, s)
+	if q.unordered == nil {
+		q.unordered = p.example(row, s)
 	}
-	if _, agree := date.in(noOrder); !agree && q.doubtful == nil {
-		q.doubtful = p.example(row, s)
+	if _, agree := date.in(noOrder); !agree && q.ambiguous == nil {
+		q.ambiguous = p.example(row, s)
 	}
 }
 
-func (q *momentProfile) addPatterns(patterns ...string) {
+func (q *dateProfile) addPatterns(patterns ...string) {
 	q.patterns = append(q.patterns, patterns...)
 	slices.Sort(q.patterns)
 	q.patterns = slices.Compact(q.patterns)
@@ -191,7 +191,7 @@ func (p *profile) addTyped(values arrow.Array) {
 	switch {
 	case values.DataType().ID() == arrow.NULL:
 	case values.NullN() == values.Len():
-		p.hollow = addTypes(p.hollow, values.DataType())
+		p.nullTypes = addTypes(p.nullTypes, values.DataType())
 	default:
 		p.types = addTypes(p.types, values.DataType())
 	}
@@ -225,14 +225,14 @@ func (p *profile) allNumbers(mark int) bool {
 
 func (p *profile) allBooleans() bool { return !p.quoted && p.booleans == p.values }
 
-func (p *profile) allMoments() bool {
-	q := &p.moments
-	return q.fits == p.values && !q.finer && !q.compact && slices.Min(q.misses[:]) == 0
+func (p *profile) allDates() bool {
+	q := &p.dates
+	return q.fits == p.values && !q.subMicro && !q.compact && slices.Min(q.misses[:]) == 0
 }
 
 // isText reports whether the values so far rule out every other type, whatever follows.
 func (p *profile) isText() bool {
-	return p.values > 0 && !p.allNumbers(0) && !p.allNumbers(1) && !p.allBooleans() && !p.allMoments()
+	return p.values > 0 && !p.allNumbers(0) && !p.allNumbers(1) && !p.allBooleans() && !p.allDates()
 }
 
 // merge adds the profile of later values.
@@ -243,13 +243,13 @@ func (p *profile) merge(later *profile) {
 	p.notFinite += later.notFinite
 	p.quoted, p.literal = p.quoted || later.quoted, p.literal || later.literal
 	p.commas, p.semicolons = p.commas || later.commas, p.semicolons || later.semicolons
-	p.types, p.hollow = addTypes(p.types, later.types...), addTypes(p.hollow, later.hollow...)
+	p.types, p.nullTypes = addTypes(p.types, later.types...), addTypes(p.nullTypes, later.nullTypes...)
 	p.hugeIntegers = p.hugeIntegers || later.hugeIntegers
 	p.meaning = cmp.Or(p.meaning, later.meaning)
 	for mark := range p.numbers {
 		p.numbers[mark].merge(&later.numbers[mark])
 	}
-	p.moments.merge(&later.moments)
+	p.dates.merge(&later.dates)
 }
 
 func (q *numberProfile) merge(later *numberProfile) {
@@ -265,13 +265,13 @@ func (q *numberProfile) merge(later *numberProfile) {
 	q.codeLike, q.measured = q.codeLike || later.codeLike, q.measured || later.measured
 }
 
-func (q *momentProfile) merge(later *momentProfile) {
+func (q *dateProfile) merge(later *dateProfile) {
 	q.fits += later.fits
 	for o, misses := range later.misses {
 		q.misses[o] += misses
 	}
 	q.addPatterns(later.patterns...)
-	q.doubtful, q.open = cmp.Or(q.doubtful, later.doubtful), cmp.Or(q.open, later.open)
+	q.ambiguous, q.unordered = cmp.Or(q.ambiguous, later.ambiguous), cmp.Or(q.unordered, later.unordered)
 	q.timed, q.zoned = q.timed || later.timed, q.zoned || later.zoned
-	q.finer, q.compact = q.finer || later.finer, q.compact || later.compact
+	q.subMicro, q.compact = q.subMicro || later.subMicro, q.compact || later.compact
 }

@@ -21,7 +21,7 @@ import (
 const (
 	sampleRows   = 20_000
 	sampleBytes  = 4 << 20
-	samplePieces = 32
+	sampleChunks = 32
 )
 
 var errClosed = errors.New("the input has been closed")
@@ -30,7 +30,7 @@ var errClosed = errors.New("the input has been closed")
 // order. It calls open again when it has to see the whole input, which it then
 // reads beside the first stream.
 //
-// Types that are not given, and spellings, come from the first pieces. If the
+// Types that are not given, and spellings, come from the first chunks. If the
 // rest shows them wrong the reader ends with a *source.Restart, and what it gave
 // until then is void, its rejects too.
 func Read(ctx context.Context, open func() (raw.Stream, error), req source.Request, opts Options) (source.Reader, error) {
@@ -43,7 +43,7 @@ func Read(ctx context.Context, open func() (raw.Stream, error), req source.Reque
 		return nil, err
 	}
 	r := &reader{ctx: ctx, open: open, req: req, rules: rules, stream: stream, assumed: map[string]string{}}
-	r.decoded = rules.decode(ctx, stream, func(p *piece) error {
+	r.decoded = rules.decode(ctx, stream, func(p *typedChunk) error {
 		if plan := r.published.Load(); plan != nil {
 			return plan.convert(p)
 		}
@@ -62,29 +62,30 @@ type reader struct {
 	open    func() (raw.Stream, error)
 	req     source.Request
 	stream  raw.Stream
-	decoded *raw.Parallel[*piece]
+	decoded *raw.Parallel[*typedChunk]
 
 	plan      *plan
 	published atomic.Pointer[plan] // the plan, for the goroutines that decode
-	census    *census
-	sample    []*piece
+	stats     *schemaStats
+	sample    []*typedChunk
 	drained   bool
 
 	report   source.Report
 	firstBad *badRow
 	// assumed holds the encoding of each file for which it is only a guess.
 	assumed map[string]string
-	// inferredMisfit says that some bad row is bad only for a type that was inferred.
-	inferredMisfit bool
-	err            error
+	// inferredMismatch says that some bad row is bad only for a type that was inferred.
+	inferredMismatch bool
+	err              error
 }
 
 // begin makes the plan.
 func (r *reader) begin() (err error) {
 	defer raw.Recover(&err)
 	surveyed := r.req.Surveyed != nil && extends(r.req.Surveyed, r.bound)
-	r.census = newCensus(r.rules, r.bound)
-	for rows, bytes := 0, int64(0); rows < sampleRows && bytes < sampleBytes && len(r.sample) < samplePieces; {
+	r.stats = newSchemaStats(r.rules, r.bound)
+	// Profile the first chunks, and keep them to be converted later.
+	for rows, bytes := 0, int64(0); rows < sampleRows && bytes < sampleBytes && len(r.sample) < sampleChunks; {
 		p, err := r.decoded.Next()
 		if err != nil {
 			return err
@@ -95,33 +96,35 @@ func (r *reader) begin() (err error) {
 		}
 		r.sample = append(r.sample, p)
 		r.profileAll(p)
-		r.census.add(p)
+		r.stats.add(p)
 		clear(p.profiles)
 		p.sampled = true
 		rows, bytes = rows+p.chunk.Rows, bytes+p.chunk.Bytes
 	}
+	// Take the schema that an earlier pass found, or infer one. If the sample is not enough, the whole input may be.
 	columns, final := r.req.Surveyed, surveyed || r.drained
 	if !surveyed {
-		if columns, err = r.census.settle(); err != nil && !final {
+		if columns, err = r.stats.inferSchema(); err != nil && !final {
 			final = true
-			if r.census, _, err = r.surveyAgain(nil); err == nil {
-				columns, err = r.census.settle()
+			if r.stats, _, err = r.surveyAgain(nil); err == nil {
+				columns, err = r.stats.inferSchema()
 			}
 		}
 	}
 	if err == nil {
-		r.plan, err = r.census.plan(columns, final)
+		r.plan, err = r.stats.plan(columns, final)
 	}
 	if err != nil {
 		return err
 	}
+	// A plan made from a sample is provisional, and later chunks are checked against it.
 	if final {
 		r.finalize()
 	} else {
 		r.watch()
 	}
-	if i := slices.IndexFunc(r.sample, func(p *piece) bool { return p.chunk.Rows > 0 }); i >= 0 {
-		r.report.Warnings = r.plan.nearlyTyped(r.sample[i])
+	if i := slices.IndexFunc(r.sample, func(p *typedChunk) bool { return p.chunk.Rows > 0 }); i >= 0 {
+		r.report.Warnings = r.plan.textColumnWarnings(r.sample[i])
 	}
 	r.published.Store(r.plan)
 	return nil
@@ -134,7 +137,7 @@ func extends(longer, shorter schema.Schema) bool {
 	})
 }
 
-func (r *reader) surveyAgain(tried *plan) (*census, map[string]bool, error) {
+func (r *reader) surveyAgain(tried *plan) (*schemaStats, map[string]bool, error) {
 	stream, err := r.open()
 	if err != nil {
 		return nil, nil, err
@@ -143,32 +146,33 @@ func (r *reader) surveyAgain(tried *plan) (*census, map[string]bool, error) {
 	return r.survey(r.ctx, stream, tried)
 }
 
-// finalize stops gathering evidence. From here on the census only checks that the plan's columns are the input's.
+// finalize stops gathering evidence. From here on the statistics only check that the plan's columns are the input's.
 func (r *reader) finalize() {
 	r.plan.final.Store(true)
-	r.census = newCensus(r.rules, r.plan.columns)
+	r.stats = newSchemaStats(r.rules, r.plan.columns)
 }
 
+// watch marks the columns that must be profiled in every chunk, since even values that fit could change their type.
 func (r *reader) watch() {
 	for i, column := range r.plan.columns {
-		r.plan.watched[i].Store(r.census.tentative(r.census.entries[i], column))
+		r.plan.watched[i].Store(r.stats.tentative(r.stats.entries[i], column))
 	}
 }
 
-// reconsider checks the plan against a piece, and against the whole input if the piece casts doubt on it.
-func (r *reader) reconsider(p *piece) error {
-	if !r.census.add(p) {
+// reconsider checks the plan against a chunk, and against the whole input if the chunk casts doubt on it.
+func (r *reader) reconsider(p *typedChunk) error {
+	if !r.stats.add(p) {
 		return nil
 	}
 	if r.plan.final.Load() {
-		for _, e := range r.census.entries {
+		for _, e := range r.stats.entries {
 			if _, err := e.optional(true, false); err != nil {
 				return err
 			}
 		}
 		return nil
 	}
-	if columns, err := r.census.settle(); err == nil && columns.Equal(r.plan.columns) {
+	if columns, err := r.stats.inferSchema(); err == nil && columns.Equal(r.plan.columns) {
 		r.watch()
 		return nil
 	}
@@ -179,9 +183,9 @@ func (r *reader) reconsider(p *piece) error {
 	return r.confirm(whole)
 }
 
-// confirm ends the pass unless the census of the whole input agrees with the plan.
-func (r *reader) confirm(whole *census) error {
-	columns, err := whole.settle()
+// confirm ends the pass unless the statistics of the whole input agree with the plan.
+func (r *reader) confirm(whole *schemaStats) error {
+	columns, err := whole.inferSchema()
 	if err != nil {
 		return err
 	}
@@ -202,10 +206,10 @@ func (r *reader) Next() (arrow.RecordBatch, error) {
 	return nil, r.err
 }
 
-// advance takes one piece. It returns no batch for a piece without good rows.
+// advance takes one chunk. It returns no batch for a chunk without good rows.
 func (r *reader) advance() (_ arrow.RecordBatch, err error) {
 	defer raw.Recover(&err)
-	p, err := r.nextPiece()
+	p, err := r.nextChunk()
 	if err != nil {
 		return nil, err
 	}
@@ -236,7 +240,7 @@ func (r *reader) advance() (_ arrow.RecordBatch, err error) {
 	return p.batch, nil
 }
 
-func (r *reader) nextPiece() (*piece, error) {
+func (r *reader) nextChunk() (*typedChunk, error) {
 	if err := r.ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -263,7 +267,7 @@ func (r *reader) finish() error {
 		if t.Thousands != "" && r.Source.Thousands == "" {
 			guesses["thousands"] = t.Thousands
 		}
-		if len(t.Formats) > 0 && len(t.layouts) == 0 {
+		if len(t.Formats) > 0 && len(t.dateFormats) == 0 {
 			guesses["columns."+t.Name+".formats"] = strings.Join(t.Formats, " | ")
 		}
 	}
@@ -289,7 +293,7 @@ func encodingWarning(assumed map[string]string) string {
 func (r *reader) Schema() *arrow.Schema { return r.plan.arrow }
 func (r *reader) Report() source.Report { return r.report }
 
-// Columns leaves out how this input spells the pipeline's columns, which binds no other date.
+// Columns gives the pipeline's columns as they were bound. The formats found in this input do not apply to other dates.
 func (r *reader) Columns() schema.Schema {
 	columns := slices.Clone(r.plan.columns)
 	for i, column := range r.bound {

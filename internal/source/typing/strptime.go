@@ -7,13 +7,13 @@ import (
 	"github.com/idemdata/idem/internal/iso8601"
 )
 
-// layout is a strptime pattern that has been checked, with its shorthands spelt out.
-type layout string
+// dateFormat is a strptime pattern that has been checked, with its shorthands spelt out.
+type dateFormat string
 
 var shorthands = strings.NewReplacer("%%", "%%", "%F", "%Y-%m-%d", "%T", "%H:%M:%S", "%R", "%H:%M", "%D", "%m/%d/%y",
 	"%e", "%d", "%-d", "%d", "%-m", "%m", "%-H", "%H", "%-I", "%I", "%h", "%b", "%B", "%b", "%A", "%a", "%Z", "%z", "%:z", "%z")
 
-func compileLayout(format string) (layout, error) {
+func compileFormat(format string) (dateFormat, error) {
 	pattern, used := shorthands.Replace(format), ""
 	for i := 0; i < len(pattern); i++ {
 		if pattern[i] != '%' {
@@ -34,16 +34,16 @@ func compileLayout(format string) (layout, error) {
 	case strings.Contains(used, "I") != strings.Contains(used, "p"):
 		return "", fmt.Errorf("format %q needs both %%I and %%p for a 12-hour clock, or %%H alone", format)
 	}
-	return layout(pattern), nil
+	return dateFormat(pattern), nil
 }
 
-// fields are the parts of a moment that a layout has found so far.
+// fields are the parts of a timestamp that a format has found so far.
 type fields struct {
 	iso8601.DateTime
 	year, month, day, yearDay, hour, minute, second, afternoon int
 }
 
-func (l layout) parse(s string) (iso8601.DateTime, bool) {
+func (l dateFormat) parse(s string) (iso8601.DateTime, bool) {
 	c, f := cursor{s}, fields{month: 1, day: 1}
 	for i := 0; i < len(l); i++ {
 		var ok bool
@@ -71,7 +71,7 @@ func (l layout) parse(s string) (iso8601.DateTime, bool) {
 	return f.DateTime, ok
 }
 
-// take reads one directive. following is the rest of the layout.
+// take reads one directive. following is the rest of the format.
 func (f *fields) take(c *cursor, directive byte, following string) (ok bool) {
 	// Numbers that touch, as in 20240301, can only be told apart at full width.
 	least := 1

@@ -28,12 +28,12 @@ func Survey(ctx context.Context, stream raw.Stream, opts Options) (schema.Schema
 	if err != nil {
 		return nil, err
 	}
-	return c.settle()
+	return c.inferSchema()
 }
 
-// survey takes the census of a whole stream. Given a plan, it also finds the columns that do not fit it.
-func (r *rules) survey(ctx context.Context, stream raw.Stream, tried *plan) (c *census, misfitting map[string]bool, err error) {
-	decoded := r.decode(ctx, stream, func(p *piece) error {
+// survey gathers the statistics of a whole stream. Given a plan, it also finds the columns that do not fit it.
+func (r *rules) survey(ctx context.Context, stream raw.Stream, tried *plan) (c *schemaStats, mismatched map[string]bool, err error) {
+	decoded := r.decode(ctx, stream, func(p *typedChunk) error {
 		r.profileAll(p)
 		if tried != nil {
 			return tried.convert(p)
@@ -41,15 +41,15 @@ func (r *rules) survey(ctx context.Context, stream raw.Stream, tried *plan) (c *
 		return nil
 	})
 	defer decoded.Stop()
-	c, misfitting = newCensus(r, r.bound), map[string]bool{}
+	c, mismatched = newSchemaStats(r, r.bound), map[string]bool{}
 	for {
 		p, err := decoded.Next()
 		if p == nil {
-			return c, misfitting, err
+			return c, mismatched, err
 		}
 		c.add(p)
-		for _, key := range p.misfitting {
-			misfitting[key] = true
+		for _, key := range p.mismatched {
+			mismatched[key] = true
 		}
 		p.release()
 	}

@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	nearlyRows     = 1000
-	nearlyWarnings = 10
+	textWarningRows = 1000
+	maxTextWarnings = 10
 )
 
 var (
@@ -19,10 +19,10 @@ var (
 	unitSign = regexp.MustCompile(`[ \x{a0}]?[\p{Sc}%][ \x{a0}]?`)
 )
 
-// nearlyTyped warns of the columns that have just been inferred as text,
+// textColumnWarnings warns of the columns that have just been inferred as text,
 // though a person would take them for numbers or dates. Nothing is lost in
 // such a column, but it would sort and compare as text on every later date.
-func (p *plan) nearlyTyped(first *piece) (warnings []string) {
+func (p *plan) textColumnWarnings(first *typedChunk) (warnings []string) {
 	for i, column := range first.chunk.Columns {
 		at, planned := p.index[first.keys[i]]
 		_, fixed := p.given(first.keys[i])
@@ -30,8 +30,8 @@ func (p *plan) nearlyTyped(first *piece) (warnings []string) {
 			continue
 		}
 		t := textsOf(column, p.Source.NullValues)
-		if cause := whyText(t); cause != "" && len(warnings) < nearlyWarnings {
-			warnings = append(warnings, fmt.Sprintf("the column %q is read as text, because %s", cut(column.Name), cause))
+		if cause := whyText(t); cause != "" && len(warnings) < maxTextWarnings {
+			warnings = append(warnings, fmt.Sprintf("the column %q is read as text, because %s", shorten(column.Name), cause))
 		}
 		t.release()
 	}
@@ -42,10 +42,10 @@ func (p *plan) nearlyTyped(first *piece) (warnings []string) {
 // It returns "" if they are plainly text. It quotes only null words, as warnings go into Temporal's history.
 func whyText(t *texts) (cause string) {
 	var n number
-	var date spelt
+	var date dateScanner
 	isNumber := func(s string) bool { return n.scan(s, '.') || n.scan(s, ',') }
 	typed, fractions := false, false
-	for row := range min(t.len(), nearlyRows) {
+	for row := range min(t.len(), textWarningRows) {
 		if t.null(row) {
 			continue
 		}

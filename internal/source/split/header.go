@@ -9,30 +9,30 @@ import (
 	"github.com/idemdata/idem/internal/source/raw"
 )
 
-// Layout is what the rows of a chunk have in common.
-type Layout struct {
+// Header is what the rows of a chunk have in common.
+type Header struct {
 	File    string
 	Sparse  bool
 	HasText bool
-	Columns []LayoutColumn
+	Columns []HeaderColumn
 	// Types is the columns' Arrow schema, if any of them is not text.
 	Types           []byte
 	AssumedEncoding string `json:",omitempty"`
 }
 
-// LayoutColumn is a raw.Column without its values.
-type LayoutColumn struct {
+// HeaderColumn is a raw.Column without its values.
+type HeaderColumn struct {
 	Name    string
 	Kind    raw.Kind `json:",omitempty"`
 	Meaning string   `json:",omitempty"`
 }
 
-func layoutOf(chunk *raw.Chunk, keepText bool) (Layout, error) {
-	l := Layout{File: chunk.File, Sparse: chunk.Sparse, HasText: keepText && chunk.Text != nil, AssumedEncoding: chunk.AssumedEncoding}
+func headerOf(chunk *raw.Chunk, keepText bool) (Header, error) {
+	l := Header{File: chunk.File, Sparse: chunk.Sparse, HasText: keepText && chunk.Text != nil, AssumedEncoding: chunk.AssumedEncoding}
 	var fields []arrow.Field
 	allText := true
 	for _, c := range chunk.Columns {
-		l.Columns = append(l.Columns, LayoutColumn{c.Name, c.Kind, c.Meaning})
+		l.Columns = append(l.Columns, HeaderColumn{c.Name, c.Kind, c.Meaning})
 		fields = append(fields, arrow.Field{Name: c.Name, Type: c.Values.DataType(), Nullable: true})
 		allText = allText && c.Values.DataType().ID() == arrow.STRING
 	}
@@ -45,7 +45,7 @@ func layoutOf(chunk *raw.Chunk, keepText bool) (Layout, error) {
 	return l, err
 }
 
-func (l Layout) types() ([]arrow.DataType, error) {
+func (l Header) types() ([]arrow.DataType, error) {
 	types := make([]arrow.DataType, len(l.Columns))
 	for i := range types {
 		types[i] = arrow.BinaryTypes.String

@@ -2,8 +2,8 @@ package csv
 
 import "math/bits"
 
-// mark describes 64 bytes of text, one bit a byte.
-type mark struct {
+// blockBits describes 64 bytes of text, one bit a byte.
+type blockBits struct {
 	// separators are the delimiters and line ends outside quotes.
 	separators uint64
 	// rowEnds are those that are line ends. CRLF ends a row and then an empty one.
@@ -13,10 +13,10 @@ type mark struct {
 	odd uint64
 }
 
-// marks is the structure of a text that starts at a row's start.
-type marks struct {
+// bitmaps says where the fields and rows of a text end. The text starts at a row's start.
+type bitmaps struct {
 	dialect dialect
-	blocks  []mark
+	blocks  []blockBits
 	lines   int64 // line ends, also those inside quotes
 	ascii   bool
 	quotes  bool // some field is quoted
@@ -25,19 +25,19 @@ type marks struct {
 	inside, afterSeparator, afterClosing, afterReturn uint64
 }
 
-func (m *marks) reset(d dialect) {
-	*m = marks{dialect: d, blocks: m.blocks[:0], ascii: true, afterSeparator: 1}
+func (m *bitmaps) reset(d dialect) {
+	*m = bitmaps{dialect: d, blocks: m.blocks[:0], ascii: true, afterSeparator: 1}
 }
 
-// scanned returns how many bytes the marks cover.
-func (m *marks) scanned() int { return len(m.blocks) * blockBytes }
+// scanned returns how many bytes the bitmaps cover.
+func (m *bitmaps) scanned() int { return len(m.blocks) * blockBytes }
 
 // quoted reports whether the text ends inside quotes.
-func (m *marks) quoted() bool { return m.inside != 0 }
+func (m *bitmaps) quoted() bool { return m.inside != 0 }
 
 // scan marks the text that earlier calls have not covered. Only the last call
 // may end inside a block.
-func (m *marks) scan(text []byte) {
+func (m *bitmaps) scan(text []byte) {
 	m.blocks = withRoom(m.blocks, len(text)/blockBytes+1)
 	var buffer [128]classes
 	for m.scanned() < len(text) {
@@ -53,8 +53,8 @@ func (m *marks) scan(text []byte) {
 	}
 }
 
-// resolve works out what lies inside quotes, and appends the blocks' marks.
-func (m *marks) resolve(found []classes, text []byte) {
+// resolve works out what lies inside quotes, and appends the blocks' bits.
+func (m *bitmaps) resolve(found []classes, text []byte) {
 	first := len(m.blocks)
 	m.blocks = m.blocks[:first+len(found)]
 	out := m.blocks[first:][:len(found)]
@@ -65,7 +65,7 @@ func (m *marks) resolve(found []classes, text []byte) {
 		m.lines += int64(bits.OnesCount64(lineEnds &^ (c.feeds & (c.returns<<1 | m.afterReturn))))
 		m.afterReturn = c.returns >> 63
 		if c.quotes|m.inside|m.afterClosing == 0 || !m.dialect.quoting {
-			out[i] = mark{separators: separators, rowEnds: lineEnds}
+			out[i] = blockBits{separators: separators, rowEnds: lineEnds}
 			m.afterSeparator = separators >> 63
 			continue
 		}
@@ -77,16 +77,16 @@ func (m *marks) resolve(found []classes, text []byte) {
 		for {
 			inside = prefixParity(quotes) ^ m.inside
 			afterClosing = (quotes&^inside)<<1 | m.afterClosing
-			stray := quotes & inside &^ (separators<<1 | m.afterSeparator | afterClosing)
-			for stray != 0 && m.followsPadding(text, (first+i)*blockBytes+bits.TrailingZeros64(stray)) {
-				stray &= stray - 1
+			literal := quotes & inside &^ (separators<<1 | m.afterSeparator | afterClosing)
+			for literal != 0 && m.followsPadding(text, (first+i)*blockBytes+bits.TrailingZeros64(literal)) {
+				literal &= literal - 1
 			}
-			if stray == 0 {
+			if literal == 0 {
 				break
 			}
-			quotes &^= stray & -stray
+			quotes &^= literal & -literal
 		}
-		out[i] = mark{separators &^ inside, lineEnds &^ inside, afterClosing &^ separators}
+		out[i] = blockBits{separators &^ inside, lineEnds &^ inside, afterClosing &^ separators}
 		m.quotes = m.quotes || quotes != 0
 		m.inside = uint64(int64(inside) >> 63)
 		m.afterClosing = (quotes &^ inside) >> 63
@@ -94,7 +94,7 @@ func (m *marks) resolve(found []classes, text []byte) {
 	}
 }
 
-func (m *marks) followsPadding(text []byte, i int) bool {
+func (m *bitmaps) followsPadding(text []byte, i int) bool {
 	return m.dialect.padded && i >= 2 && text[i-1] == ' ' && text[i-2] == m.dialect.delimiter
 }
 
@@ -110,7 +110,7 @@ func prefixParity(x uint64) uint64 {
 
 // lastRowEnd returns the offset after the last row's line end, or 0. A CR that
 // ends the text does not count, since its LF may follow.
-func (m *marks) lastRowEnd(text []byte) int {
+func (m *bitmaps) lastRowEnd(text []byte) int {
 	for i := len(m.blocks) - 1; i >= 0; i-- {
 		for ends := m.blocks[i].rowEnds; ends != 0; {
 			n := bits.Len64(ends)
@@ -124,7 +124,7 @@ func (m *marks) lastRowEnd(text []byte) int {
 }
 
 // lastField returns the offset at which the last field starts.
-func (m *marks) lastField() int {
+func (m *bitmaps) lastField() int {
 	for i := len(m.blocks) - 1; i >= 0; i-- {
 		if s := m.blocks[i].separators; s != 0 {
 			return i*blockBytes + bits.Len64(s)
@@ -133,7 +133,7 @@ func (m *marks) lastField() int {
 	return 0
 }
 
-func (m *marks) separators() (n int) {
+func (m *bitmaps) separators() (n int) {
 	for i := range m.blocks {
 		n += bits.OnesCount64(m.blocks[i].separators)
 	}
@@ -141,10 +141,10 @@ func (m *marks) separators() (n int) {
 }
 
 // truncate forgets all but the first n bytes.
-func (m *marks) truncate(n int) {
+func (m *bitmaps) truncate(n int) {
 	m.blocks = m.blocks[:(n+blockBytes-1)/blockBytes]
 	if n%blockBytes != 0 {
 		last, kept := &m.blocks[len(m.blocks)-1], uint64(1)<<(n%blockBytes)-1
-		*last = mark{last.separators & kept, last.rowEnds & kept, last.odd & kept}
+		*last = blockBits{last.separators & kept, last.rowEnds & kept, last.odd & kept}
 	}
 }

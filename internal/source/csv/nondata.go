@@ -7,10 +7,10 @@ import (
 	"strings"
 )
 
-// notes recognises the rows that spreadsheets add to a table: units below the
+// nonData recognises the rows that spreadsheets add to a table: units below the
 // header, and totals. Read as data they would quietly turn numbers into text
 // and double sums, so they are bad rows, unless the column is declared.
-type notes struct {
+type nonData struct {
 	// totalsShow says that the first column holds numbers or dates, among which a label stands out.
 	totalsShow bool
 	// unitsLine is the line of the row of units, or 0, and unitsColumn one that has a unit.
@@ -21,16 +21,16 @@ type notes struct {
 }
 
 // repeatsHeader reports whether a row is the header of another file that was appended to this one.
-func (n *notes) repeatsHeader(row []byte) bool {
-	const mark = "\ufeff"
+func (n *nonData) repeatsHeader(row []byte) bool {
+	const bom = "\ufeff"
 	return len(row) == len(n.headerRow) && string(row) == n.headerRow ||
-		len(row) == len(mark)+len(n.headerRow) && string(row[:len(mark)]) == mark && string(row[len(mark):]) == n.headerRow
+		len(row) == len(bom)+len(n.headerRow) && string(row[:len(bom)]) == bom && string(row[len(bom):]) == n.headerRow
 }
 
-const noteAdvice = "remove it, let bad_rows set it aside, or declare %.80q as text under columns if it is data"
+const nonDataAdvice = "remove it, let bad_rows set it aside, or declare %.80q as text under columns if it is data"
 
-// findNotes looks at the first rows of data. declared is by column.
-func findNotes(rows []record, declared []bool) (n notes) {
+// findNonData looks at the first rows of data. declared is by column.
+func findNonData(rows []record, declared []bool) (n nonData) {
 	if len(declared) < 2 {
 		return n
 	}
@@ -71,8 +71,8 @@ func isTotal(cell []byte) bool {
 	})
 }
 
-// mayBeNote is a quick test of the row at an offset, which noteComplaint must confirm.
-func (p *piece) mayBeNote(start int) bool {
+// mayBeNonData is a quick test of the row at an offset, which nonDataReason must confirm.
+func (p *piece) mayBeNonData(start int) bool {
 	if p.line <= p.unitsLine && len(p.rows) == 0 {
 		return true
 	}
@@ -83,13 +83,13 @@ func (p *piece) mayBeNote(start int) bool {
 	return p.totalsShow && c >= 'A'
 }
 
-func (p *piece) noteComplaint(first int) string {
+func (p *piece) nonDataReason(first int) string {
 	start, _ := p.span(first, first+1)
 	if p.line <= p.unitsLine && len(p.rows) == 0 && p.lineAt(start) == p.unitsLine {
-		return fmt.Sprintf("this looks like a row of units; "+noteAdvice, p.names[p.unitsColumn])
+		return fmt.Sprintf("this looks like a row of units; "+nonDataAdvice, p.names[p.unitsColumn])
 	}
 	if p.totalsShow && isTotal(bytes.Trim(p.field(first), string(rune(p.quote)))) {
-		return fmt.Sprintf("this looks like a row of totals; "+noteAdvice, p.names[0])
+		return fmt.Sprintf("this looks like a row of totals; "+nonDataAdvice, p.names[0])
 	}
 	return ""
 }

@@ -2,12 +2,12 @@ package typing
 
 import "github.com/idemdata/idem/internal/iso8601"
 
-// tally counts the commonest kinds of value, which tell a profile little but
-// their number and size. It is the quick way to what profiler.addTexts finds.
-type tally struct {
-	integers, fractions, moments int64
-	integerDigits                int
-	wholeDigits, scale           int // of the fractions
+// fastCounts is the fast path of profiler.addTexts. It takes plain integers, plain fractions and
+// ISO 8601 dates, of which a profile needs only the count and the number of digits.
+type fastCounts struct {
+	integers, fractions, dates int64
+	integerDigits              int
+	wholeDigits, scale         int // of the fractions
 	// shapes marks the spellings of ISO 8601 whose patterns the profile has.
 	shapes [16]bool
 }
@@ -21,9 +21,9 @@ const (
 )
 
 // take counts a value if it is of such a kind.
-func (t *tally) take(s string, p *profiler) bool {
+func (t *fastCounts) take(s string, p *profiler) bool {
 	if len(s) >= 10 && s[4] == '-' {
-		return t.takeMoment(s)
+		return t.takeDate(s)
 	}
 	if s != "" && s[0] == '-' {
 		s = s[1:]
@@ -63,7 +63,7 @@ func (t *tally) take(s string, p *profiler) bool {
 	return true
 }
 
-func (t *tally) takeMoment(s string) bool {
+func (t *fastCounts) takeDate(s string) bool {
 	var m iso8601.DateTime
 	if !scanISO(&m, s) || m.Nanos != 0 {
 		return false
@@ -85,13 +85,13 @@ func (t *tally) takeMoment(s string) bool {
 		t.shapes[shape] = true
 		return false
 	}
-	t.moments++
+	t.dates++
 	return true
 }
 
-func (t *tally) addTo(p *profile) {
-	p.values += t.integers + t.fractions + t.moments
-	p.moments.fits += t.moments
+func (t *fastCounts) addTo(p *profile) {
+	p.values += t.integers + t.fractions + t.dates
+	p.dates.fits += t.dates
 	for mark := range p.numbers {
 		q := &p.numbers[mark]
 		q.fits += t.integers

@@ -20,10 +20,10 @@ const (
 	sampleRows  = 1000
 )
 
-// layout is what the start of a file tells about the rest. It never changes once read.
-type layout struct {
+// structure is what the start of a file tells about the rest. It never changes once read.
+type structure struct {
 	dialect
-	notes
+	nonData
 	file string
 	// names is empty if the file has no rows at all.
 	names []string
@@ -43,8 +43,8 @@ var (
 	webPage = regexp.MustCompile(`^(?i)\s*<(!doctype html|html[ >]|\?xml )`)
 )
 
-// readLayout leaves text at the first row of data.
-func readLayout(file string, text *charset.Reader, settings pipeline.Source) (*layout, error) {
+// readStructure leaves text at the first row of data.
+func readStructure(file string, text *charset.Reader, settings pipeline.Source) (*structure, error) {
 	d, err := newDialect(settings.Delimiter, settings.Quote)
 	if err != nil {
 		return nil, err
@@ -63,7 +63,7 @@ func readLayout(file string, text *charset.Reader, settings pipeline.Source) (*l
 		if whole {
 			head = bytes.TrimRight(head, ctrlZ)
 		}
-		l := &layout{dialect: d, file: file, guesses: map[string]string{}}
+		l := &structure{dialect: d, file: file, guesses: map[string]string{}}
 		start, err := l.read(sample{text: head, line: 1, whole: whole}, text, settings)
 		if errors.Is(err, errShortSample) {
 			if len(head) <= raw.MaxRowBytes {
@@ -80,8 +80,8 @@ func readLayout(file string, text *charset.Reader, settings pipeline.Source) (*l
 	}
 }
 
-// read fills in the layout, and returns the offset of the first row of data.
-func (l *layout) read(s sample, text *charset.Reader, settings pipeline.Source) (int, error) {
+// read fills in the structure, and returns the offset of the first row of data.
+func (l *structure) read(s sample, text *charset.Reader, settings pipeline.Source) (int, error) {
 	rows, err := l.findTable(s, settings)
 	if err != nil || len(rows) == 0 {
 		return len(s.text), err
@@ -101,12 +101,12 @@ func (l *layout) read(s sample, text *charset.Reader, settings pipeline.Source) 
 
 	// The encoding is judged by whole lines, so that a cut character does not count against UTF-8.
 	text.Detect(s.text[:rows[len(rows)-1].end])
-	codec := text.Decoder()
+	decoder := text.Decoder()
 	header := make([]string, len(first.cells))
 	for i, cell := range first.cells {
-		name, flaws := codec.Decode([]byte(cell))
-		if len(flaws) > 0 {
-			return 0, l.failAt(first.line, codec.Reason())
+		name, badBytes := decoder.Decode([]byte(cell))
+		if len(badBytes) > 0 {
+			return 0, l.failAt(first.line, decoder.Reason())
 		}
 		header[i] = strings.TrimSpace(strings.Trim(string(name), "\ufeff"))
 	}
@@ -115,14 +115,14 @@ func (l *layout) read(s sample, text *charset.Reader, settings pipeline.Source) 
 		return 0, err
 	}
 	if settings.Header == nil && len(l.names) > 1 {
-		row, _ := codec.Decode(bytes.Clone(s.text[first.start:first.end]))
+		row, _ := decoder.Decode(bytes.Clone(s.text[first.start:first.end]))
 		l.headerRow = strings.TrimRight(string(row), "\r\n")
 	}
 	return first.end, nil
 }
 
-// findTable settles the dialect, and returns the sample's rows from the header on.
-func (l *layout) findTable(s sample, settings pipeline.Source) (rows []record, err error) {
+// findTable completes the dialect, and returns the sample's rows from the header on.
+func (l *structure) findTable(s sample, settings pipeline.Source) (rows []record, err error) {
 	if settings.SkipRows == nil && webPage.Match(s.text[:min(len(s.text), 256)]) {
 		return nil, l.failAt(1, "this is HTML or XML, not CSV; export or download the data again")
 	}
@@ -156,7 +156,7 @@ func (l *layout) findTable(s sample, settings pipeline.Source) (rows []record, e
 	}
 	for i, padded := range tries {
 		l.padded = padded
-		var stop *obstacle
+		var stop *syntaxError
 		rows, stop = s.records(l.dialect, sampleRows)
 		switch {
 		case len(rows) == 0 && stop != nil:
@@ -184,7 +184,7 @@ func (l *layout) findTable(s sample, settings pipeline.Source) (rows []record, e
 	return rows, nil
 }
 
-func (l *layout) dropTitles(rows []record, settings pipeline.Source) ([]record, error) {
+func (l *structure) dropTitles(rows []record, settings pipeline.Source) ([]record, error) {
 	if settings.Header != nil && !*settings.Header {
 		return rows, nil // with no header to go by, any row could be data
 	}
@@ -193,7 +193,7 @@ func (l *layout) dropTitles(rows []record, settings pipeline.Source) ([]record, 
 }
 
 // setColumns names the columns, leaving out those that only trailing delimiters make.
-func (l *layout) setColumns(header []string, rows []record, settings pipeline.Source) error {
+func (l *structure) setColumns(header []string, rows []record, settings pipeline.Source) error {
 	names := distinctNames(header)
 	folded := map[string]bool{}
 	for name := range settings.Columns {
@@ -213,9 +213,9 @@ func (l *layout) setColumns(header []string, rows []record, settings pipeline.So
 		return l.failAt(l.firstLine-1, manyFields)
 	}
 	l.names, l.unnamed, l.maxFields = names[:width], names[width:], len(header)
-	l.notes = findNotes(rows, declared[:width])
+	l.nonData = findNonData(rows, declared[:width])
 
-	// One row with an extra field may have its values shifted. Only if all have it is it a habit.
+	// One row with an extra field may have its values shifted. An extra empty field is allowed only if every row has one.
 	if len(rows) > 0 && !slices.ContainsFunc(rows, func(r record) bool { return len(r.cells) != len(header)+1 || r.used() > width }) {
 		l.maxFields++
 	}
@@ -226,6 +226,6 @@ func columnIsEmpty(rows []record, column int) bool {
 	return !slices.ContainsFunc(rows, func(r record) bool { return column < len(r.cells) && r.cells[column] != "" })
 }
 
-func (l *layout) failAt(line int64, cause string) error {
+func (l *structure) failAt(line int64, cause string) error {
 	return fault.Errorf(fault.Data, "%s, line %d: %s", l.file, line, cause)
 }

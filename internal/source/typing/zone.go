@@ -12,19 +12,6 @@ const (
 	microsPerDay    = secondsPerDay * microsPerSecond
 )
 
-// scanISO is the fast path for ISO 8601 with seconds, which most programs write. It finds what spelt.scan would.
-func scanISO(m *iso8601.DateTime, s string) bool {
-	rest, ok := m.Scan(s)
-	if !ok || len(s)-len(rest) == len("2006-01-02T15:04") {
-		return false
-	}
-	if rest == "" {
-		return true
-	}
-	c := cursor{rest}
-	return c.zone(m) && c.rest == ""
-}
-
 // zoneClock turns readings of a zone's clocks into instants. It remembers a
 // span of readings that share an offset, so it belongs to one goroutine.
 type zoneClock struct {
@@ -32,7 +19,7 @@ type zoneClock struct {
 	from, to, offset int64 // seconds
 }
 
-// instant returns a moment as Unix microseconds. A reading that occurs twice is
+// instant returns a date or timestamp as Unix microseconds. A reading that occurs twice is
 // the earlier instant, and one that the clocks skip lies after the gap.
 func (z *zoneClock) instant(m iso8601.DateTime) int64 {
 	if m.HasZone {

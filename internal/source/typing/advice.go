@@ -11,14 +11,14 @@ import (
 )
 
 var (
-	plainKey   = regexp.MustCompile(`^[A-Za-z_]([A-Za-z0-9_ ]*[A-Za-z0-9_])?$`)
-	yamlsWords = regexp.MustCompile(`^(?i:true|false|null|yes|no|on|off|y|n)$`)
+	plainKey     = regexp.MustCompile(`^[A-Za-z_]([A-Za-z0-9_ ]*[A-Za-z0-9_])?$`)
+	yamlKeywords = regexp.MustCompile(`^(?i:true|false|null|yes|no|on|off|y|n)$`)
 )
 
 // ColumnLine declares a column as the pipeline file would.
 func ColumnLine(column schema.Column) string {
 	key := column.Name
-	if !plainKey.MatchString(key) || yamlsWords.MatchString(key) {
+	if !plainKey.MatchString(key) || yamlKeywords.MatchString(key) {
 		key = strconv.Quote(key)
 	}
 	if len(column.Formats) == 0 || column.Type == schema.Text {
@@ -31,19 +31,19 @@ func ColumnLine(column schema.Column) string {
 	return fmt.Sprintf("%s: {type: %s, formats: [%s]}", key, column.Type, strings.Join(quoted, ", "))
 }
 
-// mending returns the advice for the inferred columns of the pipeline's schema that the input does not fit.
-func (c *census) mending(misfitting map[string]bool) string {
+// wideningAdvice returns the advice for the inferred columns of the pipeline's schema that the input does not fit.
+func (c *schemaStats) wideningAdvice(mismatched map[string]bool) string {
 	var lines strings.Builder
-	neighbours := c.evidentMark()
+	sharedMark := c.commonMark()
 	for _, e := range c.entries {
-		if _, declared := c.declared[e.key]; !misfitting[e.key] || declared || e.known == nil {
+		if _, declared := c.declared[e.key]; !mismatched[e.key] || declared || e.known == nil {
 			continue
 		}
-		mended := schema.Column{Name: e.name, Type: schema.Text}
-		if found, err := c.infer(e, neighbours); err == nil {
-			mended.Type = holdingBoth(e.known.Type, found.Type)
+		widened := schema.Column{Name: e.name, Type: schema.Text}
+		if found, err := c.infer(e, sharedMark); err == nil {
+			widened.Type = commonType(e.known.Type, found.Type)
 		}
-		fmt.Fprintf(&lines, "\n    %s", ColumnLine(mended))
+		fmt.Fprintf(&lines, "\n    %s", ColumnLine(widened))
 	}
 	if lines.Len() == 0 {
 		return ""
@@ -52,9 +52,9 @@ func (c *census) mending(misfitting map[string]bool) string {
 		"and backfill the earlier dates (if the sink is a table, widen its columns first):\n  columns:" + lines.String()
 }
 
-// holdingBoth returns a type to declare for a column whose earlier dates had
+// commonType returns a type to declare for a column whose earlier dates had
 // one type, and whose values now have another and do not fit the first.
-func holdingBoth(earlier, now schema.Type) schema.Type {
+func commonType(earlier, now schema.Type) schema.Type {
 	a, b := arrowTypeOf(earlier), arrowTypeOf(now)
 	if a == nil || b == nil {
 		return schema.Text

@@ -7,11 +7,11 @@ import (
 	"github.com/idemdata/idem/internal/iso8601"
 )
 
-// order says which of a date's three numbers is which, where the spelling does not.
-type order int
+// dateOrder says which of a date's three numbers is which, where the spelling does not.
+type dateOrder int
 
 const (
-	dayFirst order = iota
+	dayFirst dateOrder = iota
 	monthFirst
 	yearFirst // only with two-digit years, as in 24-03-01
 	noOrder
@@ -24,7 +24,7 @@ var (
 		monthFirst: regexp.MustCompile(`^(%[aA]\W*)?%m\W%d\W%[yY]`),
 		yearFirst:  regexp.MustCompile(`^(%[aA]\W*)?%y\W%m\W%d`),
 	}
-	// A spelt pattern holds %1, %2 and %3 for the numbers whose order is open.
+	// A scanned pattern holds %1, %2 and %3 for the numbers whose order is not known yet.
 	directives = [noOrder]*strings.Replacer{
 		dayFirst:   strings.NewReplacer("%1", "%d", "%2", "%m", "%3", "%y"),
 		monthFirst: strings.NewReplacer("%1", "%m", "%2", "%d", "%3", "%y"),
@@ -32,38 +32,51 @@ var (
 	}
 )
 
-// orderOf returns the order that a column's formats have settled.
-func orderOf(formats []string) order {
+// orderOf returns the order that a column's formats state.
+func orderOf(formats []string) dateOrder {
 	for _, format := range formats {
 		for o, syntax := range orders {
 			if syntax.MatchString(format) {
-				return order(o)
+				return dateOrder(o)
 			}
 		}
 	}
 	return noOrder
 }
 
-// spelt is a date or timestamp in any usual spelling, with the strptime pattern that reads it.
-type spelt struct {
+// scanISO is the fast path for ISO 8601 with seconds, which most programs write. It finds what dateScanner.scan would.
+func scanISO(m *iso8601.DateTime, s string) bool {
+	rest, ok := m.Scan(s)
+	if !ok || len(s)-len(rest) == len("2006-01-02T15:04") {
+		return false
+	}
+	if rest == "" {
+		return true
+	}
+	c := cursor{rest}
+	return c.zone(m) && c.rest == ""
+}
+
+// dateScanner reads a date or timestamp in any usual format, and writes the strptime pattern of that format.
+type dateScanner struct {
 	cursor
 	iso8601.DateTime
-	// open says that the date depends on the order, and readings holds it for each that is valid.
-	open     bool
-	readings [noOrder]int32
-	valid    [noOrder]bool
+	// needsOrder says that the date depends on the order, and readings holds it for each that is valid.
+	needsOrder bool
+	readings   [noOrder]int32
+	valid      [noOrder]bool
 	// compact is all digits, as 20240301 is, and so a date only where one is expected.
 	compact bool
 	written [64]byte
 	length  int
 }
 
-func (p *spelt) pattern() []byte { return p.written[:p.length] }
+func (p *dateScanner) pattern() []byte { return p.written[:p.length] }
 
-func (p *spelt) write(pattern string) { p.length += copy(p.written[p.length:], pattern) }
+func (p *dateScanner) write(pattern string) { p.length += copy(p.written[p.length:], pattern) }
 
 // literal takes the next byte if it is one of those given.
-func (p *spelt) literal(among string) bool {
+func (p *dateScanner) literal(among string) bool {
 	if p.rest == "" || strings.IndexByte(among, p.rest[0]) < 0 {
 		return false
 	}
@@ -72,7 +85,7 @@ func (p *spelt) literal(among string) bool {
 	return true
 }
 
-func (p *spelt) gap() bool {
+func (p *dateScanner) gap() bool {
 	if !p.spaces() {
 		return false
 	}
@@ -81,21 +94,21 @@ func (p *spelt) gap() bool {
 }
 
 // separator takes what stands around a month's name.
-func (p *spelt) separator() bool {
+func (p *dateScanner) separator() bool {
 	marked := p.literal("-/.")
 	marked = p.literal(",") || marked
 	return p.gap() || marked
 }
 
-func (p *spelt) field(directive string, least, most int) (int, bool) {
+func (p *dateScanner) field(directive string, least, most int) (int, bool) {
 	p.write(directive)
 	return p.digits(least, most)
 }
 
-// in returns the moment under an order. Without one, all valid readings must agree.
-func (p *spelt) in(o order) (iso8601.DateTime, bool) {
+// in returns the date under an order. Without one, all valid readings must agree.
+func (p *dateScanner) in(o dateOrder) (iso8601.DateTime, bool) {
 	m := p.DateTime
-	if !p.open {
+	if !p.needsOrder {
 		return m, true
 	}
 	if o != noOrder {
@@ -110,8 +123,8 @@ func (p *spelt) in(o order) (iso8601.DateTime, bool) {
 	return m, true
 }
 
-func (p *spelt) scan(s string) bool {
-	*p = spelt{cursor: cursor{s}}
+func (p *dateScanner) scan(s string) bool {
+	*p = dateScanner{cursor: cursor{s}}
 	if len(s) < 6 || len(s) > 64 {
 		return false
 	}
@@ -140,7 +153,7 @@ func (p *spelt) scan(s string) bool {
 }
 
 // writeName writes the directive for a month's or a weekday's name, abbreviated or whole.
-func (p *spelt) writeName(short, long string, whole bool) {
+func (p *dateScanner) writeName(short, long string, whole bool) {
 	if whole {
 		p.write(long)
 	} else {
@@ -148,19 +161,19 @@ func (p *spelt) writeName(short, long string, whole bool) {
 	}
 }
 
-func (p *spelt) setDate(year, month, day int) (ok bool) {
+func (p *dateScanner) setDate(year, month, day int) (ok bool) {
 	p.Days, ok = iso8601.Days(year, month, day)
 	return ok
 }
 
 // monthName returns 0, which is in no date, if no name comes next.
-func (p *spelt) monthName() int {
+func (p *dateScanner) monthName() int {
 	month, whole := p.name(monthNames)
 	p.writeName("%b", "%B", whole)
 	return month
 }
 
-func (p *spelt) year() int {
+func (p *dateScanner) year() int {
 	if p.run() == 2 {
 		year, _ := p.field("%y", 2, 2)
 		return fullYear(year)
@@ -172,7 +185,7 @@ func (p *spelt) year() int {
 	return year
 }
 
-func (p *spelt) monthDayYear() bool {
+func (p *dateScanner) monthDayYear() bool {
 	month := p.monthName()
 	if month == 0 || !p.separator() {
 		return false
@@ -189,7 +202,7 @@ func (p *spelt) monthDayYear() bool {
 	return p.setDate(p.year(), month, day)
 }
 
-func (p *spelt) yearMonthDay() bool {
+func (p *dateScanner) yearMonthDay() bool {
 	year, mark := p.year(), p.rest
 	if !p.literal("-/.") {
 		return false
@@ -207,7 +220,7 @@ func (p *spelt) yearMonthDay() bool {
 	return p.setDate(year, month, day)
 }
 
-func (p *spelt) yearLast() bool {
+func (p *dateScanner) yearLast() bool {
 	start, firstWidth := p.length, p.run()
 	first, _ := p.field("%d", 1, 2)
 	p.ordinal()
@@ -244,13 +257,13 @@ func (p *spelt) yearLast() bool {
 	p.readings[monthFirst], p.valid[monthFirst] = iso8601.Days(year, first, second)
 	for o, valid := range p.valid {
 		if valid {
-			p.Days, p.open = p.readings[o], true
+			p.Days, p.needsOrder = p.readings[o], true
 		}
 	}
-	return p.open
+	return p.needsOrder
 }
 
-func (p *spelt) digitsOnly(run int) bool {
+func (p *dateScanner) digitsOnly(run int) bool {
 	year, _ := p.field("%Y", 4, 4)
 	month, _ := p.field("%m", 2, 2)
 	day, _ := p.field("%d", 2, 2)
@@ -272,7 +285,7 @@ func (p *spelt) digitsOnly(run int) bool {
 	return ok && p.AddTime(hour, minute, second) && p.rest == ""
 }
 
-func (p *spelt) timeOfDay() bool {
+func (p *dateScanner) timeOfDay() bool {
 	start := p.length
 	hour, ok := p.field("%H", 1, 2)
 	if !ok || !p.literal(":") {
@@ -298,14 +311,14 @@ func (p *spelt) timeOfDay() bool {
 	return ok && p.AddTime(hour, minute, second)
 }
 
-func (p *spelt) fraction() {
+func (p *dateScanner) fraction() {
 	if len(p.rest) > 1 && isDigit(p.rest[1]) && p.literal(".,") {
 		p.write("%f")
 		p.rest = p.AddFraction(p.rest)
 	}
 }
 
-func (p *spelt) optionalZone() {
+func (p *dateScanner) optionalZone() {
 	ahead, m := p.cursor, p.DateTime
 	if spaced := ahead.spaces(); ahead.zone(&m) {
 		p.cursor, p.DateTime = ahead, m

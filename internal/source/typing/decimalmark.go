@@ -36,7 +36,7 @@ func groupOf(thousands string) byte {
 }
 
 // readsAsNumbers reports whether a column of no given type is numbers when read with a mark.
-func (c *census) readsAsNumbers(e *entry, mark int) bool {
+func (c *schemaStats) readsAsNumbers(e *columnStats, mark int) bool {
 	q := &e.numbers[mark]
 	if !e.allNumbers(mark) {
 		return false
@@ -61,8 +61,8 @@ func (p *profile) majorityMark() int {
 	return noMark
 }
 
-// evidentMark returns the decimal mark that the input's columns of numbers agree on.
-func (c *census) evidentMark() int {
+// commonMark returns the decimal mark that the input's columns of numbers agree on.
+func (c *schemaStats) commonMark() int {
 	found := noMark
 	for _, e := range c.entries {
 		mark := e.majorityMark()
@@ -78,13 +78,13 @@ func (c *census) evidentMark() int {
 	return found
 }
 
-// settleMark picks a column's decimal mark from the best evidence there is.
+// chooseMark picks a column's decimal mark from the best evidence there is.
 // given is what the pipeline's schema or a declaration says of the column.
-func (c *census) settleMark(e *entry, given schema.Column, neighbours int) (int, error) {
+func (c *schemaStats) chooseMark(e *columnStats, given schema.Column, sharedMark int) (int, error) {
 	if mark, ok := c.givenMark(); ok {
 		return mark, nil
 	}
-	mark, err := c.likeliestMark(e, given, neighbours)
+	mark, err := c.likeliestMark(e, given, sharedMark)
 	other := &e.numbers[1-mark]
 	if err != nil || !other.fractional || other.marked == nil || !strings.Contains(e.numbers[mark].groups, decimalMarks[1-mark:][:1]) {
 		return mark, err
@@ -101,10 +101,10 @@ func (c *census) settleMark(e *entry, given schema.Column, neighbours int) (int,
 	}
 	return mark, fault.Errorf(fault.Data,
 		"%scolumn %q: %q may have a decimal mark or a thousands separator, because %s, or declare the column as text",
-		other.marked.place(), cut(e.name), cut(other.marked.value), cause)
+		other.marked.place(), shorten(e.name), shorten(other.marked.value), cause)
 }
 
-func (c *census) likeliestMark(e *entry, given schema.Column, neighbours int) (int, error) {
+func (c *schemaStats) likeliestMark(e *columnStats, given schema.Column, sharedMark int) (int, error) {
 	if mark := e.majorityMark(); mark != noMark {
 		return mark, nil
 	}
@@ -123,8 +123,8 @@ func (c *census) likeliestMark(e *entry, given schema.Column, neighbours int) (i
 		return pointMark, nil
 	case !commas && e.commas && !e.semicolons && !recorded:
 		return pointMark, nil
-	case neighbours != noMark:
-		return neighbours, nil
+	case sharedMark != noMark:
+		return sharedMark, nil
 	case recorded:
 		return earlier, nil
 	case commas && points:
@@ -145,11 +145,12 @@ func (c *census) likeliestMark(e *entry, given schema.Column, neighbours int) (i
 	}
 	return pointMark, fault.Errorf(fault.Data,
 		"%scolumn %q: %q may have a decimal mark or a thousands separator, and no other value tells which: "+
-			"set decimal: %q or thousands: %q under source, or declare the column as text", at.place(), cut(e.name), cut(at.value), mark, mark)
+			"set decimal: %q or thousands: %q under source, or declare the column as text",
+		at.place(), shorten(e.name), shorten(at.value), mark, mark)
 }
 
 // withMarks records how a column's numbers are written, where that is not the plain way.
-func (c *census) withMarks(column schema.Column, q *numberProfile, mark int) schema.Column {
+func (c *schemaStats) withMarks(column schema.Column, q *numberProfile, mark int) schema.Column {
 	earlier, _ := markOf(column.Decimal, column.Thousands)
 	if mark != earlier {
 		column.Decimal, column.Thousands = "", ""

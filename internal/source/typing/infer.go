@@ -12,38 +12,38 @@ import (
 	"github.com/idemdata/idem/internal/schema"
 )
 
-// settle returns the schema that reads everything the census has seen.
-func (c *census) settle() (schema.Schema, error) {
+// inferSchema returns the schema that reads every value seen so far.
+func (c *schemaStats) inferSchema() (schema.Schema, error) {
 	if err := c.checkDeclared(); err != nil {
 		return nil, err
 	}
 	columns := make(schema.Schema, len(c.entries))
-	neighbours := c.evidentMark()
-	var unsettled *openOrder
+	sharedMark := c.commonMark()
+	var ambiguous *ambiguousOrder
 	for i, e := range c.entries {
 		optional, err := e.optional(len(c.bound) > 0, c.Source.AllowNewColumns)
 		if err != nil {
 			return nil, err
 		}
 		if given, ok := c.given(e.key); ok {
-			columns[i], err = c.spell(e, given, neighbours)
+			columns[i], err = c.withFormat(e, given, sharedMark)
 		} else {
-			columns[i], err = c.infer(e, neighbours)
+			columns[i], err = c.infer(e, sharedMark)
 		}
-		if open, ok := errors.AsType[*openOrder](err); ok {
-			unsettled = unsettled.and(open)
+		if open, ok := errors.AsType[*ambiguousOrder](err); ok {
+			ambiguous = ambiguous.and(open)
 		} else if err != nil {
 			return nil, err
 		}
 		columns[i].Name, columns[i].Optional = e.name, optional
 	}
-	if unsettled != nil {
-		return nil, &fault.Error{Kind: fault.Data, Err: unsettled}
+	if ambiguous != nil {
+		return nil, &fault.Error{Kind: fault.Data, Err: ambiguous}
 	}
 	return columns, nil
 }
 
-func (c *census) checkDeclared() error {
+func (c *schemaStats) checkDeclared() error {
 	for _, key := range slices.Sorted(maps.Keys(c.declared)) {
 		if c.byKey[key] != nil || len(c.entries) == 0 {
 			continue
@@ -58,17 +58,17 @@ func (c *census) checkDeclared() error {
 	return nil
 }
 
-// spell finds how this input writes a column whose type is given.
-func (c *census) spell(e *entry, column schema.Column, neighbours int) (schema.Column, error) {
+// withFormat finds how this input writes a column whose type is given.
+func (c *schemaStats) withFormat(e *columnStats, column schema.Column, sharedMark int) (schema.Column, error) {
 	switch {
-	case len(c.declared[e.key].layouts) > 0:
+	case len(c.declared[e.key].dateFormats) > 0:
 	case isNumber(column.Type):
-		mark, err := c.settleMark(e, column, neighbours)
+		mark, err := c.chooseMark(e, column, sharedMark)
 		return c.withMarks(column, &e.numbers[mark], mark), err
-	case isMoment(column.Type) || c.isDateColumn(e.key) && column.Type == schema.Text:
-		o, err := e.moments.settleOrder(e.name, column)
+	case isDateOrTimestamp(column.Type) || c.isDateColumn(e.key) && column.Type == schema.Text:
+		o, err := e.dates.chooseOrder(e.name, column)
 		if e.known == nil || o != noOrder && o != orderOf(column.Formats) {
-			column.Formats = e.moments.formats(o)
+			column.Formats = e.dates.formats(o)
 		}
 		return column, err
 	}
@@ -76,11 +76,11 @@ func (c *census) spell(e *entry, column schema.Column, neighbours int) (schema.C
 }
 
 // infer finds the narrowest type that holds every value of a column as it is.
-func (c *census) infer(e *entry, neighbours int) (schema.Column, error) {
-	column, err := c.inferText(e, neighbours)
+func (c *schemaStats) infer(e *columnStats, sharedMark int) (schema.Column, error) {
+	column, err := c.inferText(e, sharedMark)
 	types := e.types
-	if e.values == 0 && len(types) == 0 && len(e.hollow) > 0 {
-		types = e.hollow[:1]
+	if e.values == 0 && len(types) == 0 && len(e.nullTypes) > 0 {
+		types = e.nullTypes[:1]
 	}
 	if err != nil || len(types) == 0 {
 		return column, err
@@ -95,7 +95,7 @@ func (c *census) infer(e *entry, neighbours int) (schema.Column, error) {
 		if wider == nil {
 			return column, fault.Errorf(fault.Data,
 				"the column %q is %s in one part of the input and %s in another: give it one type, or declare it as text under columns",
-				cut(e.name), batch.TypeOf(common), batch.TypeOf(t))
+				shorten(e.name), batch.TypeOf(common), batch.TypeOf(t))
 		}
 		common = wider
 	}
@@ -106,15 +106,15 @@ func (c *census) infer(e *entry, neighbours int) (schema.Column, error) {
 	return column, nil
 }
 
-func (c *census) inferText(e *entry, neighbours int) (schema.Column, error) {
+func (c *schemaStats) inferText(e *columnStats, sharedMark int) (schema.Column, error) {
 	text := schema.Column{Type: schema.Text}
 	switch {
 	case e.values == 0:
 		return text, nil
-	case e.allMoments() || c.isDateColumn(e.key) && e.moments.fits > 0:
-		column := schema.Column{Type: e.moments.narrowest()}
-		o, err := e.moments.settleOrder(e.name, column)
-		column.Formats = e.moments.formats(o)
+	case e.allDates() || c.isDateColumn(e.key) && e.dates.fits > 0:
+		column := schema.Column{Type: e.dates.narrowest()}
+		o, err := e.dates.chooseOrder(e.name, column)
+		column.Formats = e.dates.formats(o)
 		return column, err
 	case e.allBooleans() && e.noes == e.values: // NO alone may be Norway
 		return text, nil
@@ -123,7 +123,7 @@ func (c *census) inferText(e *entry, neighbours int) (schema.Column, error) {
 	case !e.allNumbers(0) && !e.allNumbers(1):
 		return text, nil
 	}
-	mark, err := c.settleMark(e, schema.Column{}, neighbours)
+	mark, err := c.chooseMark(e, schema.Column{}, sharedMark)
 	if err != nil || !c.readsAsNumbers(e, mark) {
 		return text, err
 	}
@@ -149,10 +149,10 @@ func (p *profile) numberType(mark int) schema.Type {
 	return schema.Text
 }
 
-// narrowest is the type that holds the moments. Digits beyond microseconds survive only as text.
-func (q *momentProfile) narrowest() schema.Type {
+// narrowest is the type that holds the dates and timestamps. Digits beyond microseconds survive only as text.
+func (q *dateProfile) narrowest() schema.Type {
 	switch {
-	case q.finer:
+	case q.subMicro:
 		return schema.Text
 	case q.zoned:
 		return schema.TimestampTZ
@@ -163,10 +163,10 @@ func (q *momentProfile) narrowest() schema.Type {
 }
 
 // tentative reports whether values that fit a column could still change how it is read.
-func (c *census) tentative(e *entry, column schema.Column) bool {
+func (c *schemaStats) tentative(e *columnStats, column schema.Column) bool {
 	_, fixed := c.given(e.key)
 	switch {
-	case c.isDateColumn(e.key) && e.known == nil && len(e.types) == 0 && !isMoment(column.Type):
+	case c.isDateColumn(e.key) && e.known == nil && len(e.types) == 0 && !isDateOrTimestamp(column.Type):
 		return true
 	case !fixed && e.values == 0:
 		return len(e.types) == 0
@@ -186,7 +186,7 @@ func isNumber(t schema.Type) bool {
 	return dataType != nil && isNumeric(dataType)
 }
 
-func isMoment(t schema.Type) bool {
+func isDateOrTimestamp(t schema.Type) bool {
 	dataType := arrowTypeOf(t)
 	return dataType != nil && (dataType.ID() == arrow.DATE32 || dataType.ID() == arrow.TIMESTAMP)
 }

@@ -10,20 +10,20 @@ import (
 	"github.com/idemdata/idem/internal/source/raw"
 )
 
-// piece is a chunk with what has been worked out about it.
-type piece struct {
+// typedChunk is a chunk with what has been worked out about it.
+type typedChunk struct {
 	delimiter string
 	chunk     *raw.Chunk
 	keys      []string   // the columns' folded names
 	profiles  []*profile // nil for the columns that told nothing new
-	sampled   bool       // the census has counted its values already
+	sampled   bool       // schemaStats has counted its values already
 
 	batch      arrow.RecordBatch
 	bad        []badRow
-	misfitting []string // the keys of the columns that refused a value
+	mismatched []string // the keys of the columns that refused a value
 }
 
-func (p *piece) release() {
+func (p *typedChunk) release() {
 	if p.batch != nil {
 		p.batch.Release()
 	}
@@ -34,16 +34,16 @@ func (p *piece) release() {
 }
 
 // decode starts to decode a stream's pieces, and to call work for each, on all cores.
-func (r *rules) decode(ctx context.Context, stream raw.Stream, work func(*piece) error) *raw.Parallel[*piece] {
+func (r *rules) decode(ctx context.Context, stream raw.Stream, work func(*typedChunk) error) *raw.Parallel[*typedChunk] {
 	// Enough to keep the cores busy while the reader is at work on a row group.
 	ahead := runtime.GOMAXPROCS(0) + 8
-	return raw.Start(ctx, stream, ahead, func(chunk *raw.Chunk, guesses map[string]string) (*piece, error) {
-		p := &piece{chunk: chunk, delimiter: cmp.Or(r.Source.Delimiter, guesses["delimiter"])}
+	return raw.Start(ctx, stream, ahead, func(chunk *raw.Chunk, guesses map[string]string) (*typedChunk, error) {
+		p := &typedChunk{chunk: chunk, delimiter: cmp.Or(r.Source.Delimiter, guesses["delimiter"])}
 		r.prepare(p)
 		if err := work(p); err != nil {
 			p.release()
 			return nil, err
 		}
 		return p, nil
-	}, (*piece).release)
+	}, (*typedChunk).release)
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/idemdata/idem/internal/schema"
 )
 
-// separatorOf returns the mark between the numbers of a date whose order is open or settled, or 0.
+// separatorOf returns the character between the numbers of a date pattern, or 0.
 func separatorOf(pattern string) byte {
 	for _, second := range []string{"%2", "%m"} {
 		if i := strings.Index(pattern, second); i >= 0 && i+2 < len(pattern) {
@@ -20,9 +20,9 @@ func separatorOf(pattern string) byte {
 	return 0
 }
 
-// settledFor returns the order that formats lay down for a pattern. That
+// recordedOrder returns the order that formats lay down for a pattern. That
 // 03/04/2024 was March says nothing about 03.04.2024, which another program wrote.
-func settledFor(formats []string, pattern string) order {
+func recordedOrder(formats []string, pattern string) dateOrder {
 	for i, format := range formats {
 		if o := orderOf(formats[i : i+1]); o != noOrder && separatorOf(format) == separatorOf(pattern) {
 			return o
@@ -31,50 +31,50 @@ func settledFor(formats []string, pattern string) order {
 	return noOrder
 }
 
-// settleOrder picks the one order of a column's dates: the one that earlier
+// chooseOrder picks the one order of a column's dates: the one that earlier
 // dates had, or else the one that most values fit. noOrder means that it makes no difference.
-func (q *momentProfile) settleOrder(name string, given schema.Column) (order, error) {
-	if q.open == nil {
+func (q *dateProfile) chooseOrder(name string, given schema.Column) (dateOrder, error) {
+	if q.unordered == nil {
 		return noOrder, nil
 	}
 	for _, pattern := range q.patterns {
-		if o := settledFor(given.Formats, pattern); o != noOrder && strings.Contains(pattern, "%1") {
+		if o := recordedOrder(given.Formats, pattern); o != noOrder && strings.Contains(pattern, "%1") {
 			return o, nil
 		}
 	}
 	fewest := slices.Min(q.misses[:])
-	var best []order
+	var best []dateOrder
 	for o, misses := range q.misses {
 		if misses == fewest {
-			best = append(best, order(o))
+			best = append(best, dateOrder(o))
 		}
 	}
 	if len(best) == 1 {
 		return best[0], nil
 	}
-	if fewest == 0 && q.doubtful == nil {
+	if fewest == 0 && q.ambiguous == nil {
 		return noOrder, nil
 	}
-	at := cmp.Or(q.doubtful, q.open)
+	at := cmp.Or(q.ambiguous, q.unordered)
 	var choices strings.Builder
 	for _, o := range best {
 		column := schema.Column{Name: name, Type: q.narrowest(), Formats: q.formats(o)}
-		if isMoment(given.Type) {
+		if isDateOrTimestamp(given.Type) {
 			column.Type = given.Type
 		}
 		fmt.Fprintf(&choices, "\n    %s  # %s first", ColumnLine(column), [...]string{"day", "month", "year"}[o])
 	}
-	return noOrder, &fault.Error{Kind: fault.Data, Err: &openOrder{name, at, choices.String()}}
+	return noOrder, &fault.Error{Kind: fault.Data, Err: &ambiguousOrder{name, at, choices.String()}}
 }
 
-// openOrder asks for the order of day and month, of every column that needs it at once.
-type openOrder struct {
+// ambiguousOrder asks for the order of day and month, of every column that needs it at once.
+type ambiguousOrder struct {
 	first   string // the column that at is from
 	at      *example
 	choices string
 }
 
-func (o *openOrder) and(next *openOrder) *openOrder {
+func (o *ambiguousOrder) and(next *ambiguousOrder) *ambiguousOrder {
 	if o == nil {
 		return next
 	}
@@ -82,10 +82,10 @@ func (o *openOrder) and(next *openOrder) *openOrder {
 	return o
 }
 
-func (o *openOrder) Error() string {
+func (o *ambiguousOrder) Error() string {
 	return fmt.Sprintf("%scolumn %q: the order of day and month in %q is ambiguous, and no other value settles it. "+
 		"Give the format under source, with one of these lines for each column:\n  columns:%s",
-		o.at.place(), cut(o.first), cut(o.at.value), o.choices)
+		o.at.place(), shorten(o.first), shorten(o.at.value), o.choices)
 }
 
 func (e *example) place() string {
@@ -96,8 +96,8 @@ func (e *example) place() string {
 }
 
 // formats returns the patterns to record: none for ISO 8601, or while the order is open.
-func (q *momentProfile) formats(o order) []string {
-	if q.open != nil && o == noOrder || !slices.ContainsFunc(q.patterns, func(p string) bool { return !isoPattern.MatchString(p) }) {
+func (q *dateProfile) formats(o dateOrder) []string {
+	if q.unordered != nil && o == noOrder || !slices.ContainsFunc(q.patterns, func(p string) bool { return !isoPattern.MatchString(p) }) {
 		return nil
 	}
 	formats := slices.Clone(q.patterns)

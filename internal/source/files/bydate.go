@@ -22,8 +22,8 @@ import (
 	"github.com/idemdata/idem/internal/source/typing"
 )
 
-// With a date column, a date's rows are its share of a split of the input,
-// which all dates that have the same input use.
+// With a date column, the input is split by date once, into a cache file.
+// Every date that has the same input reads its own rows from that file.
 
 // splits holds what this process has learnt about recent inputs, by their tokens.
 type splits struct {
@@ -37,26 +37,26 @@ func newSplits() splits {
 	return splits{memo[schema.Column]{limit: recent}, memo[schema.Schema]{limit: recent}, memo[*split.Index]{limit: recent}}
 }
 
-// pinShare narrows a pin to the date's own rows, and returns the files that hold some.
-func (s *Source) pinShare(ctx context.Context, date period.Period, in listing, bound schema.Schema, pin *source.Pin) ([]file, error) {
+// pinByDate narrows a pin to the date's own rows, and returns the files that hold some.
+func (s *Source) pinByDate(ctx context.Context, date period.Period, in listing, bound schema.Schema, pin *source.Pin) ([]file, error) {
 	index, _, err := s.split(ctx, in, bound)
 	if err != nil {
 		return nil, err
 	}
-	share := index.Share(date)
-	pin.Digest, pin.Rows, pin.Bytes = share.Digest, share.Rows, share.Bytes
-	if pin.Warnings, err = s.judgeStrays(index); err != nil {
+	own := index.RowsOf(date)
+	pin.Digest, pin.Rows, pin.Bytes = own.Digest, own.Rows, own.Bytes
+	if pin.Warnings, err = s.checkRejects(index); err != nil {
 		return nil, err
 	}
 	var feeding []file
-	for _, i := range share.Files {
+	for _, i := range own.Files {
 		feeding = append(feeding, in.files[i])
 	}
 	return feeding, nil
 }
 
-// judgeStrays deals with the rows that belong to no date. Every date answers for them.
-func (s *Source) judgeStrays(index *split.Index) (warnings []string, err error) {
+// checkRejects applies the limits to the rows that belong to no date. They count against every date.
+func (s *Source) checkRejects(index *split.Index) (warnings []string, err error) {
 	limit := s.settings.BadRows.Max
 	if bad := index.Malformed; bad.Count > limit.Rows(index.Rows) {
 		next := "mend the file, or set source.bad_rows.max to quarantine such rows"
@@ -71,33 +71,33 @@ func (s *Source) judgeStrays(index *split.Index) (warnings []string, err error) 
 			"check date_column, or give its formats under columns",
 			undated.First.File, undated.First.Line, undated.First.Reason)
 	}
-	for _, strays := range []split.Strays{index.Malformed, undated} {
-		if strays.Count > 0 {
+	for _, rejects := range []split.Rejects{index.Malformed, undated} {
+		if rejects.Count > 0 {
 			warnings = append(warnings, fmt.Sprintf("%d of the input's %d rows belong to no date and are rejected; "+
 				"the first is %s, line %d: %s",
-				strays.Count, index.Rows, strays.First.File, strays.First.Line, strays.First.Reason))
+				rejects.Count, index.Rows, rejects.First.File, rejects.First.Line, rejects.First.Reason))
 		}
 	}
 	return warnings, nil
 }
 
-func (s *Source) openShare(ctx context.Context, date period.Period, in listing, req source.Request) (source.Reader, error) {
+func (s *Source) openByDate(ctx context.Context, date period.Period, in listing, req source.Request) (source.Reader, error) {
 	index, content, err := s.openSplit(ctx, in, req.Bound)
 	if err != nil {
 		return nil, err
 	}
-	rows, err := s.readShare(ctx, date, in, req, index, content)
+	rows, err := s.readByDate(ctx, date, in, req, index, content)
 	if err != nil {
 		_ = content.Close()
 		return nil, err
 	}
-	return &shareReader{Reader: rows, content: content, index: index, own: index.Share(date).Rows}, nil
+	return &dateReader{Reader: rows, content: content, index: index, own: index.RowsOf(date).Rows}, nil
 }
 
-func (s *Source) readShare(ctx context.Context, date period.Period, in listing, req source.Request,
+func (s *Source) readByDate(ctx context.Context, date period.Period, in listing, req source.Request,
 	index *split.Index, content *os.File,
 ) (source.Reader, error) {
-	if _, err := s.judgeStrays(index); err != nil {
+	if _, err := s.checkRejects(index); err != nil {
 		return nil, err
 	}
 	if req.Bound == nil && req.Surveyed == nil {
@@ -112,31 +112,31 @@ func (s *Source) readShare(ctx context.Context, date period.Period, in listing, 
 		}
 	}
 	if req.Reject != nil {
-		if err := index.EachStray(content, req.Reject); err != nil {
+		if err := index.EachReject(content, req.Reject); err != nil {
 			return nil, err
 		}
 	}
 	return typing.Read(ctx, func() (raw.Stream, error) { return index.Stream(content, date), nil }, req, s.typing())
 }
 
-// shareReader accounts for the rows that the split kept from typing.
-type shareReader struct {
+// dateReader accounts for the rows that the split kept from typing.
+type dateReader struct {
 	source.Reader
 	content *os.File
 	index   *split.Index
 	own     int64
 }
 
-func (r *shareReader) Report() source.Report {
+func (r *dateReader) Report() source.Report {
 	report := r.Reader.Report()
-	strays := r.index.Malformed.Count + r.index.Undated.Count
+	rejects := r.index.Malformed.Count + r.index.Undated.Count
 	report.Read += r.index.Rows - r.own
-	report.Rejected += strays
-	report.Outside += r.index.Rows - r.own - strays
+	report.Rejected += rejects
+	report.Outside += r.index.Rows - r.own - rejects
 	return report
 }
 
-func (r *shareReader) Close() error {
+func (r *dateReader) Close() error {
 	defer r.content.Close()
 	return r.Reader.Close()
 }
@@ -189,7 +189,7 @@ func (s *Source) split(ctx context.Context, in listing, bound schema.Schema) (*s
 	return index, path, err
 }
 
-// dateColumn returns how the date column is spelt: as the pipeline has settled, or else as this input shows.
+// dateColumn returns how the date column is written: as the pipeline's schema says, or else as this input shows.
 func (s *Source) dateColumn(ctx context.Context, in listing, bound schema.Schema) (schema.Column, error) {
 	if i, err := schema.Find(bound.Names(), s.settings.DateColumn); err == nil {
 		return bound[i], nil
@@ -213,7 +213,7 @@ func (s *Source) dateColumn(ctx context.Context, in listing, bound schema.Schema
 	})
 }
 
-// oneColumn hides all columns but the date's, whose faults are not this step's to find.
+// oneColumn hides all columns but the date's, so that a bad value in another column does not fail the survey.
 type oneColumn struct {
 	raw.Stream
 	name string

@@ -1,0 +1,84 @@
+package typing
+
+import (
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/schema"
+)
+
+// schemaStats is what the chunks so far have shown of each column.
+type schemaStats struct {
+	*rules
+	entries []*columnStats
+	byKey   map[string]*columnStats
+	// withHeader is the first file with a header, which lacks every column that is found later.
+	withHeader *string
+}
+
+type columnStats struct {
+	profile
+	name, key string
+	known     *schema.Column // as the pipeline's schema has it
+	foundIn   string
+	lackedBy  *string
+	seenAt    *typedChunk
+}
+
+func newSchemaStats(r *rules, known schema.Schema) *schemaStats {
+	c := &schemaStats{rules: r, byKey: map[string]*columnStats{}}
+	for i := range known {
+		c.enter(&columnStats{name: known[i].Name, key: schema.Fold(known[i].Name), known: &known[i]})
+	}
+	return c
+}
+
+func (c *schemaStats) enter(e *columnStats) {
+	c.entries = append(c.entries, e)
+	c.byKey[e.key] = e
+}
+
+// add takes the next chunk, and reports whether it told anything new.
+func (c *schemaStats) add(p *typedChunk) (changed bool) {
+	file := p.chunk.File
+	for i, key := range p.keys {
+		e := c.byKey[key]
+		if e == nil {
+			e, changed = &columnStats{name: p.chunk.Columns[i].Name, key: key, foundIn: file, lackedBy: c.withHeader}, true
+			c.enter(e)
+		}
+		e.seenAt = p
+		if p.profiles[i] != nil {
+			e.merge(p.profiles[i])
+			changed = true
+		}
+	}
+	withHeader := !p.chunk.Sparse && len(p.keys) > 0
+	for _, e := range c.entries {
+		if withHeader && e.seenAt != p && e.lackedBy == nil {
+			e.lackedBy, changed = &file, true
+		}
+		e.seenAt = nil
+	}
+	if withHeader && c.withHeader == nil {
+		c.withHeader = &file
+	}
+	return changed
+}
+
+// optional says whether inputs may lack a column. closed is true when the known columns are all there should be.
+func (e *columnStats) optional(closed, allowNew bool) (bool, error) {
+	switch {
+	case e.known != nil && e.lackedBy != nil && !e.known.Optional:
+		return false, fault.Errorf(fault.Data, "%s: the column %q is missing, and the pipeline's schema has it: restore the column, "+
+			"or change the pipeline file to start a new schema (allow_new_columns lets only the columns that it added be absent)",
+			*e.lackedBy, shorten(e.name))
+	case e.known != nil:
+		return e.known.Optional, nil
+	case closed && !allowNew:
+		return false, fault.Errorf(fault.Data, "%s: the column %q is new to the pipeline's schema: remove it, or set allow_new_columns: true",
+			e.foundIn, shorten(e.name))
+	case e.lackedBy != nil && !allowNew:
+		return false, fault.Errorf(fault.Data, "the column %q is in %s but not in %s: "+
+			"give the files the same columns, or set allow_new_columns: true", shorten(e.name), e.foundIn, *e.lackedBy)
+	}
+	return closed || e.lackedBy != nil, nil
+}
