@@ -31,9 +31,10 @@ type Report struct {
 // the columns that both versions have, and as text where a column's type has
 // changed, so that a new column does not make every row a new one.
 //
-// Loose columns are those whose type, place and letter case the rows do not decide, so that a difference in these is no change.
+// For the loose columns, a difference in type, position or letter case is not
+// reported, because the sink decides those and the rows do not.
 func Compare(ctx context.Context, before, after batch.Reader, partitionBy []string, loose ...string) (Report, error) {
-	old, current := newSide(before, -1, partitionBy), newSide(after, +1, partitionBy)
+	old, current := newRowHasher(before, -1, partitionBy), newRowHasher(after, +1, partitionBy)
 	defer old.partitions.release()
 	defer current.partitions.release()
 	report := Report{SchemaChanges: match(old, current, loose)}
@@ -50,9 +51,9 @@ func Compare(ctx context.Context, before, after batch.Reader, partitionBy []stri
 	return report, nil
 }
 
-// match gives each side the columns to compare, and lists how the schemas differ.
-// A side without columns has no schema to differ from.
-func match(before, after *side, loose []string) []string {
+// match gives each hasher the columns to compare, and lists how the schemas differ.
+// A version without columns has no schema to differ from.
+func match(before, after *rowHasher, loose []string) []string {
 	changes := []string{}
 	old, current := before.rows.Schema(), after.rows.Schema()
 	if old.NumFields() == 0 || current.NumFields() == 0 {
@@ -71,7 +72,7 @@ func match(before, after *side, loose []string) []string {
 			continue
 		}
 		was := old.Field(found[0]).Type
-		retyped := !alike(was, f.Type)
+		retyped := !sameType(was, f.Type)
 		if retyped && !isLoose {
 			changes = append(changes, fmt.Sprintf("column %q changes from %s to %s", f.Name, batch.TypeOf(was), batch.TypeOf(f.Type)))
 		}
@@ -92,8 +93,8 @@ func match(before, after *side, loose []string) []string {
 	return changes
 }
 
-// alike is equality of types, apart from the names and nullability that formats give to the elements of lists.
-func alike(a, b arrow.DataType) bool {
+// sameType is equality of types, apart from the names and nullability that formats give to the elements of lists.
+func sameType(a, b arrow.DataType) bool {
 	if a.ID() != b.ID() {
 		return false
 	}
@@ -102,12 +103,12 @@ func alike(a, b arrow.DataType) bool {
 		return arrow.TypeEqual(a, b)
 	}
 	return slices.EqualFunc(nested.Fields(), b.(arrow.NestedType).Fields(), func(x, y arrow.Field) bool {
-		return (a.ID() != arrow.STRUCT || x.Name == y.Name) && alike(x.Type, y.Type)
+		return (a.ID() != arrow.STRUCT || x.Name == y.Name) && sameType(x.Type, y.Type)
 	})
 }
 
 // countChanges has DuckDB, which can spill, net out the rows' hashes.
-func countChanges(ctx context.Context, before, after *side) (added, removed int64, err error) {
+func countChanges(ctx context.Context, before, after *rowHasher) (added, removed int64, err error) {
 	session, err := duck.Open(ctx, period.Period{}, before.table("old"), after.table("new"))
 	if err != nil {
 		return 0, 0, err

@@ -88,7 +88,7 @@ func (p *partitions) folders(ctx context.Context) ([]string, error) {
 	if len(p.rows) == 0 {
 		return nil, nil
 	}
-	layout, err := parquet.Write(ctx, batch.Of(p.schema, p.rows...), p.names, nowhere{})
+	layout, err := parquet.Write(ctx, batch.Of(p.schema, p.rows...), p.names, discard{})
 	if err != nil {
 		return nil, err
 	}
@@ -106,9 +106,9 @@ func (p *partitions) release() {
 	}
 }
 
-// nowhere discards files.
-type nowhere struct{}
+// discard is a parquet.Target that keeps nothing.
+type discard struct{}
 
-func (nowhere) Create(context.Context, string) (io.WriteCloser, error) { return nowhere{}, nil }
-func (nowhere) Write(b []byte) (int, error)                            { return len(b), nil }
-func (nowhere) Close() error                                           { return nil }
+func (discard) Create(context.Context, string) (io.WriteCloser, error) { return discard{}, nil }
+func (discard) Write(b []byte) (int, error)                            { return len(b), nil }
+func (discard) Close() error                                           { return nil }

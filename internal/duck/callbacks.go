@@ -36,7 +36,7 @@ const (
 )
 
 func (in *instance) registerCallbacks() error {
-	in.self = remember(in)
+	in.self = newHandle(in)
 	var conn capi.Connection
 	if capi.Connect(in.db, &conn) != capi.StateSuccess {
 		return errors.New("connecting to DuckDB failed")
@@ -63,14 +63,14 @@ func (in *instance) registerCallbacks() error {
 	return nil
 }
 
-// remember returns a C pointer that stands for v, until idemDuckForget.
-func remember[T any](v *T) unsafe.Pointer {
+// newHandle returns a C pointer that stands for v, until idemDuckForget.
+func newHandle[T any](v *T) unsafe.Pointer {
 	cell := C.malloc(C.size_t(unsafe.Sizeof(cgo.Handle(0))))
 	*(*cgo.Handle)(cell) = cgo.NewHandle(v)
 	return cell
 }
 
-func recall[T any](cell unsafe.Pointer) *T { return (*cgo.Handle)(cell).Value().(*T) }
+func handleValue[T any](cell unsafe.Pointer) *T { return (*cgo.Handle)(cell).Value().(*T) }
 
 //export idemDuckForget
 func idemDuckForget(cell unsafe.Pointer) {
@@ -80,7 +80,7 @@ func idemDuckForget(cell unsafe.Pointer) {
 
 //export idemDuckResolve
 func idemDuckResolve(pointer unsafe.Pointer, name *C.char, self unsafe.Pointer) {
-	t := recall[instance](self).session.table(C.GoString(name))
+	t := handleValue[instance](self).session.table(C.GoString(name))
 	if t == nil {
 		return
 	}
@@ -97,7 +97,7 @@ func idemDuckResolve(pointer unsafe.Pointer, name *C.char, self unsafe.Pointer) 
 //export idemDuckBind
 func idemDuckBind(pointer unsafe.Pointer) {
 	info := capi.BindInfo{Ptr: pointer}
-	s := recall[instance](capi.BindGetExtraInfo(info)).session
+	s := handleValue[instance](capi.BindGetExtraInfo(info)).session
 	ok := s.callback(func() error {
 		argument := capi.BindGetParameter(info, 0)
 		defer capi.DestroyValue(&argument)
@@ -115,7 +115,7 @@ func idemDuckBind(pointer unsafe.Pointer) {
 			rows = lookupRows
 		}
 		capi.BindSetCardinality(info, rows, false)
-		capi.BindSetBindData(info, remember(t), C.idemDuckForget)
+		capi.BindSetBindData(info, newHandle(t), C.idemDuckForget)
 		return nil
 	})
 	if !ok {
@@ -126,20 +126,20 @@ func idemDuckBind(pointer unsafe.Pointer) {
 //export idemDuckInit
 func idemDuckInit(pointer unsafe.Pointer) {
 	info := capi.InitInfo{Ptr: pointer}
-	s := recall[instance](capi.InitGetExtraInfo(info)).session
-	sc := &scan{table: recall[table](capi.InitGetBindData(info))}
+	s := handleValue[instance](capi.InitGetExtraInfo(info)).session
+	sc := &scan{table: handleValue[table](capi.InitGetBindData(info))}
 	for i := range capi.InitGetColumnCount(info) {
 		sc.columns = append(sc.columns, int(capi.InitGetColumnIndex(info, i)))
 	}
 	s.scans = append(s.scans, sc)
-	capi.InitSetInitData(info, remember(sc), C.idemDuckForget)
+	capi.InitSetInitData(info, newHandle(sc), C.idemDuckForget)
 }
 
 //export idemDuckFill
 func idemDuckFill(pointer, chunk unsafe.Pointer) {
 	info := capi.FunctionInfo{Ptr: pointer}
-	s := recall[instance](capi.FunctionGetExtraInfo(info)).session
-	sc := recall[scan](capi.FunctionGetInitData(info))
+	s := handleValue[instance](capi.FunctionGetExtraInfo(info)).session
+	sc := handleValue[scan](capi.FunctionGetInitData(info))
 	if !s.callback(func() error { return sc.fill(capi.DataChunk{Ptr: chunk}) }) {
 		capi.FunctionSetError(info, "the table could not be read")
 	}

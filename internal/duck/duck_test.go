@@ -108,7 +108,7 @@ func TestSweepRemovesOnlyAbandonedFolders(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	sweep(parent)
+	removeAbandoned(parent)
 	for _, path := range []string{live, abandoned, fresh, foreign} {
 		if _, err := os.Stat(path); (err != nil) != (path == abandoned) {
 			t.Errorf("%s: %v", path, err)

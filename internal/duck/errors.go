@@ -51,7 +51,7 @@ func (s *Session) explain(err error, q SQL) error {
 	if !ok {
 		return err
 	}
-	kind, message := fault.Data, tidy(e.Message)
+	kind, message := fault.Data, shortenMessage(e.Message)
 	switch strings.ToLower(e.Type) {
 	case "parser", "syntax", "binder", "catalog", "not implemented", "permission", "parameter not allowed", "missing extension", "extension autoloading":
 		kind = fault.Settings
@@ -93,8 +93,8 @@ func mentionsText(message string) bool {
 	return strings.Contains(first, "VARCHAR")
 }
 
-// tidy bounds a message, which may quote values or list dozens of candidates, and makes it safe to print.
-func tidy(message string) string {
+// shortenMessage bounds a message, which may quote values or list dozens of candidates, and makes it safe to print.
+func shortenMessage(message string) string {
 	const mostLines, longestLine = 6, 400
 	var lines []string
 	for line := range strings.Lines(restoreParameters.Replace(message)) {

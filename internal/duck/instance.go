@@ -23,13 +23,13 @@ import (
 const (
 	memoryVariable     = "IDEM_MEMORY_LIMIT"
 	defaultMemoryLimit = "1GiB"
-	// idleLife is how long an unused instance waits for another session.
-	idleLife = time.Minute
+	// idleTimeout is how long an unused instance waits for another session.
+	idleTimeout = time.Minute
 )
 
 var memorySyntax = regexp.MustCompile(`(?i)^[1-9]\d{0,5}(\.\d+)? ?[MGT]i?B$`)
 
-// instance is a DuckDB database that holds no data. Sessions take turns on it,
+// instance is a DuckDB database that holds no data. Sessions reuse it one after another,
 // because opening one costs more than a small date's whole query.
 type instance struct {
 	db      capi.Database
@@ -80,7 +80,7 @@ func (in *instance) release() {
 	idle.Lock()
 	defer idle.Unlock()
 	in.session = nil
-	in.expiry = time.AfterFunc(idleLife, in.close)
+	in.expiry = time.AfterFunc(idleTimeout, in.close)
 	idle.instances = append(idle.instances, in)
 }
 

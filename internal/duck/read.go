@@ -19,8 +19,8 @@ import (
 // absent stands for a slot that has no value. With all its bits set, it serves as a mask.
 const absent = -1
 
-// reading is one array on its way out of a vector.
-type reading struct {
+// vectorCopy is an Arrow array that is being copied out of a DuckDB vector.
+type vectorCopy struct {
 	vec capi.Vector
 	// slots are the vector's slots to take, in order, with absent for each null.
 	slots    []int
@@ -31,7 +31,7 @@ type reading struct {
 
 // read copies the given slots of vec into an array. It overwrites slots.
 func (c *column) read(vec capi.Vector, slots []int) (arrow.ArrayData, error) {
-	r := &reading{vec: vec, slots: slots, buffers: []*memory.Buffer{nil}}
+	r := &vectorCopy{vec: vec, slots: slots, buffers: []*memory.Buffer{nil}}
 	defer func() {
 		for _, b := range r.buffers {
 			if b != nil {
@@ -53,7 +53,7 @@ func (c *column) read(vec capi.Vector, slots []int) (arrow.ArrayData, error) {
 }
 
 // readNulls has no branch on a value, since the processor cannot predict where nulls fall.
-func (r *reading) readNulls() (nulls int) {
+func (r *vectorCopy) readNulls() (nulls int) {
 	least, greatest := 0, absent
 	for _, slot := range r.slots {
 		least, greatest = min(least, slot), max(greatest, slot)
@@ -82,7 +82,7 @@ func (r *reading) readNulls() (nulls int) {
 }
 
 // addBuffer gives the array its next buffer, of n values that are not zeroed.
-func addBuffer[T any](r *reading, n int) []T {
+func addBuffer[T any](r *vectorCopy, n int) []T {
 	var zero T
 	b := batch.NewBuffer(n * int(unsafe.Sizeof(zero)))
 	r.buffers = append(r.buffers, b)
@@ -90,7 +90,7 @@ func addBuffer[T any](r *reading, n int) []T {
 }
 
 // gather copies values whose layout Arrow shares. Nulls become zeros.
-func gather[T uint8 | uint16 | uint32 | uint64](r *reading) {
+func gather[T uint8 | uint16 | uint32 | uint64](r *vectorCopy) {
 	in, out := values[T](r.vec, r.extent), addBuffer[T](r, len(r.slots))
 	if len(in) == 0 {
 		clear(out)
@@ -102,7 +102,7 @@ func gather[T uint8 | uint16 | uint32 | uint64](r *reading) {
 }
 
 // convert is gather for values whose layouts differ, and that may not fit.
-func convert[In, Out any](r *reading, misfit string, f func(*In) (Out, bool)) error {
+func convert[In, Out any](r *vectorCopy, failure string, f func(*In) (Out, bool)) error {
 	in, out := values[In](r.vec, r.extent), addBuffer[Out](r, len(r.slots))
 	clear(out)
 	for i, slot := range r.slots {
@@ -111,7 +111,7 @@ func convert[In, Out any](r *reading, misfit string, f func(*In) (Out, bool)) er
 		}
 		var ok bool
 		if out[i], ok = f(&in[slot]); !ok {
-			return errors.New(misfit)
+			return errors.New(failure)
 		}
 	}
 	return nil
@@ -129,7 +129,7 @@ var units = map[capi.Type]arrow.TimeUnit{
 	capi.TypeTimestampNS: arrow.Nanosecond, capi.TypeTimeNS: arrow.Nanosecond,
 }
 
-func (c *column) readValues(r *reading) error {
+func (c *column) readValues(r *vectorCopy) error {
 	switch t := c.field.Type.(type) {
 	case *arrow.StringType, *arrow.BinaryType:
 		return c.readStrings(r)
@@ -200,7 +200,7 @@ func (c *column) readValues(r *reading) error {
 	return nil
 }
 
-func (r *reading) addChild(c *column, vec capi.Vector, slots []int) error {
+func (r *vectorCopy) addChild(c *column, vec capi.Vector, slots []int) error {
 	child, err := c.read(vec, slots)
 	if err == nil {
 		r.children = append(r.children, child)
@@ -210,7 +210,7 @@ func (r *reading) addChild(c *column, vec capi.Vector, slots []int) error {
 
 func widen[T int16 | int32 | int64](v *T) (decimal, bool) { return decimal128.FromI64(int64(*v)), true }
 
-func (c *column) readDecimals(r *reading, t *arrow.Decimal128Type) error {
+func (c *column) readDecimals(r *vectorCopy, t *arrow.Decimal128Type) error {
 	switch c.storage {
 	case capi.TypeSmallInt:
 		return convert(r, "", widen[int16])
@@ -228,7 +228,7 @@ func (c *column) readDecimals(r *reading, t *arrow.Decimal128Type) error {
 		func(v *decimal) (decimal, bool) { return *v, !v.Less(least) && !v.Greater(most) })
 }
 
-func (c *column) readLists(r *reading) error {
+func (c *column) readLists(r *vectorCopy) error {
 	var entry func(slot int) listEntry
 	var child capi.Vector
 	if c.id == capi.TypeArray {

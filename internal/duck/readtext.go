@@ -11,28 +11,28 @@ import (
 )
 
 // readStrings reads a column that becomes text or bytes.
-func (c *column) readStrings(r *reading) error {
+func (c *column) readStrings(r *vectorCopy) error {
 	switch {
 	case r.extent == 0 || c.id == capi.TypeSQLNull:
-		return spell(r, nil)
+		return formatValues(r, nil)
 	case c.id == capi.TypeUUID:
 		in := values[hugeInt](r.vec, r.extent)
-		return spell(r, func(out []byte, slot int) []byte {
+		return formatValues(r, func(out []byte, slot int) []byte {
 			// DuckDB flips the top bit, so that UUIDs sort as their text does.
 			b := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, uint64(in[slot].high)^1<<63), in[slot].low)
 			return fmt.Appendf(out, "%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:])
 		})
 	case c.storage == capi.TypeUTinyInt:
-		return spellLabels[uint8](r, c.labels)
+		return formatLabels[uint8](r, c.labels)
 	case c.storage == capi.TypeUSmallInt:
-		return spellLabels[uint16](r, c.labels)
+		return formatLabels[uint16](r, c.labels)
 	case c.storage == capi.TypeUInteger:
-		return spellLabels[uint32](r, c.labels)
+		return formatLabels[uint32](r, c.labels)
 	}
 	return copyStrings(r)
 }
 
-func copyStrings(r *reading) error {
+func copyStrings(r *vectorCopy) error {
 	in, offsets, total := values[duckString](r.vec, r.extent), addBuffer[int32](r, len(r.slots)+1), 0
 	offsets[0] = 0
 	for i, slot := range r.slots {
@@ -55,13 +55,13 @@ func copyStrings(r *reading) error {
 	return nil
 }
 
-func spellLabels[T uint8 | uint16 | uint32](r *reading, labels []string) error {
+func formatLabels[T uint8 | uint16 | uint32](r *vectorCopy, labels []string) error {
 	in := values[T](r.vec, r.extent)
-	return spell(r, func(out []byte, slot int) []byte { return append(out, labels[in[slot]]...) })
+	return formatValues(r, func(out []byte, slot int) []byte { return append(out, labels[in[slot]]...) })
 }
 
-// spell reads values that DuckDB does not hold as text.
-func spell(r *reading, appendValue func(out []byte, slot int) []byte) error {
+// formatValues reads values that DuckDB does not hold as text.
+func formatValues(r *vectorCopy, appendValue func(out []byte, slot int) []byte) error {
 	offsets, data := addBuffer[int32](r, len(r.slots)+1), []byte{}
 	offsets[0] = 0
 	for i, slot := range r.slots {
@@ -77,6 +77,6 @@ func spell(r *reading, appendValue func(out []byte, slot int) []byte) error {
 	return nil
 }
 
-func tooLong(r *reading) error {
+func tooLong(r *vectorCopy) error {
 	return fmt.Errorf("%d neighbouring values hold more than 2 GiB: make them shorter", len(r.slots))
 }

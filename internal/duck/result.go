@@ -37,7 +37,7 @@ func (r *result) describe(st *Statement) error {
 		if err != nil {
 			return fault.Errorf(fault.Settings, "%s: column %q: %w", r.sql.Place, name, err)
 		}
-		if original, ok := st.origin(name); ok && c.holds(original.Type) {
+		if original, ok := st.origin(name); ok && c.represents(original.Type) {
 			c.restore(original)
 		}
 		r.columns, fields[i] = append(r.columns, c), c.field

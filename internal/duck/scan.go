@@ -123,7 +123,7 @@ func (sc *scan) locate(schema *arrow.Schema) error {
 	return nil
 }
 
-// fill gives DuckDB a full chunk, or the last rows, so that the batches' bounds cannot show in a result.
+// fill gives DuckDB a full chunk, or the last rows, so that a result cannot depend on where batches end.
 func (sc *scan) fill(chunk capi.DataChunk) error {
 	filled := 0
 	for filled < chunkRows && !sc.done {

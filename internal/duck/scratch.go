@@ -21,11 +21,11 @@ func scratchName(parent string) string { return filepath.Join(parent, scratchPre
 // spillDir is where DuckDB spills. It makes the folder when it first needs it.
 func spillDir(scratch string) string { return filepath.Join(scratch, "spill") }
 
-var sweepOnce sync.Once
+var removeAbandonedOnce sync.Once
 
 // makeScratch makes a private folder, which is locked until the result is closed.
 func makeScratch(path string) (*os.File, error) {
-	sweepOnce.Do(func() { sweep(filepath.Dir(path)) })
+	removeAbandonedOnce.Do(func() { removeAbandoned(filepath.Dir(path)) })
 	if err := os.Mkdir(path, 0o700); err != nil {
 		return nil, fault.Errorf(fault.Storage, "SQL needs a temporary folder: %w; set TMPDIR to one that can be written", err)
 	}
@@ -33,14 +33,14 @@ func makeScratch(path string) (*os.File, error) {
 	if err != nil {
 		return nil, errors.Join(err, os.Remove(path))
 	}
-	// Where this fails, so does the lock that sweep needs.
+	// Where this fails, so does the lock that removeAbandoned needs.
 	_ = unix.Flock(int(dir.Fd()), unix.LOCK_EX|unix.LOCK_NB)
 	return dir, nil
 }
 
-// sweep removes the folders that killed processes left. It spares new ones,
+// removeAbandoned removes the folders that killed processes left. It spares new ones,
 // whose makers may be about to lock them.
-func sweep(parent string) {
+func removeAbandoned(parent string) {
 	entries, _ := os.ReadDir(parent)
 	for _, entry := range entries {
 		if !entry.IsDir() || !strings.HasPrefix(entry.Name(), scratchPrefix) {

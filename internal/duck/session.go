@@ -92,7 +92,7 @@ func (s *Session) Close() error {
 	capi.Disconnect(&s.conn)
 	in := s.instance
 	s.instance = nil
-	// An instance that has spilled counts on its folder from then on.
+	// An instance that has spilled expects its folder to stay, so it cannot be reused.
 	if _, statErr := os.Stat(spillDir(in.scratch)); statErr == nil {
 		s.broken = true
 	}

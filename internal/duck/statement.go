@@ -21,7 +21,7 @@ type Statement struct {
 	query         string
 	hasParameters bool
 	wallClock     bool
-	shape
+	traits
 }
 
 // Parse checks all that can be known of a query without its tables' columns.
@@ -31,7 +31,7 @@ func (s *Session) Parse(q SQL) (*Statement, error) {
 	if st.query, st.hasParameters, err = q.assemble(); err != nil {
 		return nil, err
 	}
-	if err := st.vet(); err != nil {
+	if err := st.validate(); err != nil {
 		return nil, err
 	}
 	return st, nil
@@ -138,7 +138,7 @@ func (st *Statement) Run() (batch.Reader, error) {
 
 // origin returns the table column that an output column can only be a copy of.
 func (st *Statement) origin(name string) (arrow.Field, bool) {
-	if st.mixed || st.defined[foldASCII(name)] {
+	if st.mayRename || st.defined[foldASCII(name)] {
 		return arrow.Field{}, false
 	}
 	var found []arrow.Field
@@ -201,7 +201,8 @@ func (st *Statement) Passes() (several bool, needs func(column string) bool, err
 		}
 	}
 	visit(roots, false)
-	// The plan is meant for people, so only a plain name's absence from it proves anything.
+	// The plan is written for people, and may escape or trim a name. So a column is
+	// left out only if its name is simple ASCII and the plan does not mention it.
 	return several, func(column string) bool {
 		return strings.Contains(projected, column) || strings.TrimSpace(column) != column ||
 			strings.ContainsFunc(column, func(r rune) bool { return r < ' ' || r > '~' || r == '"' || r == '\\' })

@@ -10,8 +10,8 @@ import (
 	"github.com/idemdata/idem/internal/schema"
 )
 
-// plainTypes are the types without parameters that Arrow and DuckDB both have.
-var plainTypes = map[capi.Type]arrow.DataType{
+// simpleTypes are the types without parameters that Arrow and DuckDB both have.
+var simpleTypes = map[capi.Type]arrow.DataType{
 	capi.TypeBoolean:     arrow.FixedWidthTypes.Boolean,
 	capi.TypeTinyInt:     arrow.PrimitiveTypes.Int8,
 	capi.TypeSmallInt:    arrow.PrimitiveTypes.Int16,
@@ -40,16 +40,16 @@ func widened(t arrow.DataType) arrow.DataType {
 	case *arrow.TimestampType:
 		switch {
 		case t.TimeZone != "":
-			return plainTypes[capi.TypeTimestampTZ]
+			return simpleTypes[capi.TypeTimestampTZ]
 		case t.Unit != arrow.Nanosecond:
-			return plainTypes[capi.TypeTimestamp]
+			return simpleTypes[capi.TypeTimestamp]
 		}
 	case *arrow.Time32Type:
-		return plainTypes[capi.TypeTime]
+		return simpleTypes[capi.TypeTime]
 	case *arrow.Float16Type:
-		return plainTypes[capi.TypeFloat]
+		return simpleTypes[capi.TypeFloat]
 	case *arrow.FixedSizeBinaryType:
-		return plainTypes[capi.TypeBlob]
+		return simpleTypes[capi.TypeBlob]
 	}
 	return t
 }
@@ -86,7 +86,7 @@ func logicalType(t arrow.DataType) capi.LogicalType {
 		}
 	}
 	t = widened(t)
-	for id, plain := range plainTypes {
+	for id, plain := range simpleTypes {
 		if arrow.TypeEqual(t, plain) {
 			return capi.CreateLogicalType(id)
 		}
@@ -134,7 +134,7 @@ func describeColumn(name string, logical capi.LogicalType) (column, error) {
 	meaning := func(meaning string) {
 		c.field.Type, c.field.Metadata = arrow.BinaryTypes.String, arrow.MetadataFrom(map[string]string{batch.MeaningKey: meaning})
 	}
-	c.field.Type = plainTypes[c.id]
+	c.field.Type = simpleTypes[c.id]
 	switch c.id {
 	case capi.TypeVarchar:
 		if capi.LogicalTypeGetAlias(logical) == "JSON" {
@@ -150,7 +150,7 @@ func describeColumn(name string, logical capi.LogicalType) (column, error) {
 			c.labels = append(c.labels, capi.EnumDictionaryValue(logical, i))
 		}
 	case capi.TypeTimestampS, capi.TypeTimestampMS:
-		c.field.Type = plainTypes[capi.TypeTimestamp]
+		c.field.Type = simpleTypes[capi.TypeTimestamp]
 	case capi.TypeHugeInt, capi.TypeUHugeInt:
 		c.field.Type, c.storage = &arrow.Decimal128Type{Precision: schema.MaxPrecision}, capi.TypeHugeInt
 	case capi.TypeDecimal:
@@ -185,19 +185,19 @@ func describeColumn(name string, logical capi.LogicalType) (column, error) {
 	return c, failure
 }
 
-// holds reports whether c is the type in which DuckDB holds t.
-func (c column) holds(t arrow.DataType) bool {
+// represents reports whether c is the type in which DuckDB holds t.
+func (c column) represents(t arrow.DataType) bool {
 	switch t := t.(type) {
 	case *arrow.MapType:
-		return c.id == capi.TypeMap && c.children[0].holds(t.Elem())
+		return c.id == capi.TypeMap && c.children[0].represents(t.Elem())
 	case arrow.ListLikeType:
-		return c.id == capi.TypeList && c.children[0].holds(t.Elem())
+		return c.id == capi.TypeList && c.children[0].represents(t.Elem())
 	case *arrow.StructType:
 		if c.id != capi.TypeStruct || len(c.children) != t.NumFields() {
 			return false
 		}
 		for i, child := range c.children {
-			if !child.holds(t.Field(i).Type) {
+			if !child.represents(t.Field(i).Type) {
 				return false
 			}
 		}
@@ -205,7 +205,7 @@ func (c column) holds(t arrow.DataType) bool {
 	case *arrow.NullType:
 		return c.id == capi.TypeVarchar
 	}
-	return (c.id == capi.TypeDecimal || plainTypes[c.id] != nil) && arrow.TypeEqual(c.field.Type, widened(t))
+	return (c.id == capi.TypeDecimal || simpleTypes[c.id] != nil) && arrow.TypeEqual(c.field.Type, widened(t))
 }
 
 // restore gives a column that passed through a query the type that it came with.

@@ -88,12 +88,12 @@ func BenchmarkParking(b *testing.B) {
 	b.Run("2000 partitions", func(b *testing.B) { benchmarkWrite(b, rows, "bucket") })
 	b.Run("10 rows", func(b *testing.B) { benchmarkWrite(b, []arrow.RecordBatch{rows[0].NewSlice(0, 10)}) })
 	b.Run("scan 250,000 rows", func(b *testing.B) {
-		to := newShelf()
-		layout, err := Write(b.Context(), batch.Of(some[0].Schema(), some...), []string{"Registration State"}, to)
+		to := newMemoryTarget()
+		listing, err := Write(b.Context(), batch.Of(some[0].Schema(), some...), []string{"Registration State"}, to)
 		must(b, err)
 		start := cpuSeconds()
 		for b.Loop() {
-			r, err := Scan(b.Context(), layout, to.opener, nil)
+			r, err := Scan(b.Context(), listing, to.opener, nil)
 			must(b, err)
 			for _, err := range batch.All(r) {
 				must(b, err)

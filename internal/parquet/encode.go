@@ -46,22 +46,22 @@ func (w *writer) borrowEncoder(size int) (e *encoder, giveBack func()) {
 	}
 }
 
-// encode encodes and compresses a row group's columns side by side, and frees its pieces.
+// encode encodes and compresses a row group's columns side by side, and frees its fragments.
 func (w *writer) encode(g *rowGroup, leaves []column.Dictionary) (encodedGroup, error) {
 	defer w.spill.drop(g)
-	pieces, err := w.spill.load(g)
+	fragments, err := w.spill.load(g)
 	if err != nil {
 		return encodedGroup{}, err
 	}
 	group := encodedGroup{int64(g.rows), make([]*memory.Buffer, len(leaves)), make([]format.ColumnChunk, len(leaves))}
-	err = each(len(leaves), workersFor(g.rows*len(leaves)/8), func(_, leaf int) error {
+	err = inParallel(len(leaves), workersFor(g.rows*len(leaves)/8), func(_, leaf int) error {
 		size := 0
-		for _, p := range pieces {
+		for _, p := range fragments {
 			size += len(p.part(leaf).Bytes)
 		}
 		e, giveBack := w.borrowEncoder(size)
-		e.parts = resized(e.parts, len(pieces))
-		for i, p := range pieces {
+		e.parts = resized(e.parts, len(fragments))
+		for i, p := range fragments {
 			e.parts[i] = p.part(leaf)
 		}
 		pages, meta, err := e.Encode(leaves[leaf], e.parts)

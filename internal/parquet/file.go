@@ -21,7 +21,7 @@ import (
 
 const (
 	magic = "PAR1"
-	// createdBy has the version of the files' form. A release's version would change their bytes for nothing.
+	// createdBy has the version of the file format, and not idem's, so that an upgrade does not change the files' bytes.
 	createdBy = "idem version 1"
 )
 
@@ -29,10 +29,10 @@ const (
 type output struct {
 	files []File
 	// file is the one being written, if any.
-	file *openOutput
+	file *outputFile
 }
 
-type openOutput struct {
+type outputFile struct {
 	File
 	to     io.WriteCloser
 	sum    digest.Hasher
@@ -43,15 +43,15 @@ type openOutput struct {
 }
 
 // write leaves errors to the buffer, which keeps the first for Flush.
-func (f *openOutput) write(b []byte) {
+func (f *outputFile) write(b []byte) {
 	_, _ = f.buffer.Write(b)
 	f.Bytes += int64(len(b))
 }
 
 var fileBuffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 128<<10) }}
 
-// fileFormat puts row groups into files. It may work on several partitions at once.
-type fileFormat struct {
+// fileWriter puts row groups into files. It may work on several partitions at once.
+type fileWriter struct {
 	limits
 	target Target
 	// A footer is a format.FileMetaData. These are its encoded fields before and
@@ -61,7 +61,7 @@ type fileFormat struct {
 
 var compact = new(thrift.CompactProtocol)
 
-func newFileFormat(fields []arrow.Field, stored *column.Schema, to Target, sizes limits) (*fileFormat, error) {
+func newFileWriter(fields []arrow.Field, stored *column.Schema, to Target, sizes limits) (*fileWriter, error) {
 	start, startErr := thrift.Marshal(compact, &struct {
 		Version int32                  `thrift:"1,required"`
 		Schema  []format.SchemaElement `thrift:"2,required"`
@@ -71,22 +71,22 @@ func newFileFormat(fields []arrow.Field, stored *column.Schema, to Target, sizes
 		Metadata  []format.KeyValue    `thrift:"1,optional"`
 		CreatedBy string               `thrift:"2,optional"`
 		Orders    []format.ColumnOrder `thrift:"3,optional"`
-	}{hintsFor(fields), createdBy, slices.Repeat([]format.ColumnOrder{{Value: &format.TypeDefinedOrder{}}}, len(stored.Leaves))})
+	}{arrowSchemaEntry(fields), createdBy, slices.Repeat([]format.ColumnOrder{{Value: &format.TypeDefinedOrder{}}}, len(stored.Leaves))})
 	if err := cmp.Or(startErr, endErr); err != nil {
 		return nil, fmt.Errorf("encoding the Parquet schema: %w", err)
 	}
-	return &fileFormat{limits: sizes, target: to, footerStart: bytes.TrimSuffix(start, []byte{byte(thrift.STOP)}), footerEnd: end}, nil
+	return &fileWriter{limits: sizes, target: to, footerStart: bytes.TrimSuffix(start, []byte{byte(thrift.STOP)}), footerEnd: end}, nil
 }
 
 // append adds a row group to a partition's file. It starts a file if need be, and ends one that is large enough.
-func (ff *fileFormat) append(ctx context.Context, p *partition, group encodedGroup) error {
+func (fw *fileWriter) append(ctx context.Context, p *partition, group encodedGroup) error {
 	if p.output.file == nil {
 		name := fmt.Sprintf("%spart-%05d.parquet", p.folder, len(p.output.files))
-		to, err := ff.target.Create(ctx, name)
+		to, err := fw.target.Create(ctx, name)
 		if err != nil {
 			return fmt.Errorf("creating %q: %w", name, err)
 		}
-		f := &openOutput{File: File{Name: name}, to: to, sum: digest.New(), buffer: fileBuffers.Get().(*bufio.Writer)}
+		f := &outputFile{File: File{Name: name}, to: to, sum: digest.New(), buffer: fileBuffers.Get().(*bufio.Writer)}
 		f.buffer.Reset(io.MultiWriter(f.sum, to))
 		f.write([]byte(magic))
 		p.output.file = f
@@ -111,14 +111,14 @@ func (ff *fileFormat) append(ctx context.Context, p *partition, group encodedGro
 		return fmt.Errorf("writing %q: %w", f.Name, err)
 	}
 	const maxGroups = 1 << 14 // their ordinals have 16 bits
-	if f.Bytes >= ff.fileBytes || int64(f.groups.Len()) >= ff.footerBytes || f.groupCount == maxGroups {
-		return ff.finish(&p.output)
+	if f.Bytes >= fw.fileBytes || int64(f.groups.Len()) >= fw.footerBytes || f.groupCount == maxGroups {
+		return fw.finish(&p.output)
 	}
 	return nil
 }
 
 // finish ends the file that is being written, if there is one.
-func (ff *fileFormat) finish(o *output) error {
+func (fw *fileWriter) finish(o *output) error {
 	f := o.file
 	if f == nil {
 		return nil
@@ -128,7 +128,7 @@ func (ff *fileFormat) finish(o *output) error {
 	err := cmp.Or(
 		w.WriteField(thrift.Field{ID: 1, Delta: true, Type: thrift.I64}), w.WriteInt64(f.Rows),
 		w.WriteField(thrift.Field{ID: 1, Delta: true, Type: thrift.LIST}), w.WriteList(thrift.List{Size: f.groupCount, Type: thrift.STRUCT}))
-	footer := slices.Concat(ff.footerStart, rows.Bytes(), f.groups.Bytes(), ff.footerEnd)
+	footer := slices.Concat(fw.footerStart, rows.Bytes(), f.groups.Bytes(), fw.footerEnd)
 	f.write(footer)
 	f.write(append(binary.LittleEndian.AppendUint32(nil, uint32(len(footer))), magic...))
 
@@ -141,7 +141,7 @@ func (ff *fileFormat) finish(o *output) error {
 	}
 	f.Digest = f.sum.String()
 	o.files = append(o.files, f.File)
-	if index, ok := ff.target.(Index); ok {
+	if index, ok := fw.target.(Index); ok {
 		return index.Record(f.File, footer)
 	}
 	return nil

@@ -10,7 +10,8 @@ import (
 	"github.com/idemdata/idem/internal/source/raw"
 )
 
-// checkFooter makes sure of what the decoder takes on trust. It returns the row groups that have rows, and their sum.
+// checkFooter validates the counts and offsets that the decoder does not. It returns
+// the row groups that have rows, and the number of rows.
 func checkFooter(footer *metadata.FileMetaData, size int64) (groups []int, rows int64, err error) {
 	leaves := footer.Schema.NumColumns()
 	for i := range leaves {

@@ -74,13 +74,13 @@ func TestOutsideReadersAgree(t *testing.T) {
 		field("map", arrow.MapOf(textType, arrow.ListOfNonNullable(intType))),
 		field("struct", arrow.StructOf(arrow.Field{Name: "id", Type: intType}, field("inner", arrow.ListOf(arrow.StructOf(key))))),
 	}
-	hinted := []arrow.Field{newField("json", textType, batch.MeaningJSON)}
+	annotated := []arrow.Field{newField("json", textType, batch.MeaningJSON)}
 	for i, scalar := range scalarTypes {
 		switch f := field(fmt.Sprint(scalar.Name(), i), scalar); {
 		case slices.Contains([]string{"month_day_nano_interval", "decimal256(60, 5)", "float16", "time64[ns]"}, scalar.String()):
 			// DuckDB or Polars has no such type.
-		case needsHint(f):
-			hinted = append(hinted, f)
+		case needsArrowSchema(f):
+			annotated = append(annotated, f)
 		default:
 			plain = append(plain, f)
 		}
@@ -88,7 +88,7 @@ func TestOutsideReadersAgree(t *testing.T) {
 	add("few", randomBatch(1, 400, plain, []spread{{4, 0.2}}), "k")
 	add("many", randomBatch(1, 400, plain, []spread{{1 << 40, 0.2}}), "k")
 	add("nulls", randomBatch(1, 9, plain, []spread{{1, 1}}), "k")
-	add("hinted", randomBatch(1, 400, append(hinted, plain...), []spread{{20, 0.2}}), "k")
+	add("hinted", randomBatch(1, 400, append(annotated, plain...), []spread{{20, 0.2}}), "k")
 	add("pages", randomBatch(1, 40_000, []arrow.Field{key, field("few", textType), field("many", textType), plain[1]},
 		[]spread{{1, 0.01}, {300, 0.2}, {1 << 40, 0.2}, {9, 0.2}}), "k")
 	python(t, "readers.py", folders...)
@@ -123,7 +123,7 @@ func TestPublicFilesReadAsInPyarrowAndPassThrough(t *testing.T) {
 			}
 			wantLines(t, lines(t, sourceOf(t, readFile(t, path))), want)
 
-			source, to := sourceOf(t, readFile(t, path)), newShelf()
+			source, to := sourceOf(t, readFile(t, path)), newMemoryTarget()
 			_, err = Write(t.Context(), source, nil, to)
 			must(t, err)
 			again := sourceOf(t, to.files["part-00000.parquet"])
@@ -165,13 +165,13 @@ func TestOtherWritersFilesGivePlainTypes(t *testing.T) {
 	_, err := chunksOf(bytes.NewReader(latin), len(latin))
 	wantFault(t, err, fault.Data, "in.parquet", `column "s"`, "UTF-8")
 
-	var layout Layout
+	var listing Listing
 	paths, err := filepath.Glob(filepath.Join(dir, "hive", "*", "*"))
 	must(t, err)
 	for _, path := range paths {
-		layout.Files = append(layout.Files, File{Name: strings.TrimPrefix(path, dir+"/"), Bytes: int64(len(readFile(t, path)))})
+		listing.Files = append(listing.Files, File{Name: strings.TrimPrefix(path, dir+"/"), Bytes: int64(len(readFile(t, path)))})
 	}
-	r, err := Scan(t.Context(), layout, folder(dir).opener, nil)
+	r, err := Scan(t.Context(), listing, folder(dir).opener, nil)
 	must(t, err)
 	wantLines(t, append([]string{describe(r.Schema())}, lines(t, r)...), []string{"n int32; a b text", `1,"Côte d/Or"`, "2,null"})
 }

@@ -18,10 +18,10 @@ func workersFor(values int) int {
 	return min(runtime.GOMAXPROCS(0), maxWorkers, 1+values/worthwhile)
 }
 
-// each runs the tasks 0 to n-1 on the caller's goroutine and up to workers-1
+// inParallel runs the tasks 0 to n-1 on the caller's goroutine and up to workers-1
 // others, and returns the error of the first that failed. It never waits for a
 // goroutine to start: while the other cores are busy, the caller does it all.
-func each(n, workers int, task func(worker, i int) error) error {
+func inParallel(n, workers int, task func(worker, i int) error) error {
 	var next atomic.Int64
 	var left sync.WaitGroup
 	left.Add(n)

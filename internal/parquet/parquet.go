@@ -8,13 +8,13 @@
 //
 //  1. A segment turns each value into a code, with one dictionary a column for
 //     all partitions, keyed on short strings as machine words.
-//  2. A full segment is dealt into pieces, one for each row group that has rows in it.
-//  3. Pieces wait in memory, or past a budget in a temporary file.
+//  2. A full segment is split into fragments, one for each row group that has rows in it.
+//  3. Fragments wait in memory, or past a budget in a temporary file.
 //  4. A row group that is full, or the last of its partition, is encoded and written.
 //
 // Only a partition's own rows decide where its row groups and files end, and
-// only a row group's values decide how it is encoded. So batches, cores and
-// memory never show in the output.
+// only a row group's values decide how it is encoded. So the output does not
+// depend on batches, cores or memory.
 //
 // The reader is arrow-go's.
 package parquet
@@ -43,7 +43,7 @@ type Index interface {
 	Record(file File, footer []byte) error
 }
 
-// Opener opens one of a Layout's files by its name.
+// Opener opens one of a Listing's files by its name.
 type Opener func(ctx context.Context, name string) (store.File, error)
 
 // File is a file that Write made.
@@ -55,8 +55,8 @@ type File struct {
 	Digest string `json:"digest"`
 }
 
-// Layout describes a folder of Parquet files.
-type Layout struct {
+// Listing describes a folder of Parquet files.
+type Listing struct {
 	// Files are sorted by name.
 	Files []File `json:"files"`
 	// Partitions counts the folders that hold files. Without partition columns that is one.

@@ -30,17 +30,17 @@ func fileOf(t failer, b arrow.RecordBatch) []byte {
 func TestScanReadsOnlyTheNamedColumns(t *testing.T) {
 	b := fromJSON(t, `[{"a":1,"k":5,"s":{"x":2},"z":"p"}, {"a":3,"k":4}]`,
 		field("a", intType), field("k", intType), field("s", arrow.StructOf(field("x", intType))), field("z", textType))
-	layout, to := checkRoundTrip(t, b, []string{"k"}, defaultLimits)
+	listing, to := checkRoundTrip(t, b, []string{"k"}, defaultLimits)
 	for columns, want := range map[string][]string{"k": {"4", "5"}, "Z k z": {"4,null", `5,"p"`}, "s": {"null", "[2]"}} {
-		r, err := Scan(t.Context(), layout, to.opener, strings.Fields(columns))
+		r, err := Scan(t.Context(), listing, to.opener, strings.Fields(columns))
 		must(t, err)
 		wantLines(t, lines(t, r), want)
 	}
-	_, err := Scan(t.Context(), layout, to.opener, []string{"x"})
+	_, err := Scan(t.Context(), listing, to.opener, []string{"x"})
 	wantFault(t, err, fault.Settings, `no column "x"`)
 
-	delete(to.files, layout.Files[0].Name)
-	if _, err := Scan(t.Context(), layout, to.opener, nil); !errors.Is(err, fs.ErrNotExist) {
+	delete(to.files, listing.Files[0].Name)
+	if _, err := Scan(t.Context(), listing, to.opener, nil); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("a missing file gave %v", err)
 	}
 }
@@ -48,9 +48,9 @@ func TestScanReadsOnlyTheNamedColumns(t *testing.T) {
 func TestScanOfFilesThatDiffer(t *testing.T) {
 	a, b := field("a", intType), field("b", textType)
 	scan := func(second arrow.RecordBatch) batch.Reader {
-		to := newShelf()
+		to := newMemoryTarget()
 		to.files["1"], to.files["2"] = fileOf(t, fromJSON(t, `[{"a":1,"b":"x"}]`, a, b)), fileOf(t, second)
-		r, err := Scan(t.Context(), Layout{Files: []File{
+		r, err := Scan(t.Context(), Listing{Files: []File{
 			{Name: "1", Bytes: int64(len(to.files["1"]))}, {Name: "2", Bytes: int64(len(to.files["2"]))},
 		}}, to.opener, nil)
 		must(t, err)

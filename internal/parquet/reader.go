@@ -33,25 +33,25 @@ const (
 // fileReader reads one file's columns, a batch at a time.
 type fileReader struct {
 	name   string
-	from   *watchedFile
+	from   *errorRecorder
 	fields []arrow.Field
 	// left counts the rows not yet read, and step is the next batch's.
 	left, step int64
 
-	decoder *pqarrow.FileReader
-	groups  []int // those that have rows
-	leaves  map[int]bool
-	shapes  []shape
-	columns []*pqarrow.ColumnReader // nil until first read
+	decoder     *pqarrow.FileReader
+	groups      []int // those that have rows
+	leaves      map[int]bool
+	conversions []conversion
+	columns     []*pqarrow.ColumnReader // nil until first read
 }
 
-// watchedFile remembers a failure to read, which the decoder would report like corruption, or not at all.
-type watchedFile struct {
+// errorRecorder remembers a failure to read, which the decoder would report like corruption, or not at all.
+type errorRecorder struct {
 	io.ReaderAt
 	failure atomic.Pointer[error]
 }
 
-func (f *watchedFile) ReadAt(p []byte, offset int64) (int, error) {
+func (f *errorRecorder) ReadAt(p []byte, offset int64) (int, error) {
 	n, err := f.ReaderAt.ReadAt(p, offset)
 	if n == len(p) {
 		return n, nil
@@ -63,8 +63,8 @@ func (f *watchedFile) ReadAt(p []byte, offset int64) (int, error) {
 }
 
 func openFile(name string, from io.ReaderAt, size int64, purpose purpose) (*fileReader, error) {
-	r := &fileReader{name: name, from: &watchedFile{ReaderAt: from}, step: firstBatchRows, leaves: map[int]bool{}}
-	if err := guarded(func() error { return r.open(size, purpose) }); err != nil {
+	r := &fileReader{name: name, from: &errorRecorder{ReaderAt: from}, step: firstBatchRows, leaves: map[int]bool{}}
+	if err := catchDamage(func() error { return r.open(size, purpose) }); err != nil {
 		return nil, r.failure(err)
 	}
 	return r, nil
@@ -103,27 +103,27 @@ func (r *fileReader) open(size int64, purpose purpose) error {
 		r.leaves[leaf] = true
 	}
 
-	// The decoder would follow the hints into types that batches do not allow.
-	hints := parseHints(footer.KeyValueMetadata().FindValue(hintsKey))
+	// The decoder would follow the stored Arrow schema into types that batches do not allow.
+	arrowSchema := parseArrowSchema(footer.KeyValueMetadata().FindValue(arrowSchemaKey))
 	footer.FileMetaData.KeyValueMetadata = nil
-	plan := planner{purpose: purpose, declared: footer.Schema}
+	mapper := typeMapper{purpose: purpose, declared: footer.Schema}
 	if err := int96AsBytes(footer); err != nil {
 		return err
 	}
 	if r.decoder, err = pqarrow.NewFileReader(f, pqarrow.ArrowReadProperties{}, cappedAllocator{}); err != nil {
 		return err
 	}
-	plan.hasNanoseconds = r.hasNanoseconds(f)
+	mapper.hasNanoseconds = r.hasNanoseconds(f)
 	for i, field := range r.decoder.Manifest.Fields {
-		hint := hints.item(schemaFields, i, fields)
-		shape, err := plan.shapeOf(field, hint)
+		stated := arrowSchema.item(schemaFields, i, fields)
+		conversion, err := mapper.conversionOf(field, stated)
 		if err != nil {
 			return err
 		}
-		if meaning := hint.meaning(); meaning != "" && shape.to.ID() == arrow.STRING {
-			shape.meaning = meaning
+		if meaning := stated.meaning(); meaning != "" && conversion.to.ID() == arrow.STRING {
+			conversion.meaning = meaning
 		}
-		r.shapes, r.fields = append(r.shapes, shape), append(r.fields, newField(field.Field.Name, shape.to, shape.meaning))
+		r.conversions, r.fields = append(r.conversions, conversion), append(r.fields, newField(field.Field.Name, conversion.to, conversion.meaning))
 	}
 	r.columns = make([]*pqarrow.ColumnReader, fields)
 	return nil
@@ -146,8 +146,8 @@ func (r *fileReader) next(fields []int) (columns []arrow.Array, rows int, err er
 		return nil, 0, io.EOF
 	}
 	rows, columns = int(min(r.step, r.left)), make([]arrow.Array, len(fields))
-	err = each(len(fields), workersFor(rows*len(fields)), func(_, i int) error {
-		err := guarded(func() (err error) {
+	err = inParallel(len(fields), workersFor(rows*len(fields)), func(_, i int) error {
+		err := catchDamage(func() (err error) {
 			columns[i], err = r.read(fields[i], rows)
 			return err
 		})
@@ -185,7 +185,7 @@ func (r *fileReader) read(field, rows int) (arrow.Array, error) {
 	if chunks.Len() != rows || len(chunks.Chunks()) != 1 {
 		return nil, errors.New("its pages do not hold the rows that the footer counts")
 	}
-	data, err := r.shapes[field].apply(chunks.Chunk(0).Data())
+	data, err := r.conversions[field].apply(chunks.Chunk(0).Data())
 	if err != nil {
 		return nil, err
 	}
@@ -196,7 +196,7 @@ func (r *fileReader) read(field, rows int) (arrow.Array, error) {
 func (r *fileReader) close() {
 	for _, column := range r.columns {
 		if column != nil {
-			_ = guarded(func() error { column.Release(); return nil }) // it may have stopped halfway through a page
+			_ = catchDamage(func() error { column.Release(); return nil }) // it may have stopped halfway through a page
 		}
 	}
 	r.columns, r.left = nil, 0
@@ -223,8 +223,8 @@ func capped(size int) int {
 	return size
 }
 
-// guarded turns a panic into an error. It is for the decoder, in which a panic means a damaged file and not a bug.
-func guarded(task func() error) (err error) {
+// catchDamage turns a panic into an error. It is for the decoder, in which a panic means a damaged file and not a bug.
+func catchDamage(task func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("malformed data: %v", cause)

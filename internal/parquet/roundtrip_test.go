@@ -23,31 +23,31 @@ import (
 )
 
 // checkRoundTrip writes b, and reads back the same schema and rows, in their order within each folder.
-func checkRoundTrip(t failer, b arrow.RecordBatch, keys []string, sizes limits) (Layout, *shelf) {
+func checkRoundTrip(t failer, b arrow.RecordBatch, keys []string, sizes limits) (Listing, *memoryTarget) {
 	t.Helper()
-	to := newShelf()
+	to := newMemoryTarget()
 	written, err := write(context.Background(), whole(b), keys, to, sizes)
 	must(t, err)
-	var layout Layout
+	var listing Listing
 	encoded, err := json.Marshal(written)
 	must(t, err)
-	must(t, json.Unmarshal(encoded, &layout))
+	must(t, json.Unmarshal(encoded, &listing))
 
 	byFolder := map[string][]string{}
 	for row, line := range lines(t, whole(b)) {
 		folder := ""
-		for _, key := range layout.Keys {
+		for _, key := range listing.Keys {
 			name, err := folderOf(key.Name, b.Column(key.Place), row)
 			must(t, err)
 			folder += name + "/"
 		}
 		byFolder[folder] = append(byFolder[folder], line)
 	}
-	if layout.Partitions != len(byFolder) || len(layout.Files) != len(to.files) || to.open != 0 {
-		t.Fatalf("%d partitions for %d, %d files for %d, %d left open", layout.Partitions, len(byFolder), len(layout.Files), len(to.files), to.open)
+	if listing.Partitions != len(byFolder) || len(listing.Files) != len(to.files) || to.open != 0 {
+		t.Fatalf("%d partitions for %d, %d files for %d, %d left open", listing.Partitions, len(byFolder), len(listing.Files), len(to.files), to.open)
 	}
 	var want []string
-	for _, file := range layout.Files {
+	for _, file := range listing.Files {
 		sum := digest.New()
 		_, _ = sum.Write(to.files[file.Name])
 		if file.Digest != sum.String() || file.Bytes != int64(len(to.files[file.Name])) {
@@ -56,18 +56,18 @@ func checkRoundTrip(t failer, b arrow.RecordBatch, keys []string, sizes limits) 
 		folder, _ := path.Split(file.Name)
 		want, byFolder[folder] = append(want, byFolder[folder][:file.Rows]...), byFolder[folder][file.Rows:]
 	}
-	r, err := Scan(context.Background(), layout, to.opener, nil)
+	r, err := Scan(context.Background(), listing, to.opener, nil)
 	must(t, err)
 	if len(want) != int(b.NumRows()) || len(want) > 0 && !r.Schema().Equal(b.Schema()) {
 		t.Fatalf("got %d rows of %v, want %d of %v", len(want), r.Schema(), b.NumRows(), b.Schema())
 	}
 	wantLines(t, lines(t, r), want)
-	return layout, to
+	return listing, to
 }
 
-func checkSameBytes(t failer, rows batch.Reader, keys []string, sizes limits, want Layout, wantFiles *shelf) {
+func checkSameBytes(t failer, rows batch.Reader, keys []string, sizes limits, want Listing, wantFiles *memoryTarget) {
 	t.Helper()
-	to := newShelf()
+	to := newMemoryTarget()
 	got, err := write(context.Background(), rows, keys, to, sizes)
 	must(t, err)
 	if !reflect.DeepEqual(got, want) || !maps.EqualFunc(to.files, wantFiles.files, bytes.Equal) {
@@ -100,14 +100,14 @@ func TestAnyRowsComeBackAndGiveTheSameBytes(t *testing.T) {
 		sizes.groupRows = rapid.SampledFrom([]int{1000, 64, 17}).Draw(t, "group rows")
 		sizes.groupWeight = rapid.SampledFrom([]int{1 << 20, 2000}).Draw(t, "group weight")
 		sizes.fileBytes = rapid.SampledFrom([]int64{1 << 20, 3000}).Draw(t, "file bytes")
-		layout, files := checkRoundTrip(t, b, keys, sizes)
+		listing, files := checkRoundTrip(t, b, keys, sizes)
 
 		sizes.segmentRows = rapid.IntRange(1, 300).Draw(t, "segment rows")
-		sizes.heldBytes = rapid.SampledFrom([]int{0, 8000, 1 << 20}).Draw(t, "held bytes")
+		sizes.bufferedBytes = rapid.SampledFrom([]int{0, 8000, 1 << 20}).Draw(t, "held bytes")
 		sizes.streams = rapid.IntRange(0, 3).Draw(t, "streams")
-		sizes.backlogGroups = rapid.IntRange(0, 8).Draw(t, "backlog")
+		sizes.pendingGroups = rapid.IntRange(0, 8).Draw(t, "backlog")
 		cuts := append(rapid.SliceOfN(rapid.IntRange(0, 40), 0, 4).Draw(t, "cuts"), 3)
-		checkSameBytes(t, cut(b, cuts...), keys, sizes, layout, files)
+		checkSameBytes(t, cut(b, cuts...), keys, sizes, listing, files)
 	})
 }
 
@@ -118,13 +118,13 @@ func TestLargeOutputIsTheSameOnAnyCoresAndBatches(t *testing.T) {
 		field("some ints", intType), field("many ints", intType), field("lists", arrow.ListOf(intType)),
 	}
 	b := randomBatch(1, 170_000, fields, []spread{{1, 0.1}, {50, 0.3}, {35_000, 0.1}, {1 << 40, 0.1}, {35_000, 0.1}, {1 << 40, 0.1}, {9, 0.1}})
-	layout, files := checkRoundTrip(t, b, []string{"k"}, defaultLimits)
+	listing, files := checkRoundTrip(t, b, []string{"k"}, defaultLimits)
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
 	for cores, batchSize := range map[int]int{1: 1001, 3: 4096, 16: 50_000} {
 		runtime.GOMAXPROCS(cores)
 		sizes := defaultLimits
-		sizes.segmentRows, sizes.heldBytes = batchSize*2, cores<<20
-		checkSameBytes(t, cut(b, batchSize), []string{"k"}, sizes, layout, files)
+		sizes.segmentRows, sizes.bufferedBytes = batchSize*2, cores<<20
+		checkSameBytes(t, cut(b, batchSize), []string{"k"}, sizes, listing, files)
 	}
 }
 
@@ -147,8 +147,8 @@ func TestBytesUnderNullsDoNotShow(t *testing.T) {
 	}
 	sizes := defaultLimits
 	sizes.groupWeight = 3000
-	layout, files := checkRoundTrip(t, b, nil, sizes)
-	checkSameBytes(t, cut(array.NewRecordBatch(b.Schema(), columns, b.NumRows()), 77), nil, sizes, layout, files)
+	listing, files := checkRoundTrip(t, b, nil, sizes)
+	checkSameBytes(t, cut(array.NewRecordBatch(b.Schema(), columns, b.NumRows()), 77), nil, sizes, listing, files)
 }
 
 func TestLongValues(t *testing.T) {
@@ -172,10 +172,10 @@ func TestTypesThatParquetLacksKeepTheirValues(t *testing.T) {
 		{&arrow.Decimal32Type{Precision: 5, Scale: 1}, &arrow.Decimal128Type{Precision: 5, Scale: 1}, `"-1.5"`, "-15"},
 		{arrow.FixedWidthTypes.DayTimeInterval, arrow.FixedWidthTypes.MonthDayNanoInterval, `{"days":1,"milliseconds":2}`, `{"months":0,"days":1,"nanoseconds":2000000}`},
 	} {
-		to := newShelf()
-		layout, err := Write(t.Context(), cut(fromJSON(t, `[{}, {"v":`+c.json+`}]`, field("v", c.from)), 1), nil, to)
+		to := newMemoryTarget()
+		listing, err := Write(t.Context(), cut(fromJSON(t, `[{}, {"v":`+c.json+`}]`, field("v", c.from)), 1), nil, to)
 		must(t, err)
-		r, err := Scan(t.Context(), layout, to.opener, nil)
+		r, err := Scan(t.Context(), listing, to.opener, nil)
 		must(t, err)
 		if got := r.Schema().Field(0).Type; !arrow.TypeEqual(got, c.to) {
 			t.Errorf("%s came back as %s, want %s", c.from, got, c.to)

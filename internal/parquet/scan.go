@@ -22,18 +22,18 @@ import (
 
 // Scan reads a folder's files in order, with the partition columns in their
 // types and places. Given columns, it reads only those, still in the folder's
-// order. A layout without files has no columns.
+// order. A listing without files has no columns.
 //
-// If the layout has no Keys, as for a folder that another tool wrote, the first
+// If the listing has no Keys, as for a folder that another tool wrote, the first
 // file's folders give partition columns of text, which come last.
-func Scan(ctx context.Context, layout Layout, open Opener, columns []string) (batch.Reader, error) {
-	if len(layout.Files) == 0 {
+func Scan(ctx context.Context, listing Listing, open Opener, columns []string) (batch.Reader, error) {
+	if len(listing.Files) == 0 {
 		return batch.Of(arrow.NewSchema(nil, nil)), nil
 	}
-	s := &scanner{ctx: ctx, open: open, files: layout.Files}
+	s := &scanner{ctx: ctx, open: open, files: listing.Files}
 	err := s.openNext()
 	if err == nil {
-		err = s.settleSchema(layout.Keys, columns)
+		err = s.chooseColumns(listing.Keys, columns)
 	}
 	if err == nil {
 		err = s.matchColumns()
@@ -93,7 +93,7 @@ func (s *scanner) openNext() error {
 	return err
 }
 
-func (s *scanner) settleSchema(keys []Key, columns []string) error {
+func (s *scanner) chooseColumns(keys []Key, columns []string) error {
 	fields := slices.Clone(s.file.fields)
 	for _, key := range slices.SortedFunc(slices.Values(keys), func(a, b Key) int { return cmp.Compare(a.Place, b.Place) }) {
 		t := keyType(key.Type)

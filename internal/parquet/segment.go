@@ -12,12 +12,12 @@ import (
 // sliceRows is the most rows taken from a batch at a time.
 const sliceRows = 8192
 
-// segment gathers the latest rows of all partitions, column by column. Dealing
-// many batches' rows at once keeps the runs long, even among thousands of partitions.
+// segment gathers the latest rows of all partitions, column by column. Splitting
+// many batches' rows by partition at once keeps the fragments large, even among thousands of partitions.
 type segment struct {
 	limits
-	router  *router
-	buffers []column.Buffer
+	partitioner *partitioner
+	buffers     []column.Buffer
 	// places are the index in a batch of each buffer's column.
 	places      []int
 	fixedWeight int
@@ -35,12 +35,12 @@ type segment struct {
 	}
 	numbers []uint32
 	order   []int32
-	// parts lists the new pieces' parts leaf by leaf, which saves a cache miss on each piece's header.
+	// parts lists the new fragments' parts leaf by leaf, which saves a cache miss on each fragment's header.
 	parts [][]byte
 }
 
-func newSegment(stored *column.Schema, places []int, r *router, sizes limits) *segment {
-	s := &segment{limits: sizes, router: r, buffers: column.NewBuffers(stored)}
+func newSegment(stored *column.Schema, places []int, r *partitioner, sizes limits) *segment {
+	s := &segment{limits: sizes, partitioner: r, buffers: column.NewBuffers(stored)}
 	for i, leaf := range stored.Leaves {
 		s.places = append(s.places, places[leaf.Field])
 		s.fixedWeight += s.buffers[i].FixedWeight()
@@ -48,13 +48,14 @@ func newSegment(stored *column.Schema, places []int, r *router, sizes limits) *s
 	return s
 }
 
-// full comes early if the runs are long already, since a small segment stays in the processor's cache.
+// full reports whether it is time to flush. With few row groups that is early, since
+// their fragments are large already, and a small segment stays in the processor's cache.
 func (s *segment) full() bool {
 	const longRun = 1024
 	return len(s.groupOf) >= min(s.segmentRows, longRun*len(s.groups)) || s.weight >= s.segmentWeight
 }
 
-// dictionaries returns what the pieces dealt so far refer to.
+// dictionaries returns what the fragments made so far refer to.
 func (s *segment) dictionaries() []column.Dictionary {
 	all := make([]column.Dictionary, len(s.buffers))
 	for i := range all {
@@ -68,6 +69,7 @@ func resized[T any](s []T, n int) []T { return slices.Grow(s[:0], n)[:n] }
 // add takes some of a batch's rows, from first on, and returns how many.
 func (s *segment) add(b arrow.RecordBatch, first int) (int, error) {
 	rows := min(int(b.NumRows())-first, sliceRows, s.segmentRows-len(s.groupOf))
+	// Take fewer if they are too large for one segment.
 	for rows > 1 && rows*s.fixedWeight+s.textBytes(b, first, rows) > s.segmentWeight {
 		rows /= 2
 	}
@@ -77,9 +79,10 @@ func (s *segment) add(b arrow.RecordBatch, first int) (int, error) {
 		clear(workers[i].weights)
 	}
 	s.numbers = resized(s.numbers, rows)
-	err := each(1+len(s.buffers), len(workers), func(worker, task int) error {
+	// One task finds the rows' partitions, and each of the others buffers a leaf column.
+	err := inParallel(1+len(s.buffers), len(workers), func(worker, task int) error {
 		if task == 0 {
-			return s.router.route(b, first, s.numbers)
+			return s.partitioner.assignRows(b, first, s.numbers)
 		}
 		values := array.NewSlice(b.Column(s.places[task-1]), int64(first), int64(first+rows))
 		defer values.Release()
@@ -88,6 +91,7 @@ func (s *segment) add(b arrow.RecordBatch, first int) (int, error) {
 	if err != nil {
 		return 0, err
 	}
+	// Each worker has weighed only its own columns.
 	weights := workers[0].weights
 	for i := 1; i < len(workers); i++ {
 		for row, weight := range workers[i].weights {
@@ -109,11 +113,11 @@ func (s *segment) textBytes(b arrow.RecordBatch, first, rows int) (total int) {
 	return total
 }
 
-// assign puts each new row in a row group. A group ends by its own rows alone,
-// so neither batches nor segments nor spills show in the files.
+// assign puts each new row in a row group. Only a group's own rows decide where it
+// ends, so the files are the same however the rows were batched, flushed or spilled.
 func (s *segment) assign(weights []uint32) {
 	for row, number := range s.numbers {
-		p := s.router.byNumber[number]
+		p := s.partitioner.byNumber[number]
 		g := p.groups[len(p.groups)-1]
 		if g.fresh == 0 {
 			g.index, s.groups = int32(len(s.groups)), append(s.groups, g)
@@ -129,8 +133,9 @@ func (s *segment) assign(weights []uint32) {
 	}
 }
 
-// deal empties the segment, giving each of its row groups a piece.
-func (s *segment) deal(to *spill) error {
+// flush empties the segment, giving each of its row groups a fragment.
+func (s *segment) flush(to *spill) error {
+	// List the rows of each row group.
 	s.order = resized(s.order, len(s.groupOf))
 	rowsOf, rest := make([][]int32, len(s.groups)), s.order
 	for i, g := range s.groups {
@@ -140,6 +145,7 @@ func (s *segment) deal(to *spill) error {
 		rowsOf[i] = append(rowsOf[i], int32(row))
 	}
 
+	// Allocate each group's fragment, with a part of the right size for each leaf.
 	groups, sizes := len(s.groups), make([]int, len(s.buffers))
 	s.parts = resized(s.parts, groups*len(s.buffers))
 	defer clear(s.parts)
@@ -147,15 +153,17 @@ func (s *segment) deal(to *spill) error {
 		for leaf := range s.buffers {
 			sizes[leaf] = s.buffers[leaf].PartSize(rowsOf[i])
 		}
-		p := to.newPiece(g, g.fresh, sizes)
+		p := to.newFragment(g, g.fresh, sizes)
 		for leaf := range s.buffers {
 			s.parts[leaf*groups+i] = p.part(leaf).Bytes
 		}
 		g.fresh = 0
 	}
-	err := each(len(s.buffers), workersFor(len(s.order)*len(s.buffers)), func(_, leaf int) error {
+
+	// Copy the rows into the parts, several leaves at a time.
+	err := inParallel(len(s.buffers), workersFor(len(s.order)*len(s.buffers)), func(_, leaf int) error {
 		for i, part := range s.parts[leaf*groups:][:groups] {
-			s.buffers[leaf].Deal(part, rowsOf[i])
+			s.buffers[leaf].CopyRows(part, rowsOf[i])
 		}
 		s.buffers[leaf].Reset()
 		return nil

@@ -15,30 +15,30 @@ import (
 	"github.com/idemdata/idem/internal/parquet/column"
 )
 
-// piece is the rows that one segment gave to one row group. It starts with
+// fragment is the rows that one segment gave to one row group. It starts with
 // 32-bit numbers: its rows, its size, and the bounds of its parts, one part for each leaf.
-type piece []byte
+type fragment []byte
 
-func (p piece) number(i int) int { return int(binary.LittleEndian.Uint32(p[i*4:])) }
-func (p piece) size() int        { return p.number(1) }
+func (p fragment) number(i int) int { return int(binary.LittleEndian.Uint32(p[i*4:])) }
+func (p fragment) size() int        { return p.number(1) }
 
-func (p piece) part(leaf int) column.Part {
+func (p fragment) part(leaf int) column.Part {
 	return column.Part{Rows: p.number(0), Bytes: p[p.number(2+leaf):p.number(3+leaf)]}
 }
 
 // rowGroup is a row group whose rows are not yet encoded.
 type rowGroup struct {
 	rows, weight int
-	// Its pieces are those in the spill file, and then those held in memory.
-	spilled   []extent
-	held      []*memory.Buffer
-	heldBytes int
-	// fresh counts its rows in the segment, where it has the given index.
+	// Its fragments are those in the spill file, and then those in memory.
+	spilled       []extent
+	buffered      []*memory.Buffer
+	bufferedBytes int
+	// fresh counts its rows that are still in the segment, and index is its place in the segment's groups.
 	fresh int
 	index int32
 }
 
-// extent is a run of pieces in the spill file.
+// extent is a run of fragments in the spill file.
 type extent struct {
 	offset int64
 	size   int
@@ -47,22 +47,22 @@ type extent struct {
 // extentBytes keeps the buffers that extents are read into small enough to be reused.
 const extentBytes = 4 << 20
 
-// spill keeps pieces: in memory, or in a temporary file that has no name, so that not even a kill leaves it behind.
+// spill keeps fragments: in memory, or in a temporary file that has no name, so that not even a kill leaves it behind.
 type spill struct {
-	held atomic.Int64
-	file *os.File
-	out  *bufio.Writer
-	size int64
+	buffered atomic.Int64
+	file     *os.File
+	out      *bufio.Writer
+	size     int64
 }
 
-// newPiece adds a piece to a row group. Its parts have the given sizes, and are still to be filled.
-func (s *spill) newPiece(g *rowGroup, rows int, sizes []int) piece {
+// newFragment adds a fragment to a row group. Its parts have the given sizes, and are still to be filled.
+func (s *spill) newFragment(g *rowGroup, rows int, sizes []int) fragment {
 	start := 4 * (3 + len(sizes))
 	total := start
 	for _, size := range sizes {
 		total += size
 	}
-	buffer := s.hold(g, total)
+	buffer := s.allocate(g, total)
 	header := buffer.Bytes()[:0]
 	for _, n := range []int{rows, total, start} {
 		header = binary.LittleEndian.AppendUint32(header, uint32(n))
@@ -74,7 +74,7 @@ func (s *spill) newPiece(g *rowGroup, rows int, sizes []int) piece {
 	return buffer.Bytes()
 }
 
-// moveOut moves pieces to the file. It leaves up to spare bytes of those that will be written soonest.
+// moveOut moves fragments to the file. It leaves up to spare bytes of those that will be written soonest.
 func (s *spill) moveOut(partitions []*partition, spare int) error {
 	if s.file == nil {
 		file, err := os.CreateTemp("", "idem-rows-")
@@ -86,13 +86,13 @@ func (s *spill) moveOut(partitions []*partition, spare int) error {
 			return spillFailure(err)
 		}
 	}
-	busiest := slices.MaxFunc(partitions, func(a, b *partition) int { return cmp.Compare(a.groups[0].heldBytes, b.groups[0].heldBytes) })
+	busiest := slices.MaxFunc(partitions, func(a, b *partition) int { return cmp.Compare(a.groups[0].bufferedBytes, b.groups[0].bufferedBytes) })
 	for _, p := range partitions {
 		for _, g := range p.groups {
-			if p == busiest && p.streams && g.heldBytes <= spare {
+			if p == busiest && p.streams && g.bufferedBytes <= spare {
 				continue
 			}
-			for i, buffer := range g.held {
+			for i, buffer := range g.buffered {
 				if i == 0 || g.spilled[len(g.spilled)-1].size+buffer.Len() > extentBytes {
 					g.spilled = append(g.spilled, extent{offset: s.size})
 				}
@@ -109,40 +109,40 @@ func (s *spill) moveOut(partitions []*partition, spare int) error {
 	return nil
 }
 
-// load returns a row group's pieces in order. They are valid until drop.
-func (s *spill) load(g *rowGroup) ([]piece, error) {
-	var pieces []piece
-	held := g.held
+// load returns a row group's fragments in order. They are valid until drop.
+func (s *spill) load(g *rowGroup) ([]fragment, error) {
+	var fragments []fragment
+	buffered := g.buffered
 	for _, run := range g.spilled {
-		buffer := s.hold(g, run.size)
+		buffer := s.allocate(g, run.size)
 		if _, err := s.file.ReadAt(buffer.Bytes(), run.offset); err != nil {
 			return nil, spillFailure(err)
 		}
-		for rest := piece(buffer.Bytes()); len(rest) > 0; rest = rest[rest.size():] {
-			pieces = append(pieces, rest)
+		for rest := fragment(buffer.Bytes()); len(rest) > 0; rest = rest[rest.size():] {
+			fragments = append(fragments, rest)
 		}
 	}
-	for _, buffer := range held {
-		pieces = append(pieces, buffer.Bytes())
+	for _, buffer := range buffered {
+		fragments = append(fragments, buffer.Bytes())
 	}
-	return pieces, nil
+	return fragments, nil
 }
 
-func (s *spill) hold(g *rowGroup, size int) *memory.Buffer {
+func (s *spill) allocate(g *rowGroup, size int) *memory.Buffer {
 	buffer := batch.NewBuffer(size)
-	g.held = append(g.held, buffer)
-	g.heldBytes += cap(buffer.Buf())
-	s.held.Add(int64(cap(buffer.Buf())))
+	g.buffered = append(g.buffered, buffer)
+	g.bufferedBytes += cap(buffer.Buf())
+	s.buffered.Add(int64(cap(buffer.Buf())))
 	return buffer
 }
 
-// drop frees the memory of a row group's pieces.
+// drop frees the memory of a row group's fragments.
 func (s *spill) drop(g *rowGroup) {
-	for _, buffer := range g.held {
+	for _, buffer := range g.buffered {
 		buffer.Release()
 	}
-	s.held.Add(-int64(g.heldBytes))
-	g.held, g.heldBytes = nil, 0
+	s.buffered.Add(-int64(g.bufferedBytes))
+	g.buffered, g.bufferedBytes = nil, 0
 }
 
 func (s *spill) close() {

@@ -58,8 +58,8 @@ func wantFault(t *testing.T, err error, kind fault.Kind, words ...string) {
 	}
 }
 
-// shelf is a Target in memory that counts its open files.
-type shelf struct {
+// memoryTarget is a Target in memory that counts its open files.
+type memoryTarget struct {
 	mu             sync.Mutex
 	files          map[string][]byte
 	open, mostOpen int
@@ -67,9 +67,9 @@ type shelf struct {
 	fail func(step string) error
 }
 
-func newShelf() *shelf { return &shelf{files: map[string][]byte{}} }
+func newMemoryTarget() *memoryTarget { return &memoryTarget{files: map[string][]byte{}} }
 
-func (s *shelf) do(step string, action func()) error {
+func (s *memoryTarget) do(step string, action func()) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if step == "close" {
@@ -84,29 +84,29 @@ func (s *shelf) do(step string, action func()) error {
 	return nil
 }
 
-func (s *shelf) Create(_ context.Context, name string) (io.WriteCloser, error) {
-	return shelved{s, name}, s.do("create", func() {
+func (s *memoryTarget) Create(_ context.Context, name string) (io.WriteCloser, error) {
+	return memoryWriter{s, name}, s.do("create", func() {
 		s.open++
 		s.mostOpen = max(s.mostOpen, s.open)
 	})
 }
 
-type shelved struct {
-	*shelf
+type memoryWriter struct {
+	*memoryTarget
 	name string
 }
 
-func (f shelved) Write(p []byte) (int, error) {
+func (f memoryWriter) Write(p []byte) (int, error) {
 	return len(p), f.do("write", func() { f.files[f.name] = append(f.files[f.name], p...) })
 }
 
-func (f shelved) Close() error { return f.do("close", func() {}) }
+func (f memoryWriter) Close() error { return f.do("close", func() {}) }
 
 type memoryFile struct{ *bytes.Reader }
 
 func (memoryFile) Close() error { return nil }
 
-func (s *shelf) opener(_ context.Context, name string) (store.File, error) {
+func (s *memoryTarget) opener(_ context.Context, name string) (store.File, error) {
 	content, ok := s.files[name]
 	if !ok {
 		return nil, fs.ErrNotExist

@@ -26,39 +26,39 @@ type limits struct {
 
 	// These only trade memory for speed.
 	segmentRows, segmentWeight int
-	heldBytes                  int // of pieces in memory, before they spill
+	bufferedBytes              int // of fragments in memory, before they spill
 	streams                    int // files that stay open while rows arrive
 	openFiles                  int
-	backlogGroups              int // full row groups that wait to be written
+	pendingGroups              int // full row groups that wait to be written
 }
 
 var defaultLimits = limits{
 	groupRows: 1 << 17, groupWeight: 32 << 20, fileBytes: 256 << 20, footerBytes: 4 << 20,
-	segmentRows: 1 << 16, segmentWeight: 12 << 20, heldBytes: 64 << 20, streams: 6, openFiles: 12, backlogGroups: 8,
+	segmentRows: 1 << 16, segmentWeight: 12 << 20, bufferedBytes: 64 << 20, streams: 6, openFiles: 12, pendingGroups: 8,
 }
 
 // Write stores rows in a folder for each value of the partition columns, in
 // their order. Without rows it makes no files. It leaves closing rows to the
 // caller, and closes every file that it created, also when it fails.
-func Write(ctx context.Context, rows batch.Reader, partitionBy []string, to Target) (Layout, error) {
+func Write(ctx context.Context, rows batch.Reader, partitionBy []string, to Target) (Listing, error) {
 	return write(ctx, rows, partitionBy, to, defaultLimits)
 }
 
-func write(ctx context.Context, rows batch.Reader, partitionBy []string, to Target, sizes limits) (Layout, error) {
+func write(ctx context.Context, rows batch.Reader, partitionBy []string, to Target, sizes limits) (Listing, error) {
 	if rows.Schema().NumFields() == 0 {
-		return Layout{}, expectNoRows(rows)
+		return Listing{}, expectNoRows(rows)
 	}
 	w, err := newWriter(rows.Schema(), partitionBy, to, sizes)
 	if err != nil {
-		return Layout{}, err
+		return Listing{}, err
 	}
 	defer w.cleanUp()
 	for b, err := range batch.All(rows) {
 		if err != nil {
-			return Layout{}, fmt.Errorf("%w", err)
+			return Listing{}, fmt.Errorf("%w", err)
 		}
 		if err := w.add(ctx, b); err != nil {
-			return Layout{}, err
+			return Listing{}, err
 		}
 	}
 	return w.finish(ctx)
@@ -78,19 +78,19 @@ func expectNoRows(rows batch.Reader) error {
 
 type writer struct {
 	limits
-	router  *router
-	segment *segment
-	spill   spill
-	files   *fileFormat
+	partitioner *partitioner
+	segment     *segment
+	spill       spill
+	files       *fileWriter
 
 	largeEncoders chan *encoder
 	streaming     int
-	// backlog holds the row groups that are on their way to the Target, oldest first.
-	backlog []*delivery
+	// pending holds the row groups that are on their way to the Target, oldest first.
+	pending []*pendingGroup
 }
 
 func newWriter(s *arrow.Schema, partitionBy []string, to Target, sizes limits) (*writer, error) {
-	r, err := newRouter(s, partitionBy)
+	r, err := newPartitioner(s, partitionBy)
 	if err != nil {
 		return nil, err
 	}
@@ -108,12 +108,12 @@ func newWriter(s *arrow.Schema, partitionBy []string, to Target, sizes limits) (
 	if err != nil {
 		return nil, err
 	}
-	files, err := newFileFormat(fields, stored, to, sizes)
+	files, err := newFileWriter(fields, stored, to, sizes)
 	if err != nil {
 		return nil, err
 	}
 	return &writer{
-		limits: sizes, router: r, segment: newSegment(stored, places, r, sizes), files: files,
+		limits: sizes, partitioner: r, segment: newSegment(stored, places, r, sizes), files: files,
 		largeEncoders: make(chan *encoder, 2),
 	}, nil
 }
@@ -136,48 +136,49 @@ func (w *writer) add(ctx context.Context, b arrow.RecordBatch) error {
 	return nil
 }
 
-// drain empties the segment, sends off the row groups that it can, and spills if too much is left.
+// drain flushes the segment, starts writing full row groups, and spills if too much is left in memory.
 func (w *writer) drain(ctx context.Context) error {
 	filled := w.segment.filled
-	if err := w.segment.deal(&w.spill); err != nil {
+	if err := w.segment.flush(&w.spill); err != nil {
 		return err
 	}
+	// The first few partitions to fill a row group keep a file open. The others wait for the last row.
 	for _, p := range filled {
 		if !p.streams && w.streaming < w.streams {
 			p.streams = true
 			w.streaming++
 		}
 		for ; p.streams && len(p.groups) > 1; p.groups = p.groups[1:] {
-			w.send(ctx, p, p.groups[0])
+			w.writeLater(ctx, p, p.groups[0])
 		}
 	}
-	if err := w.catchUp(func() bool { return len(w.backlog) > w.backlogGroups || w.holdsTooMuch() }); err != nil || !w.holdsTooMuch() {
+	if err := w.waitForPending(func() bool { return len(w.pending) > w.pendingGroups || w.overBudget() }); err != nil || !w.overBudget() {
 		return err
 	}
-	return w.spill.moveOut(w.router.partitions, w.heldBytes/2)
+	return w.spill.moveOut(w.partitioner.partitions, w.bufferedBytes/2)
 }
 
-func (w *writer) holdsTooMuch() bool { return w.spill.held.Load() > int64(w.heldBytes) }
+func (w *writer) overBudget() bool { return w.spill.buffered.Load() > int64(w.bufferedBytes) }
 
 // finish writes what is left of each partition, several at a time.
-func (w *writer) finish(ctx context.Context) (Layout, error) {
-	if err := w.segment.deal(&w.spill); err != nil {
-		return Layout{}, err
+func (w *writer) finish(ctx context.Context) (Listing, error) {
+	if err := w.segment.flush(&w.spill); err != nil {
+		return Listing{}, err
 	}
-	if err := w.catchUp(always); err != nil {
-		return Layout{}, err
+	if err := w.waitForPending(always); err != nil {
+		return Listing{}, err
 	}
 	var tasks errgroup.Group
 	tasks.SetLimit(w.openFiles)
-	// Files outlive the tasks' context: a failure elsewhere must not cut their Close short.
-	going, stop := context.WithCancelCause(ctx)
+	// One task's failure stops the others through running. Files get ctx, so that they can still be closed.
+	running, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	room, leaves := semaphore.NewWeighted(int64(w.groupWeight)), w.segment.dictionaries()
 	for _, streams := range []bool{true, false} { // files that are open go first, to keep within openFiles
-		for _, p := range w.router.partitions {
-			if p.streams == streams && going.Err() == nil {
+		for _, p := range w.partitioner.partitions {
+			if p.streams == streams && running.Err() == nil {
 				tasks.Go(func() error {
-					err := batch.CatchPanic(writing, func() error { return w.finishPartition(ctx, going, p, leaves, room) })
+					err := batch.CatchPanic(writing, func() error { return w.finishPartition(ctx, running, p, leaves, room) })
 					if err != nil {
 						stop(err)
 					}
@@ -186,24 +187,24 @@ func (w *writer) finish(ctx context.Context) (Layout, error) {
 			}
 		}
 	}
-	if err := tasks.Wait(); err != nil || going.Err() != nil {
-		return Layout{}, cmp.Or(ctx.Err(), context.Cause(going))
+	if err := tasks.Wait(); err != nil || running.Err() != nil {
+		return Listing{}, cmp.Or(ctx.Err(), context.Cause(running))
 	}
-	layout := Layout{Partitions: len(w.router.partitions), Keys: w.router.keys}
-	for _, p := range w.router.partitions {
-		layout.Files = append(layout.Files, p.output.files...)
+	listing := Listing{Partitions: len(w.partitioner.partitions), Keys: w.partitioner.keys}
+	for _, p := range w.partitioner.partitions {
+		listing.Files = append(listing.Files, p.output.files...)
 	}
-	slices.SortFunc(layout.Files, func(a, b File) int { return strings.Compare(a.Name, b.Name) })
-	return layout, nil
+	slices.SortFunc(listing.Files, func(a, b File) int { return strings.Compare(a.Name, b.Name) })
+	return listing, nil
 }
 
-func (w *writer) finishPartition(ctx, going context.Context, p *partition, leaves []column.Dictionary, room *semaphore.Weighted) error {
+func (w *writer) finishPartition(ctx, running context.Context, p *partition, leaves []column.Dictionary, room *semaphore.Weighted) error {
 	for _, g := range p.groups {
 		if g.rows == 0 {
 			continue
 		}
 		weight := int64(min(g.weight, w.groupWeight))
-		if err := room.Acquire(going, weight); err != nil {
+		if err := room.Acquire(running, weight); err != nil {
 			return err
 		}
 		group, err := w.encode(g, leaves)
@@ -219,8 +220,8 @@ func (w *writer) finishPartition(ctx, going context.Context, p *partition, leave
 
 // cleanUp closes what a failure left open. That failure is the one to report.
 func (w *writer) cleanUp() {
-	_ = w.catchUp(always)
-	for _, p := range w.router.partitions {
+	_ = w.waitForPending(always)
+	for _, p := range w.partitioner.partitions {
 		if p.output.file != nil {
 			_ = p.output.file.to.Close()
 		}

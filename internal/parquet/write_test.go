@@ -19,9 +19,9 @@ import (
 	"github.com/idemdata/idem/internal/hive"
 )
 
-func names(layout Layout) []string {
+func names(listing Listing) []string {
 	var all []string
-	for _, file := range layout.Files {
+	for _, file := range listing.Files {
 		all = append(all, fmt.Sprint(file.Name, " ", file.Rows))
 	}
 	return all
@@ -30,10 +30,10 @@ func names(layout Layout) []string {
 func TestFolderNames(t *testing.T) {
 	b := fromJSON(t, `[{"State":"07","day":"2024-03-01"}, {"State":"7"}, {"State":"CADIL"}, {"State":"Cadil"}, {"State":""}, {}, {"State":"../x"}]`,
 		field("day", arrow.FixedWidthTypes.Date32), field("n", intType), field("State", textType))
-	layout, err := Write(t.Context(), whole(b), []string{" state", "day"}, newShelf())
+	listing, err := Write(t.Context(), whole(b), []string{" state", "day"}, newMemoryTarget())
 	must(t, err)
 	const undated = "/day=" + hive.Null + "/part-00000.parquet "
-	wantLines(t, names(layout), []string{
+	wantLines(t, names(listing), []string{
 		"State=..%2Fx" + undated + "1", "State=07/day=2024-03-01/part-00000.parquet 1", "State=7" + undated + "1",
 		"State=CADIL" + undated + "1", "State=Cadil" + undated + "1", "State=" + hive.Null + undated + "2",
 	})
@@ -54,17 +54,17 @@ func TestKeysAreSpelledPlainly(t *testing.T) {
 		{&arrow.FixedSizeBinaryType{ByteWidth: 3}, `"YS9i"`, "a%2Fb"},
 		{arrow.Null, `null`, hive.Null},
 	} {
-		layout, _ := checkRoundTrip(t, fromJSON(t, `[{"k":`+c.json+`}]`, field("k", c.t), field("n", intType)), []string{"k"}, defaultLimits)
-		wantLines(t, names(layout), []string{"k=" + c.want + "/part-00000.parquet 1"})
+		listing, _ := checkRoundTrip(t, fromJSON(t, `[{"k":`+c.json+`}]`, field("k", c.t), field("n", intType)), []string{"k"}, defaultLimits)
+		wantLines(t, names(listing), []string{"k=" + c.want + "/part-00000.parquet 1"})
 	}
 }
 
 func TestNoRowsMakeNoFiles(t *testing.T) {
 	for _, fields := range [][]arrow.Field{nil, {field("k", textType), field("n", intType)}} {
-		to := newShelf()
-		layout, err := Write(t.Context(), batch.Of(arrow.NewSchema(fields, nil)), []string{"k"}, to)
-		if err != nil || len(layout.Files) > 0 || layout.Partitions > 0 || to.mostOpen > 0 {
-			t.Errorf("got %+v, %v", layout, err)
+		to := newMemoryTarget()
+		listing, err := Write(t.Context(), batch.Of(arrow.NewSchema(fields, nil)), []string{"k"}, to)
+		if err != nil || len(listing.Files) > 0 || listing.Partitions > 0 || to.mostOpen > 0 {
+			t.Errorf("got %+v, %v", listing, err)
 		}
 	}
 }
@@ -96,17 +96,17 @@ func TestWriteRefusesWhatItCannotKeep(t *testing.T) {
 	} {
 		b := fromJSON(t, fmt.Sprintf(`[{%q:%s}]`, c.first.Name, c.value), c.first, field("m", intType))
 		b = renamed(b, c.first, n)
-		_, err := Write(t.Context(), whole(b), c.keys, newShelf())
+		_, err := Write(t.Context(), whole(b), c.keys, newMemoryTarget())
 		wantFault(t, err, c.kind, c.words)
 	}
 
 	// Two halves of a character are valid side by side, and not apart.
 	halves := fromJSON(t, `[{"k":"ww=="}, {"k":"qQ=="}]`, field("k", arrow.BinaryTypes.Binary))
-	_, err := Write(t.Context(), whole(renamed(halves, k)), nil, newShelf())
+	_, err := Write(t.Context(), whole(renamed(halves, k)), nil, newMemoryTarget())
 	wantFault(t, err, fault.Data, `column "k"`, "UTF-8")
 
 	wide := fromJSON(t, `[{"k":"10000000000"}]`, field("k", &arrow.Decimal128Type{Precision: 20}))
-	_, err = Write(t.Context(), whole(renamed(wide, field("k", &arrow.Decimal128Type{Precision: 9}))), nil, newShelf())
+	_, err = Write(t.Context(), whole(renamed(wide, field("k", &arrow.Decimal128Type{Precision: 9}))), nil, newMemoryTarget())
 	wantFault(t, err, fault.Data, `column "k"`, "exactly")
 }
 
@@ -125,17 +125,17 @@ func TestThousandsOfPartitionsInLittleMemory(t *testing.T) {
 	t.Setenv("TMPDIR", spillTo)
 	b := randomBatch(1, 40_000, []arrow.Field{field("k", intType), field("s", textType)}, []spread{{3000, 0}, {1 << 40, 0.1}})
 	sizes := defaultLimits
-	sizes.segmentRows, sizes.heldBytes, sizes.groupRows = 5000, 1<<20, 8
-	layout, to := checkRoundTrip(t, b, []string{"k"}, sizes)
-	if len(layout.Files) != 3000 || to.mostOpen > sizes.openFiles {
-		t.Errorf("%d files, of which %d were open at once", len(layout.Files), to.mostOpen)
+	sizes.segmentRows, sizes.bufferedBytes, sizes.groupRows = 5000, 1<<20, 8
+	listing, to := checkRoundTrip(t, b, []string{"k"}, sizes)
+	if len(listing.Files) != 3000 || to.mostOpen > sizes.openFiles {
+		t.Errorf("%d files, of which %d were open at once", len(listing.Files), to.mostOpen)
 	}
 	if left, err := os.ReadDir(spillTo); len(left) > 0 || err != nil {
 		t.Errorf("left behind: %v, %v", left, err)
 	}
 
 	t.Setenv("TMPDIR", filepath.Join(spillTo, "missing"))
-	_, err := write(t.Context(), whole(b), []string{"k"}, newShelf(), sizes)
+	_, err := write(t.Context(), whole(b), []string{"k"}, newMemoryTarget(), sizes)
 	wantFault(t, err, fault.Storage, "TMPDIR")
 }
 
@@ -164,7 +164,7 @@ func TestPanicWhileWritingFailsTheRun(t *testing.T) {
 func failEachStep(t *testing.T, fail func() error, expected func(error) bool) {
 	t.Helper()
 	for failAt := 1; ; failAt++ {
-		to, steps := newShelf(), 0
+		to, steps := newMemoryTarget(), 0
 		to.fail = func(string) error {
 			if steps++; steps == failAt {
 				return fail()
@@ -186,7 +186,7 @@ func TestMalformedArrayFailsTheRun(t *testing.T) {
 	offsets := memory.NewBufferBytes(arrow.Int32Traits.CastToBytes([]int32{0, 1000, 2}))
 	data := array.NewData(textType, 2, []*memory.Buffer{nil, offsets, memory.NewBufferBytes([]byte("ab"))}, nil, 0, 0)
 	b := array.NewRecordBatch(arrow.NewSchema([]arrow.Field{field("s", textType)}, nil), []arrow.Array{array.MakeFromData(data)}, 2)
-	_, err := Write(t.Context(), whole(b), nil, newShelf())
+	_, err := Write(t.Context(), whole(b), nil, newMemoryTarget())
 	wantFault(t, err, fault.Data, "panicked")
 }
 
@@ -214,7 +214,7 @@ func TestFailingRowsAndCancellationCloseTheFiles(t *testing.T) {
 		{func() error { return cutOff }, cutOff},
 		{func() error { cancel(); return io.EOF }, context.Canceled},
 	} {
-		to := newShelf()
+		to := newMemoryTarget()
 		_, err := write(ctx, endingIn{whole(someRows()), c.end}, []string{"k"}, to, smallSizes())
 		if !errors.Is(err, c.want) || to.open != 0 || to.mostOpen == 0 {
 			t.Errorf("got %v, want %v; %d files are open, of at most %d", err, c.want, to.open, to.mostOpen)

@@ -95,8 +95,8 @@ func (c Calendar) named(text string, now time.Time) (Period, error) {
 			}
 			return own.At(t), nil
 		}
-		p := own.At(c.first(t))
-		if reads := clock(p.Start); reads.YearDay() != t.YearDay() || (s.unit == Hour && reads.Hour() != t.Hour()) {
+		p := own.At(c.firstInstant(t))
+		if reads := wallClock(p.Start); reads.YearDay() != t.YearDay() || (s.unit == Hour && reads.Hour() != t.Hour()) {
 			return Period{}, fmt.Errorf("%q does not exist in %s, where the clocks skip it: the next %s is %s", text, c.Zone, s.unit, p)
 		}
 		return p, nil

@@ -85,14 +85,14 @@ func hourAt(t time.Time) Period {
 
 // midnight returns the first instant of a day. Some zones skip 00:00, and some have it twice.
 func (c Calendar) midnight(year int, month time.Month, day int) time.Time {
-	return c.first(time.Date(year, month, day, 0, 0, 0, 0, time.UTC))
+	return c.firstInstant(time.Date(year, month, day, 0, 0, 0, 0, time.UTC))
 }
 
-// first returns the first instant at which the zone's clocks read wall or later.
-func (c Calendar) first(wall time.Time) time.Time {
+// firstInstant returns the first instant at which the zone's clocks read wall or later.
+func (c Calendar) firstInstant(wall time.Time) time.Time {
 	t := time.Date(wall.Year(), wall.Month(), wall.Day(), wall.Hour(), 0, 0, 0, c.Zone)
 	from, until := t.ZoneBounds()
-	switch reads := clock(t); {
+	switch reads := wallClock(t); {
 	case reads.Before(wall):
 		return until
 	case reads.After(wall):
@@ -107,8 +107,8 @@ func (c Calendar) first(wall time.Time) time.Time {
 	return t
 }
 
-// clock returns what the clocks read at t, as a UTC time.
-func clock(t time.Time) time.Time {
+// wallClock returns what the clocks read at t, as a UTC time.
+func wallClock(t time.Time) time.Time {
 	_, offset := t.Zone()
 	return t.UTC().Add(time.Duration(offset) * time.Second)
 }
@@ -160,7 +160,7 @@ func (p Period) RunID() string {
 }
 
 func (p Period) hour() string {
-	if p.Unit == Hour && p.Calendar().first(clock(p.Start).Truncate(time.Hour)).Before(p.Start) {
+	if p.Unit == Hour && p.Calendar().firstInstant(wallClock(p.Start).Truncate(time.Hour)).Before(p.Start) {
 		return p.Start.Format("15-0700")
 	}
 	return p.Start.Format("15")

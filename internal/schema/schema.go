@@ -61,7 +61,7 @@ func ParseType(text string) (Type, error) {
 	return Decimal(precision, scale), nil
 }
 
-// Column is a column's name and type, with what was settled about its spelling.
+// Column is a column's name and type, and how the input writes its values.
 type Column struct {
 	Name string `json:"name"`
 	Type Type   `json:"type"`

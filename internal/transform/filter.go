@@ -21,11 +21,12 @@ func (q *query) filter(s step) (batch.Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	// WHERE refuses the aggregates and windows that would part the verdicts from their rows.
+	// Bind the condition as a WHERE clause first. That refuses aggregates and
+	// windows, which would not give one verdict for each row, in order.
 	err = statement.Bind()
 	switch {
 	case errors.Is(err, duck.ErrTextColumn) && q.in.empty():
-		// Without rows to infer from, every column is text. That is no fault of the condition's.
+		// Without rows to infer from, every column is text. The condition may be right.
 		return batch.Of(q.in.Schema()), nil
 	case err != nil:
 		return nil, err
@@ -80,7 +81,7 @@ func (f *filter) Schema() *arrow.Schema { return f.in.Schema() }
 func (f *filter) Next() (arrow.RecordBatch, error) {
 	for {
 		for len(f.waiting) == 0 || len(f.keep) < int(f.waiting[0].NumRows()) {
-			if err := f.judge(); err != nil {
+			if err := f.fetchVerdicts(); err != nil {
 				return nil, err
 			}
 		}
@@ -96,8 +97,8 @@ func (f *filter) Next() (arrow.RecordBatch, error) {
 	}
 }
 
-// judge gets the next verdicts. A condition on COLUMNS(…) gives several a row, which must all hold.
-func (f *filter) judge() error {
+// fetchVerdicts gets the next verdicts. A condition on COLUMNS(…) gives several a row, which must all hold.
+func (f *filter) fetchVerdicts() error {
 	b, err := f.verdicts.Next()
 	if duck.IsEnd(err) && len(f.waiting)+len(f.keep) > 0 {
 		return errors.New("DuckDB did not give the filter one verdict for each row")

@@ -17,17 +17,17 @@ import (
 	"github.com/idemdata/idem/internal/period"
 )
 
-// function is a go step at work.
+// function is a running go step.
 type function struct {
 	step
 	ctx    context.Context
 	date   period.Period
-	in     *feed
+	in     *input
 	schema *arrow.Schema
 	first  arrow.RecordBatch // the result that gave the schema
 }
 
-func (s step) applyFunc(ctx context.Context, date period.Period, in *feed) (batch.Reader, error) {
+func (s step) applyFunc(ctx context.Context, date period.Period, in *input) (batch.Reader, error) {
 	f := &function{step: s, ctx: ctx, date: date, in: in}
 	rows, err := in.Next()
 	if duck.IsEnd(err) {
@@ -86,7 +86,7 @@ func (f *function) apply(rows arrow.RecordBatch) (out arrow.RecordBatch, err err
 		return nil, fault.Errorf(fault.Data, "%s returned no batch: to drop every row, return rows.NewSlice(0, 0)", f.place)
 	}
 	defer result.Release()
-	if out, err = plainBatch(f.ctx, result); err != nil {
+	if out, err = normalizeBatch(f.ctx, result); err != nil {
 		return nil, fault.Errorf(fault.Data, "%s: %w", f.place, err)
 	}
 	if f.schema == nil {

@@ -16,17 +16,17 @@ import (
 
 const inputTable = "input"
 
-// query is a filter or sql step at work.
+// query is a running filter or sql step.
 type query struct {
 	batch.Reader // the step's rows
 	session      *duck.Session
-	in           *feed
+	in           *input
 	scanInput    func() (batch.Reader, error)
 	spool        *spool
 	lookups      []*lookup
 }
 
-func (s step) applyQuery(ctx context.Context, date period.Period, in *feed, lookups map[string]Opener) (batch.Reader, error) {
+func (s step) applyQuery(ctx context.Context, date period.Period, in *input, lookups map[string]Opener) (batch.Reader, error) {
 	q := &query{in: in}
 	tables := []duck.Table{{
 		Name:   inputTable,
@@ -48,7 +48,7 @@ func (s step) applyQuery(ctx context.Context, date period.Period, in *feed, look
 		q.Reader, err = q.run(s.sql())
 	}
 	if err != nil {
-		err = q.blame(err)
+		err = q.rootCause(err)
 		_ = q.Close()
 		return nil, err
 	}
@@ -97,11 +97,11 @@ func (q *query) Next() (arrow.RecordBatch, error) {
 			return nil, err
 		}
 	}
-	return nil, q.blame(err)
+	return nil, q.rootCause(err)
 }
 
-// blame reads the lookups to their ends, and prefers their errors: see output.blame.
-func (q *query) blame(err error) error {
+// rootCause reads the lookups to their ends, and prefers their errors: see output.rootCause.
+func (q *query) rootCause(err error) error {
 	if q.in.err != nil && !duck.IsEnd(q.in.err) {
 		return q.in.err
 	}
@@ -133,11 +133,11 @@ type lookup struct {
 	ctx    context.Context
 	name   string
 	open   Opener
-	passes []*feed // those that are open
-	unread bool    // the last pass has given only its schema
+	passes []*input // those that are open
+	unread bool     // the last pass has given only its schema
 }
 
-func (l *lookup) begin() (*feed, error) {
+func (l *lookup) begin() (*input, error) {
 	if n := len(l.passes); n > 0 && duck.IsEnd(l.passes[n-1].err) {
 		finished := l.passes[n-1]
 		l.passes = l.passes[:n-1]
@@ -149,7 +149,7 @@ func (l *lookup) begin() (*feed, error) {
 	if err != nil {
 		return nil, fmt.Errorf("lookup %q: %w", l.name, err)
 	}
-	pass := &feed{ctx: l.ctx, Reader: r}
+	pass := &input{ctx: l.ctx, Reader: r}
 	l.passes = append(l.passes, pass)
 	return pass, nil
 }

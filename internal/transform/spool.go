@@ -19,9 +19,9 @@ const spoolMemory = 16 << 20
 
 // spool keeps a stream for a query that reads it more than once.
 type spool struct {
-	schema *arrow.Schema
-	held   []arrow.RecordBatch
-	file   *os.File
+	schema  *arrow.Schema
+	batches []arrow.RecordBatch
+	file    *os.File
 }
 
 // fill keeps the needed columns of all of in.
@@ -47,7 +47,7 @@ func (s *spool) fill(in batch.Reader, needs func(column string) bool, tempFile f
 			size += columns[i].Data().SizeInBytes()
 		}
 		narrow := array.NewRecordBatch(s.schema, columns, b.NumRows())
-		s.held = append(s.held, narrow)
+		s.batches = append(s.batches, narrow)
 		if size <= spoolMemory {
 			continue
 		}
@@ -58,8 +58,8 @@ func (s *spool) fill(in batch.Reader, needs func(column string) bool, tempFile f
 			buffer = bufio.NewWriterSize(s.file, 1<<18)
 			writer = ipc.NewWriter(buffer, ipc.WithSchema(s.schema))
 		}
-		for _, held := range s.held {
-			if err := writer.Write(held); err != nil {
+		for _, b := range s.batches {
+			if err := writer.Write(b); err != nil {
 				return err
 			}
 		}
@@ -76,7 +76,7 @@ func (s *spool) fill(in batch.Reader, needs func(column string) bool, tempFile f
 
 func (s *spool) scan() (batch.Reader, error) {
 	if s.file == nil {
-		return batch.Of(s.schema, s.held...), nil
+		return batch.Of(s.schema, s.batches...), nil
 	}
 	r, err := ipc.NewReader(io.NewSectionReader(s.file, 0, math.MaxInt64))
 	if err != nil {
@@ -86,10 +86,10 @@ func (s *spool) scan() (batch.Reader, error) {
 }
 
 func (s *spool) release() {
-	for _, b := range s.held {
+	for _, b := range s.batches {
 		b.Release()
 	}
-	s.held = nil
+	s.batches = nil
 }
 
 func (s *spool) close() error {

@@ -100,7 +100,7 @@ func (s step) sql() duck.SQL {
 // schema, so it can fail with any error that the stream can. The stream ends
 // only when in has. The caller closes in, after closing the result.
 func (p *Plan) Apply(ctx context.Context, date period.Period, in batch.Reader, lookups map[string]Opener) (batch.Reader, error) {
-	out := &output{source: &feed{ctx: ctx, Reader: in}}
+	out := &output{source: &input{ctx: ctx, Reader: in}}
 	out.last = out.source
 	for _, s := range p.steps {
 		if out.last.Schema().NumFields() == 0 {
@@ -114,19 +114,19 @@ func (p *Plan) Apply(ctx context.Context, date period.Period, in batch.Reader, l
 			next, err = s.applyQuery(ctx, date, out.last, lookups)
 		}
 		if err != nil {
-			err = out.blame(err)
+			err = out.rootCause(err)
 			_ = out.Close()
 			return nil, err
 		}
 		out.stages = append(out.stages, next)
-		out.last = &feed{ctx: ctx, Reader: next}
+		out.last = &input{ctx: ctx, Reader: next}
 	}
 	return out, nil
 }
 
 // output is the stream after the last step.
 type output struct {
-	source, last *feed
+	source, last *input
 	stages       []batch.Reader
 	err          error
 }
@@ -139,14 +139,14 @@ func (o *output) Next() (arrow.RecordBatch, error) {
 	}
 	b, err := o.last.Next()
 	if err != nil {
-		o.err = o.blame(err)
+		o.err = o.rootCause(err)
 	}
 	return b, o.err
 }
 
-// blame prefers the source's error to a step's. The types that the step failed
+// rootCause prefers the source's error to a step's. The types that the step failed
 // on may be first guesses, which the source takes back when it reads further.
-func (o *output) blame(err error) error {
+func (o *output) rootCause(err error) error {
 	if kind := fault.KindOf(err); o.source.err == nil && (kind == fault.Settings || kind == fault.Data) {
 		if sourceErr := o.source.drain(); sourceErr != nil && fault.KindOf(sourceErr) != fault.Data {
 			return sourceErr

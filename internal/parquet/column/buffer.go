@@ -15,7 +15,7 @@ import (
 // word for each row, or else a 32-bit length for each row and then the bytes.
 type Buffer struct {
 	leaf    *Leaf
-	table   table
+	table   hashTable
 	literal bool
 
 	codes  []uint16
@@ -46,7 +46,8 @@ type Dictionary struct {
 	values values
 }
 
-// Dictionary covers the parts dealt so far. A Buffer only ever appends to it, so it may be read while rows are added.
+// Dictionary covers the parts copied out so far. A Buffer only ever appends to
+// it, so it may be read while rows are added.
 func (b *Buffer) Dictionary() Dictionary { return Dictionary{b.leaf, b.table.values} }
 
 func (b *Buffer) inWords() bool { return b.leaf.inWords() && !b.leaf.nested() }
@@ -74,7 +75,7 @@ func (b *Buffer) Add(a arrow.Array, weights []uint32, scratch *Scratch) error {
 	}
 	codes := extend(&b.codes, a.Len())
 	if !b.literal && a.NullN() < a.Len() && !intern(&b.table, &v, codes) {
-		b.turnLiteral(b.codes[:len(b.codes)-len(codes)])
+		b.dropDictionary(b.codes[:len(b.codes)-len(codes)])
 	}
 	if b.literal {
 		for i := range codes {
@@ -97,7 +98,7 @@ func (b *Buffer) Add(a arrow.Array, weights []uint32, scratch *Scratch) error {
 	return nil
 }
 
-// weigh leaves out any bytes that lie under a null, since they are an accident of the batch.
+// weigh adds each value's length to its row's weight. A null counts for nothing, even if its batch has bytes for it.
 func weigh(weights []uint32, offsets []int32, codes []uint16) {
 	start, ends := offsets[0], offsets[1:][:len(codes)]
 	weights = weights[:len(codes)]
@@ -107,13 +108,15 @@ func weigh(weights []uint32, offsets []int32, codes []uint16) {
 	}
 }
 
-func (b *Buffer) turnLiteral(earlier []uint16) {
+// dropDictionary replaces the earlier rows' codes by their values, once the dictionary is full.
+func (b *Buffer) dropDictionary(earlier []uint16) {
 	for _, c := range earlier {
 		b.values.addFrom(&b.table.values, int(c))
 	}
 	b.literal, b.table.slots, b.table.keys = true, nil, nil
 }
 
+// addBytes appends text or binary values, less any bytes that their batch has for nulls.
 func (b *Buffer) addBytes(v *values, codes []uint16) {
 	ends := extend(&b.values.offsets, len(codes))
 	copied := v.offsets[0] // bytes are copied in long runs, which end at a null that has some
@@ -145,8 +148,8 @@ func (b *Buffer) PartSize(rows []int32) int {
 	return size
 }
 
-// Deal fills a part, of the size that PartSize gave.
-func (b *Buffer) Deal(part []byte, rows []int32) {
+// CopyRows fills a part, of the size that PartSize gave.
+func (b *Buffer) CopyRows(part []byte, rows []int32) {
 	gather(cast[uint16](part), b.codes, rows)
 	part = part[len(rows)*2:]
 	switch {

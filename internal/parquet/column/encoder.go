@@ -12,7 +12,7 @@ const (
 	maxDictionaryBytes   = 2 << 20
 )
 
-// Part is a run of rows that a Buffer dealt.
+// Part is a run of rows that was copied out of a Buffer.
 type Part struct {
 	Rows  int
 	Bytes []byte
@@ -29,8 +29,8 @@ type Encoder struct {
 	values  values
 	indexes []uint32
 
-	sieve sieve
-	table table
+	distinct distinctCounter
+	table    hashTable
 	// local maps a Buffer's code to its index plus one, and seen maps back. Between chunks, local is all zero.
 	local []uint32
 	seen  []uint16
@@ -170,7 +170,7 @@ func (e *Encoder) loadValues(shared *values, part Part) {
 // tryDictionary replaces the values by a dictionary and indexes, if they qualify.
 func (e *Encoder) tryDictionary() {
 	n := e.values.len()
-	if e.sieve.surelyExceeds(&e.values, e.dictionaryLimit(n)) {
+	if e.distinct.surelyExceeds(&e.values, e.dictionaryLimit(n)) {
 		return
 	}
 	e.table.reset(e.leaf.inWords(), e.dictionaryLimit(n), maxDictionaryBytes)

@@ -13,14 +13,14 @@ var errTooManyValues = errors.New("it has too many distinct values to partition 
 type Grouper struct {
 	leaves []*Leaf
 	// tables[i] numbers column i's values, and pairs[i] the combinations of the columns up to i.
-	tables, pairs []table
+	tables, pairs []hashTable
 	scratch       values
 	codes         []uint32
 }
 
 // NewGrouper returns a Grouper for a schema that has fields, none of them nested.
 func NewGrouper(s *Schema) *Grouper {
-	g := &Grouper{leaves: s.Leaves, tables: make([]table, len(s.Leaves)), pairs: make([]table, len(s.Leaves))}
+	g := &Grouper{leaves: s.Leaves, tables: make([]hashTable, len(s.Leaves)), pairs: make([]hashTable, len(s.Leaves))}
 	for i, leaf := range s.Leaves {
 		g.tables[i].reset(leaf.inWords(), math.MaxInt32, math.MaxInt32)
 		g.pairs[i].reset(true, math.MaxInt32, 0)

@@ -1,5 +1,5 @@
 // Package column turns Arrow columns into Parquet column chunks, in two steps.
-// A Buffer takes rows as they arrive, and deals them out as compact parts. An
+// A Buffer takes rows as they arrive, and copies them out as compact parts. An
 // Encoder joins the parts of one row group. What it writes depends on the values
 // alone: not on where the parts were cut, nor on what the Buffer had seen before.
 package column

@@ -13,7 +13,7 @@ import (
 
 const intervalWidth = 12
 
-// describe settles how a scalar type is stored.
+// describe decides how a scalar type is stored.
 func (l *Leaf) describe(e *format.SchemaElement, t arrow.DataType) error {
 	store := func(physical format.Type, width int, order order) {
 		l.physical, l.width, l.order = physical, width, order

@@ -137,7 +137,7 @@ func (l *Leaf) view(a arrow.Array, scratch *values) (values, error) {
 
 func fits32(n int64) bool { return n >= math.MinInt32 && n <= math.MaxInt32 }
 
-func misfit(a arrow.Array, i int) error {
+func inexact(a arrow.Array, i int) error {
 	return fmt.Errorf("the value %s cannot be stored exactly as Parquet's form of %s; cast the column to another type", a.ValueStr(i), a.DataType())
 }
 
@@ -153,7 +153,7 @@ func convert[T int32 | int64](to *values, a arrow.Array, exactly func(T) (int64,
 	for i, v := range fixed[T](a) {
 		word, ok := exactly(v)
 		if !ok && a.IsValid(i) {
-			return misfit(a, i)
+			return inexact(a, i)
 		}
 		words[i] = uint64(word)
 	}
@@ -174,7 +174,7 @@ func intervals(to *values, a arrow.Array) error {
 		}
 		ms := v.Nanoseconds / 1e6
 		if (v.Months < 0 || v.Days < 0 || ms < 0 || ms > math.MaxUint32 || v.Nanoseconds%1e6 != 0) && a.IsValid(i) {
-			return misfit(a, i)
+			return inexact(a, i)
 		}
 		to.addBytes(cast[byte]([]uint32{uint32(v.Months), uint32(v.Days), uint32(ms)}))
 	}
@@ -191,7 +191,7 @@ func (l *Leaf) decimals(to *values, a arrow.Array) error {
 		sign := byte(int8(kept[l.width-1]) >> 7)
 		for _, dropped := range number[l.width:] {
 			if dropped != sign && a.IsValid(i) {
-				return misfit(a, i)
+				return inexact(a, i)
 			}
 		}
 		switch l.width {

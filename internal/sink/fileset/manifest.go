@@ -35,11 +35,11 @@ type Manifest struct {
 	// Files are sorted by name.
 	Files []File `json:"files"`
 	// Layout is nil for content that another tool wrote or altered.
-	Layout *parquet.Layout `json:"layout,omitempty"`
+	Layout *parquet.Listing `json:"layout,omitempty"`
 }
 
 // Written returns the manifest of what parquet.Write made, with the Marker.
-func Written(layout parquet.Layout) *Manifest {
+func Written(layout parquet.Listing) *Manifest {
 	files := []File{{Name: Marker, Digest: digest.New().String()}}
 	for _, f := range layout.Files {
 		files = append(files, File{Name: f.Name, Bytes: f.Bytes, Digest: f.Digest})
@@ -134,7 +134,7 @@ func (m *Manifest) Find(name string) (File, bool) {
 
 // Scan streams the content's rows. Of another tool's folder it reads the files that Spark would.
 func (m *Manifest) Scan(ctx context.Context, open parquet.Opener, columns []string) (batch.Reader, error) {
-	var layout parquet.Layout
+	var layout parquet.Listing
 	switch {
 	case m == nil:
 	case m.Layout != nil:

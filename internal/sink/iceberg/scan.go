@@ -48,7 +48,7 @@ func (s *seal) scan(files *storage, columns []string) (batch.Reader, error) {
 		}
 	}
 	// The files hold every column, so the reader must not find more in their paths.
-	var layout parquet.Layout
+	var layout parquet.Listing
 	locations := map[string]string{}
 	for i, f := range s.Files {
 		file := f.File

@@ -17,7 +17,7 @@ import (
 	"github.com/idemdata/idem/internal/fault"
 )
 
-// purpose says how far a file's types are evened out.
+// purpose says whether a file's types are normalized.
 type purpose bool
 
 const (
@@ -28,16 +28,17 @@ const (
 	asSource purpose = true
 )
 
-// shape turns what the decoder gives into one of the plain types that batches allow.
-type shape struct {
+// conversion turns what the decoder gives into one of the plain types that batches allow.
+type conversion struct {
 	to       arrow.DataType
 	meaning  string
-	children []shape
+	children []conversion
 	// convert is nil if the values' bytes stay as they are.
 	convert func(from arrow.ArrayData, to arrow.DataType) (arrow.ArrayData, error)
 }
 
-type planner struct {
+// typeMapper chooses the conversion for each field of a file.
+type typeMapper struct {
 	purpose        purpose
 	declared       *parquetschema.Schema
 	hasNanoseconds func(leaf int) (bool, error)
@@ -50,19 +51,19 @@ func storage(t arrow.DataType) arrow.DataType {
 	return t
 }
 
-func (p planner) shapeOf(field pqarrow.SchemaField, hint hint) (shape, error) {
+func (p typeMapper) conversionOf(field pqarrow.SchemaField, stated schemaNode) (conversion, error) {
 	if field.IsLeaf() {
-		return p.leafShape(field, hint)
+		return p.leafConversion(field, stated)
 	}
 	if len(field.Children) == 0 {
-		return shape{}, fmt.Errorf("the group %q is empty", field.Field.Name)
+		return conversion{}, fmt.Errorf("the group %q is empty", field.Field.Name)
 	}
-	var s shape
+	var s conversion
 	var fields []arrow.Field
 	for i, child := range field.Children {
-		inner, err := p.shapeOf(child, hint.item(fieldChildren, i, len(field.Children)))
+		inner, err := p.conversionOf(child, stated.item(fieldChildren, i, len(field.Children)))
 		if err != nil {
-			return shape{}, err
+			return conversion{}, err
 		}
 		s.children = append(s.children, inner)
 		fields = append(fields, arrow.Field{Name: child.Field.Name, Type: inner.to, Nullable: child.Field.Nullable || p.purpose == asSource})
@@ -82,7 +83,7 @@ func (p planner) shapeOf(field pqarrow.SchemaField, hint hint) (shape, error) {
 	return s, nil
 }
 
-func (p planner) leafShape(field pqarrow.SchemaField, hint hint) (shape, error) {
+func (p typeMapper) leafConversion(field pqarrow.SchemaField, stated schemaNode) (conversion, error) {
 	declared, text := p.declared.Column(field.ColIndex), arrow.BinaryTypes.String
 	if declared.PhysicalType() == arrowparquet.Types.Int96 {
 		to := &arrow.TimestampType{Unit: arrow.Microsecond}
@@ -90,26 +91,26 @@ func (p planner) leafShape(field pqarrow.SchemaField, hint hint) (shape, error) 
 		if fine {
 			to.Unit = arrow.Nanosecond
 		}
-		return shape{to: to, convert: fromFixedBytes(fromInt96(to.Unit))}, err
+		return conversion{to: to, convert: fromFixedBytes(fromInt96(to.Unit))}, err
 	}
 	switch declared.LogicalType().(type) {
 	case parquetschema.StringLogicalType, parquetschema.EnumLogicalType:
-		return shape{to: text}, nil
+		return conversion{to: text}, nil
 	case parquetschema.JSONLogicalType:
-		return shape{to: text, meaning: batch.MeaningJSON}, nil
+		return conversion{to: text, meaning: batch.MeaningJSON}, nil
 	case parquetschema.UUIDLogicalType:
-		return shape{to: text, meaning: batch.MeaningUUID, convert: fromFixedBytes(fromUUID)}, nil
+		return conversion{to: text, meaning: batch.MeaningUUID, convert: fromFixedBytes(fromUUID)}, nil
 	case parquetschema.IntervalLogicalType:
-		return shape{to: arrow.FixedWidthTypes.MonthDayNanoInterval, convert: fromFixedBytes(fromInterval)}, nil
+		return conversion{to: arrow.FixedWidthTypes.MonthDayNanoInterval, convert: fromFixedBytes(fromInterval)}, nil
 	}
-	s := shape{to: storage(field.Field.Type)}
+	s := conversion{to: storage(field.Field.Type)}
 	switch t := s.to.(type) {
 	case *arrow.Int64Type:
-		if duration := hint.duration(); duration != nil {
+		if duration := stated.duration(); duration != nil {
 			s.to = duration
 		}
 	case *arrow.TimestampType:
-		if zone := hint.zone(); zone != "" && t.TimeZone != "" && p.purpose == asStored {
+		if zone := stated.zone(); zone != "" && t.TimeZone != "" && p.purpose == asStored {
 			s.to = &arrow.TimestampType{Unit: t.Unit, TimeZone: zone}
 		}
 		if t.Unit == arrow.Millisecond && p.purpose == asSource {
@@ -120,7 +121,7 @@ func (p planner) leafShape(field pqarrow.SchemaField, hint hint) (shape, error) 
 }
 
 // apply returns data that the caller releases.
-func (s *shape) apply(from arrow.ArrayData) (arrow.ArrayData, error) {
+func (s *conversion) apply(from arrow.ArrayData) (arrow.ArrayData, error) {
 	if s.convert != nil {
 		return s.convert(from, s.to)
 	}
@@ -137,15 +138,15 @@ func (s *shape) apply(from arrow.ArrayData) (arrow.ArrayData, error) {
 		children = append(children, child)
 	}
 	data := array.NewData(s.to, from.Len(), from.Buffers(), children, from.NullN(), from.Offset())
-	if err := check(data); err != nil {
+	if err := checkOffsets(data); err != nil {
 		data.Release()
 		return nil, err
 	}
 	return data, nil
 }
 
-// check finds what a corrupt file can hide in an array, to surface only when its values are used.
-func check(data arrow.ArrayData) error {
+// checkOffsets finds what a corrupt file can hide in an array, to surface only when its values are used.
+func checkOffsets(data arrow.ArrayData) error {
 	if id := data.DataType().ID(); data.Len() == 0 || id != arrow.STRING && id != arrow.LIST && id != arrow.MAP {
 		return nil
 	}

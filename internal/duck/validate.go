@@ -11,12 +11,12 @@ import (
 	"github.com/idemdata/idem/internal/fault"
 )
 
-// shape is what a statement's parse tree tells of it.
-type shape struct {
-	subquery bool
-	pivots   bool            // its columns depend on the data
-	defined  map[string]bool // the names that it gives to columns
-	mixed    bool            // it may give a name to a column in a way that defined misses
+// traits are what a statement's parse tree tells of it.
+type traits struct {
+	subquery  bool
+	pivots    bool            // its columns depend on the data
+	defined   map[string]bool // the names that it gives to columns
+	mayRename bool            // it may give a name to a column in a way that defined misses
 }
 
 // node is an object of DuckDB's parse tree.
@@ -48,7 +48,8 @@ func (s *Session) parseTree(query string) (tree parseTree, err error) {
 // quoteNonFinite mends the tree of a query with a number like 1e999, which DuckDB writes as JSON cannot.
 var quoteNonFinite = strings.NewReplacer(`"value":Infinity`, `"value":0`, `"value":-Infinity`, `"value":0`).Replace
 
-func (st *Statement) vet() error {
+// validate refuses anything but one SELECT that reads the session's tables and is deterministic.
+func (st *Statement) validate() error {
 	s, q := st.session, st.sql
 	tree, err := s.parseTree(st.query)
 	if err == nil && tree.Error && tree.Type != "parser" {
@@ -70,7 +71,7 @@ func (st *Statement) vet() error {
 		if at >= len(q.Text) {
 			tree.Message = "syntax error: the SQL ends too early"
 		}
-		return q.errorAt(fault.Settings, at, tidy(tree.Message))
+		return q.errorAt(fault.Settings, at, shortenMessage(tree.Message))
 	}
 	if len(tree.Statements) != 1 {
 		return q.errorAt(fault.Settings, -1, "the SQL must be one SELECT")
@@ -79,7 +80,7 @@ func (st *Statement) vet() error {
 	return st.walk(tree.Statements, nil)
 }
 
-// walk vets a part of the tree, in which the named common table expressions are in scope.
+// walk validates a part of the tree, in which the named common table expressions are in scope.
 func (st *Statement) walk(part any, ctes []string) error {
 	switch part := part.(type) {
 	case []any:
@@ -94,13 +95,13 @@ func (st *Statement) walk(part any, ctes []string) error {
 				ctes = append(slices.Clip(ctes), foldASCII(field[string](cte, "key")))
 			}
 		}
-		st.note(part)
-		if at, objection := st.object(part, ctes); objection != "" {
+		st.recordTraits(part)
+		if at, reason := st.refusalOf(part, ctes); reason != "" {
 			position, err := strconv.Atoi(string(field[json.Number](at, "query_location")))
 			if err != nil || st.pivots {
 				position = -1
 			}
-			return st.sql.errorAt(fault.Settings, position-len(st.sql.Before), objection)
+			return st.sql.errorAt(fault.Settings, position-len(st.sql.Before), reason)
 		}
 		for _, key := range slices.Sorted(maps.Keys(part)) {
 			if err := st.walk(part[key], ctes); err != nil {
@@ -111,12 +112,12 @@ func (st *Statement) walk(part any, ctes []string) error {
 	return nil
 }
 
-func (st *Statement) note(n node) {
+func (st *Statement) recordTraits(n node) {
 	class := field[string](n, "class")
 	st.subquery = st.subquery || class == "SUBQUERY"
 	if alias := field[string](n, "alias"); alias != "" && class != "" {
 		st.defined[foldASCII(alias)] = true
-		st.mixed = st.mixed || strings.Contains(alias, `\`) // COLUMNS(…) AS '\1'
+		st.mayRename = st.mayRename || strings.Contains(alias, `\`) // COLUMNS(…) AS '\1'
 	}
 	for _, replaced := range field[[]any](n, "replace_list") {
 		if replaced, ok := replaced.(node); ok {
@@ -126,12 +127,12 @@ func (st *Statement) note(n node) {
 	for _, name := range slices.Concat(field[[]any](n, "column_name_alias"), field[[]any](n, "aliases")) {
 		st.defined[foldASCII(fmt.Sprint(name))] = true
 	}
-	st.mixed = st.mixed || n["rename_list"] != nil || field[bool](n, "columns") || field[string](n, "function_name") == "unnest" ||
+	st.mayRename = st.mayRename || n["rename_list"] != nil || field[bool](n, "columns") || field[string](n, "function_name") == "unnest" ||
 		slices.Contains([]string{"SET_OPERATION_NODE", "RECURSIVE_CTE_NODE", "PIVOT"}, field[string](n, "type"))
 }
 
-// object returns why a node is refused, if it is, and the node to point at.
-func (st *Statement) object(n node, ctes []string) (at node, objection string) {
+// refusalOf returns why a node is refused, if it is, and the node to point at.
+func (st *Statement) refusalOf(n node, ctes []string) (at node, reason string) {
 	if sample := field[node](n, "sample"); sample != nil {
 		if seed := field[json.Number](sample, "seed"); seed == "" || seed[0] == '-' {
 			return nil, "a sample without a seed differs from run to run: give it one, as in USING SAMPLE 10% (bernoulli, 42)"

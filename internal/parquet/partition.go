@@ -32,8 +32,8 @@ type partition struct {
 	output  output
 }
 
-// router finds each row's partition.
-type router struct {
+// partitioner finds each row's partition.
+type partitioner struct {
 	keys       []Key
 	grouper    *column.Grouper
 	byNumber   []*partition
@@ -41,8 +41,8 @@ type router struct {
 	partitions []*partition
 }
 
-func newRouter(s *arrow.Schema, partitionBy []string) (*router, error) {
-	r := &router{byFolder: map[string]*partition{}}
+func newPartitioner(s *arrow.Schema, partitionBy []string) (*partitioner, error) {
+	r := &partitioner{byFolder: map[string]*partition{}}
 	var fields []arrow.Field
 	for _, name := range partitionBy {
 		place, err := schema.Find(batch.Names(s), name)
@@ -72,12 +72,12 @@ func newRouter(s *arrow.Schema, partitionBy []string) (*router, error) {
 	return r, nil
 }
 
-func (r *router) isKey(place int) bool {
+func (r *partitioner) isKey(place int) bool {
 	return slices.ContainsFunc(r.keys, func(key Key) bool { return key.Place == place })
 }
 
-// route sets numbers to indexes into byNumber, for the rows of b from first on.
-func (r *router) route(b arrow.RecordBatch, first int, numbers []uint32) error {
+// assignRows sets numbers to indexes into byNumber, for the rows of b from first on.
+func (r *partitioner) assignRows(b arrow.RecordBatch, first int, numbers []uint32) error {
 	columns := make([]arrow.Array, len(r.keys))
 	defer batch.Release(columns)
 	for i, key := range r.keys {
@@ -102,7 +102,7 @@ func (r *router) route(b arrow.RecordBatch, first int, numbers []uint32) error {
 	return nil
 }
 
-func (r *router) partitionOf(columns []arrow.Array, row int) (*partition, error) {
+func (r *partitioner) partitionOf(columns []arrow.Array, row int) (*partition, error) {
 	var path strings.Builder
 	for i, key := range r.keys {
 		folder, err := folderOf(key.Name, columns[i], row)
@@ -124,7 +124,7 @@ func folderOf(name string, values arrow.Array, row int) (string, error) {
 	if values.DataType().ID() == arrow.NULL || values.IsNull(row) {
 		return hive.Folder(name, "", true), nil
 	}
-	text, err := keyText(values, row)
+	text, err := formatKey(values, row)
 	if err != nil {
 		return "", err
 	}

@@ -26,9 +26,9 @@ const (
 	secondsPerDay = 24 * 60 * 60
 )
 
-// keyText spells a partition column's value, which is not null, so that
-// appendKey reads it back exactly.
-func keyText(values arrow.Array, row int) (string, error) {
+// formatKey spells a partition column's value, which is not null, so that
+// parseKey reads it back exactly.
+func formatKey(values arrow.Array, row int) (string, error) {
 	switch a := values.(type) {
 	case *array.String:
 		return a.Value(row), nil
@@ -77,11 +77,11 @@ func floatText(f float64, bits int) string {
 	return text
 }
 
-func timeText(t time.Time, layout string) (string, error) {
+func timeText(t time.Time, listing string) (string, error) {
 	if t = t.UTC(); t.Year() < 0 || t.Year() > 9999 {
 		return "", fmt.Errorf("the year %d is not between 0 and 9999", t.Year())
 	}
-	return t.Format(layout), nil
+	return t.Format(listing), nil
 }
 
 func clockText(sinceMidnight time.Duration) (string, error) {
@@ -91,8 +91,8 @@ func clockText(sinceMidnight time.Duration) (string, error) {
 	return time.Time{}.Add(sinceMidnight).Format(clockLayout), nil
 }
 
-// appendKey adds the value that keyText spelled.
-func appendKey(to array.Builder, text string) error {
+// parseKey adds the value that formatKey spelled.
+func parseKey(to array.Builder, text string) error {
 	switch b := to.(type) {
 	case *array.StringBuilder:
 		b.Append(text)
@@ -143,7 +143,7 @@ func keyColumn(t arrow.DataType, text string, null bool, rows int) (arrow.Array,
 		b.AppendNulls(rows)
 		return b.NewArray(), nil
 	}
-	if err := appendKey(b, text); err != nil {
+	if err := parseKey(b, text); err != nil {
 		return nil, err
 	}
 	one := b.NewArray()

@@ -9,8 +9,8 @@ import (
 	"github.com/zeebo/xxh3"
 )
 
-// table numbers distinct values from 1, in the order of their first appearance.
-type table struct {
+// hashTable numbers distinct values from 1, in the order of their first appearance.
+type hashTable struct {
 	// values is indexed by code, so its first entry is unused.
 	values values
 	// keys is indexed by code too. A table of words has none.
@@ -48,7 +48,7 @@ func (k key) hash() uint64 {
 
 func hashWord(w uint64) uint64 { return (w ^ w>>32) * 0x9E3779B97F4A7C15 }
 
-func (t *table) reset(inWords bool, maxEntries, maxBytes int) {
+func (t *hashTable) reset(inWords bool, maxEntries, maxBytes int) {
 	t.maxEntries, t.maxBytes = maxEntries, maxBytes
 	t.values.reset()
 	if t.keys = t.keys[:0]; inWords {
@@ -60,7 +60,7 @@ func (t *table) reset(inWords bool, maxEntries, maxBytes int) {
 	t.resize(firstSlots)
 }
 
-func (t *table) resize(slots int) {
+func (t *hashTable) resize(slots int) {
 	t.slots = t.slots[:0]
 	clear(extend(&t.slots, slots))
 	t.shift = uint8(64 - bits.TrailingZeros(uint(slots)))
@@ -80,7 +80,7 @@ func (t *table) resize(slots int) {
 }
 
 // claim gives an empty slot to the value that was just added.
-func (t *table) claim(at int) uint32 {
+func (t *hashTable) claim(at int) uint32 {
 	c := t.values.len() - 1
 	t.slots[at] = uint32(c)
 	const cached = 1 << 15 // past this many slots, cache misses cost more than probes
@@ -91,7 +91,7 @@ func (t *table) claim(at int) uint32 {
 }
 
 // intern sets the code of each value. It gives up, with false, when the table is full.
-func intern[C code](t *table, v *values, codes []C) bool {
+func intern[C code](t *hashTable, v *values, codes []C) bool {
 	for done := 0; done < len(codes); done++ {
 		var c uint32
 		if len(t.keys) == 0 {
@@ -116,7 +116,7 @@ func intern[C code](t *table, v *values, codes []C) bool {
 // knownWords sets codes until it meets a new value, and returns how many. It
 // and knownBytes are the writer's inner loops: they call nothing, so that their
 // state stays in registers.
-func knownWords[C code](t *table, words []uint64, codes []C) int {
+func knownWords[C code](t *hashTable, words []uint64, codes []C) int {
 	slots, known, shift := t.slots, t.values.words, t.shift&63
 	for i, w := range words[:len(codes)] {
 		at := int(hashWord(w) >> shift)
@@ -134,7 +134,7 @@ func knownWords[C code](t *table, words []uint64, codes []C) int {
 }
 
 // knownBytes also stops at a long value, and at one too near the end of data to be read as two words.
-func knownBytes[C code](t *table, offsets []int32, data []byte, codes []C) int {
+func knownBytes[C code](t *hashTable, offsets []int32, data []byte, codes []C) int {
 	slots, keys, shift := t.slots, t.keys, t.shift&63
 	start := int(offsets[0])
 	for i, end := range offsets[1:][:len(codes)] {
@@ -162,7 +162,7 @@ func knownBytes[C code](t *table, offsets []int32, data []byte, codes []C) int {
 }
 
 // findWord returns a value's code, adding the value if it is new, or 0 if there is no room.
-func (t *table) findWord(w uint64) uint32 {
+func (t *hashTable) findWord(w uint64) uint32 {
 	at := int(hashWord(w) >> t.shift)
 	for ; t.slots[at] != 0; at = (at + 1) & (len(t.slots) - 1) {
 		if c := t.slots[at]; t.values.words[c] == w {
@@ -176,7 +176,7 @@ func (t *table) findWord(w uint64) uint32 {
 	return t.claim(at)
 }
 
-func (t *table) findBytes(b []byte) uint32 {
+func (t *hashTable) findBytes(b []byte) uint32 {
 	k := key{high: longMark}
 	if len(b) < shortValue {
 		var padded [shortValue]byte

@@ -9,16 +9,16 @@ import (
 	"github.com/idemdata/idem/internal/duck"
 )
 
-// feed lends a stream to a step. It skips empty batches, repeats the error that
+// input is the stream that a step reads. It skips empty batches, repeats the error that
 // ended the stream, and leaves closing the stream to its owner.
-type feed struct {
+type input struct {
 	batch.Reader
 	ctx     context.Context
 	hasRows bool
 	err     error
 }
 
-func (f *feed) Next() (arrow.RecordBatch, error) {
+func (f *input) Next() (arrow.RecordBatch, error) {
 	for f.err == nil {
 		if f.err = f.ctx.Err(); f.err != nil {
 			break
@@ -36,18 +36,18 @@ func (f *feed) Next() (arrow.RecordBatch, error) {
 	return nil, f.err
 }
 
-func (f *feed) Close() error { return nil }
+func (f *input) Close() error { return nil }
 
 // empty reports whether the whole stream has no rows. It may use up a batch to find out.
-func (f *feed) empty() bool {
+func (f *input) empty() bool {
 	if b, err := f.Next(); err == nil {
 		b.Release()
 	}
 	return !f.hasRows && duck.IsEnd(f.err)
 }
 
-// drain reads to the end, where a source checks its pin and settles its counts.
-func (f *feed) drain() error {
+// drain reads to the end, where a source checks that its input has not changed, and finishes its counts.
+func (f *input) drain() error {
 	for _, err := range batch.All(f) {
 		if err != nil {
 			return err

@@ -23,8 +23,8 @@ var hashSchema = arrow.NewSchema([]arrow.Field{
 	{Name: "sign", Type: arrow.PrimitiveTypes.Int8},
 }, nil)
 
-// side streams a 128-bit hash of each row of one version.
-type side struct {
+// rowHasher streams a 128-bit hash of each row of one version.
+type rowHasher struct {
 	rows       batch.Reader
 	sign       int8
 	compared   []compared
@@ -36,11 +36,11 @@ type compared struct {
 	asText bool
 }
 
-func newSide(rows batch.Reader, sign int8, partitionBy []string) *side {
-	return &side{rows: rows, sign: sign, partitions: newPartitions(rows.Schema(), partitionBy)}
+func newRowHasher(rows batch.Reader, sign int8, partitionBy []string) *rowHasher {
+	return &rowHasher{rows: rows, sign: sign, partitions: newPartitions(rows.Schema(), partitionBy)}
 }
 
-func (s *side) table(name string) duck.Table {
+func (s *rowHasher) table(name string) duck.Table {
 	return duck.Table{
 		Name:   name,
 		Schema: func() (*arrow.Schema, error) { return hashSchema, nil },
@@ -48,10 +48,10 @@ func (s *side) table(name string) duck.Table {
 	}
 }
 
-func (s *side) Schema() *arrow.Schema { return hashSchema }
-func (s *side) Close() error          { return nil }
+func (s *rowHasher) Schema() *arrow.Schema { return hashSchema }
+func (s *rowHasher) Close() error          { return nil }
 
-func (s *side) Next() (arrow.RecordBatch, error) {
+func (s *rowHasher) Next() (arrow.RecordBatch, error) {
 	b, err := s.rows.Next()
 	if err != nil {
 		return nil, err

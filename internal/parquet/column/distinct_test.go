@@ -5,8 +5,8 @@ import (
 	"testing"
 )
 
-func TestSieveNeverOvercounts(t *testing.T) {
-	var s sieve
+func TestDistinctCounterNeverOvercounts(t *testing.T) {
+	var s distinctCounter
 	for _, distinct := range []int{1, 3000, maxDictionaryEntries, 100_000} {
 		var words, texts values
 		texts.reset()

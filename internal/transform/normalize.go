@@ -17,8 +17,8 @@ import (
 	"github.com/idemdata/idem/internal/schema"
 )
 
-// plainBatch returns what a function made in the types that batches allow, with every column nullable.
-func plainBatch(ctx context.Context, b arrow.RecordBatch) (arrow.RecordBatch, error) {
+// normalizeBatch returns what a function made in the types that batches allow, with every column nullable.
+func normalizeBatch(ctx context.Context, b arrow.RecordBatch) (arrow.RecordBatch, error) {
 	if b.NumCols() == 0 {
 		return nil, errors.New("the result has no columns")
 	}
@@ -34,7 +34,7 @@ func plainBatch(ctx context.Context, b arrow.RecordBatch) (arrow.RecordBatch, er
 		if int64(b.Column(i).Len()) != b.NumRows() {
 			return nil, fmt.Errorf("column %q has %d values for %d rows", f.Name, b.Column(i).Len(), b.NumRows())
 		}
-		column, err := plain(ctx, b.Column(i))
+		column, err := normalize(ctx, b.Column(i))
 		if err != nil {
 			return nil, fmt.Errorf("column %q: %w", f.Name, err)
 		}
@@ -49,17 +49,17 @@ func plainBatch(ctx context.Context, b arrow.RecordBatch) (arrow.RecordBatch, er
 
 var meanings = map[string]string{"arrow.uuid": batch.MeaningUUID, "arrow.json": batch.MeaningJSON}
 
-// plain returns a's values in a plain type. The caller releases the result.
-func plain(ctx context.Context, a arrow.Array) (arrow.Array, error) {
+// normalize returns a's values in a plain type. The caller releases the result.
+func normalize(ctx context.Context, a arrow.Array) (arrow.Array, error) {
 	mem := memory.DefaultAllocator
 	switch a := a.(type) {
 	case array.ExtensionArray:
 		if meanings[a.ExtensionType().ExtensionName()] == batch.MeaningUUID {
 			return rebuild(a, array.NewStringBuilder(mem), a.ValueStr), nil
 		}
-		return plain(ctx, a.Storage())
+		return normalize(ctx, a.Storage())
 	case *array.Dictionary:
-		values, err := plain(ctx, a.Dictionary())
+		values, err := normalize(ctx, a.Dictionary())
 		if err != nil {
 			return nil, err
 		}
@@ -91,10 +91,10 @@ func plain(ctx context.Context, a arrow.Array) (arrow.Array, error) {
 	case *array.Timestamp:
 		// The values are instants in any zone, and are stored as UTC.
 		if t := a.DataType().(*arrow.TimestampType); t.TimeZone != "" {
-			return relabel(a, &arrow.TimestampType{Unit: t.Unit, TimeZone: "UTC"}, a.Data().Buffers(), nil), nil
+			return withType(a, &arrow.TimestampType{Unit: t.Unit, TimeZone: "UTC"}, a.Data().Buffers(), nil), nil
 		}
 	case *array.Struct, *array.Map, *array.List, *array.LargeList, *array.FixedSizeList:
-		return plainNested(ctx, a)
+		return normalizeNested(ctx, a)
 	case *array.Null, *array.Boolean, *array.Binary, *array.FixedSizeBinary, *array.Date32, *array.Time32, *array.Time64:
 	default:
 		if id := a.DataType().ID(); !arrow.IsInteger(id) && !arrow.IsFloating(id) && id != arrow.FLOAT16 {
@@ -125,18 +125,18 @@ func rebuild[T any](a arrow.Array, builder interface {
 	return builder.NewArray()
 }
 
-func relabel(a arrow.Array, t arrow.DataType, buffers []*memory.Buffer, children []arrow.ArrayData) arrow.Array {
+func withType(a arrow.Array, t arrow.DataType, buffers []*memory.Buffer, children []arrow.ArrayData) arrow.Array {
 	data := array.NewData(t, a.Len(), buffers, children, a.NullN(), a.Data().Offset())
 	defer data.Release()
 	return array.MakeFromData(data)
 }
 
-func plainNested(ctx context.Context, a arrow.Array) (arrow.Array, error) {
+func normalizeNested(ctx context.Context, a arrow.Array) (arrow.Array, error) {
 	fields := a.DataType().(arrow.NestedType).Fields()
 	children := make([]arrow.ArrayData, len(fields))
 	for i, data := range a.Data().Children() {
 		child := array.MakeFromData(data)
-		converted, err := plain(ctx, child)
+		converted, err := normalize(ctx, child)
 		child.Release()
 		if err != nil {
 			return nil, err
@@ -147,12 +147,12 @@ func plainNested(ctx context.Context, a arrow.Array) (arrow.Array, error) {
 	buffers := a.Data().Buffers()
 	switch t := a.DataType().(type) {
 	case *arrow.StructType:
-		return relabel(a, arrow.StructOf(fields...), buffers, children), nil
+		return withType(a, arrow.StructOf(fields...), buffers, children), nil
 	case *arrow.MapType:
 		entry := fields[0].Type.(*arrow.StructType)
-		return relabel(a, arrow.MapOfFields(entry.Field(0), entry.Field(1)), buffers, children), nil
+		return withType(a, arrow.MapOfFields(entry.Field(0), entry.Field(1)), buffers, children), nil
 	case *arrow.FixedSizeListType:
-		return relabel(a, arrow.FixedSizeListOfField(t.Len(), fields[0]), buffers, children), nil
+		return withType(a, arrow.FixedSizeListOfField(t.Len(), fields[0]), buffers, children), nil
 	case *arrow.LargeListType:
 		if children[0].Len() > math.MaxInt32 {
 			return nil, errors.New("its lists are too long for one batch")
@@ -165,5 +165,5 @@ func plainNested(ctx context.Context, a arrow.Array) (arrow.Array, error) {
 		}
 		buffers = []*memory.Buffer{buffers[0], memory.NewBufferBytes(arrow.Int32Traits.CastToBytes(offsets))}
 	}
-	return relabel(a, arrow.ListOfField(fields[0]), buffers, children), nil
+	return withType(a, arrow.ListOfField(fields[0]), buffers, children), nil
 }

@@ -2,21 +2,24 @@ package column
 
 import "github.com/zeebo/xxh3"
 
-const sieveBits = 19
+const counterBits = 19
 
-// sieve counts distinct hashes, one bit each. Values have at least as many,
-// and the count costs a fraction of a dictionary that would be given up.
-type sieve struct{ bits *[1 << sieveBits / 64]uint64 }
+// distinctCounter gives a lower bound on the number of distinct values, by
+// setting one bit for each hash. That is much cheaper than building a dictionary
+// only to find that it is too large.
+type distinctCounter struct {
+	bits *[1 << counterBits / 64]uint64
+}
 
 // surelyExceeds reports whether v is shown to have more than limit distinct values. False proves nothing.
-func (s *sieve) surelyExceeds(v *values, limit int) bool {
+func (s *distinctCounter) surelyExceeds(v *values, limit int) bool {
 	const step = 2048
 	total := v.len()
 	if total < step {
 		return false
 	}
 	if s.bits == nil {
-		s.bits = new([1 << sieveBits / 64]uint64)
+		s.bits = new([1 << counterBits / 64]uint64)
 	}
 	clear(s.bits[:])
 	for first, distinct := 0, 0; first < total; first += step {
@@ -33,7 +36,7 @@ func (s *sieve) surelyExceeds(v *values, limit int) bool {
 		if distinct += fresh; distinct > limit {
 			return true
 		}
-		if distinct+fresh*((total-end)/step+1) <= limit { // not at this rate
+		if distinct+fresh*((total-end)/step+1) <= limit { // at this rate it will not reach the limit
 			break
 		}
 	}
@@ -41,8 +44,8 @@ func (s *sieve) surelyExceeds(v *values, limit int) bool {
 }
 
 // add returns 1 if the hash is new, and else 0.
-func (s *sieve) add(hash uint64) int {
-	bit := hash >> (64 - sieveBits)
+func (s *distinctCounter) add(hash uint64) int {
+	bit := hash >> (64 - counterBits)
 	word := s.bits[bit/64]
 	s.bits[bit/64] = word | 1<<(bit%64)
 	return int(^word >> (bit % 64) & 1)

@@ -15,9 +15,9 @@ import (
 	"github.com/idemdata/idem/internal/schema"
 )
 
-// hintsKey is the footer's entry in which Arrow's writers say what Parquet's
+// arrowSchemaKey is the footer's entry in which Arrow's writers say what Parquet's
 // types cannot: here a column's meaning, a duration's unit, and a time zone.
-const hintsKey = "ARROW:schema"
+const arrowSchemaKey = "ARROW:schema"
 
 func newField(name string, t arrow.DataType, meaning string) arrow.Field {
 	field := arrow.Field{Name: name, Type: t, Nullable: true}
@@ -32,9 +32,9 @@ func meaningOf(field arrow.Field) string {
 	return meaning
 }
 
-// hintsFor returns the footer's entries. Most schemas need none, and their small files stay small.
-func hintsFor(fields []arrow.Field) []format.KeyValue {
-	if !slices.ContainsFunc(fields, needsHint) {
+// arrowSchemaEntry returns the footer's entries. Most schemas need none, and their small files stay small.
+func arrowSchemaEntry(fields []arrow.Field) []format.KeyValue {
+	if !slices.ContainsFunc(fields, needsArrowSchema) {
 		return nil
 	}
 	stored := make([]arrow.Field, len(fields))
@@ -43,22 +43,22 @@ func hintsFor(fields []arrow.Field) []format.KeyValue {
 	}
 	var encoded bytes.Buffer
 	_ = ipc.NewWriter(&encoded, ipc.WithSchema(arrow.NewSchema(stored, nil))).Close() // it writes to memory
-	return []format.KeyValue{{Key: hintsKey, Value: base64.StdEncoding.EncodeToString(encoded.Bytes())}}
+	return []format.KeyValue{{Key: arrowSchemaKey, Value: base64.StdEncoding.EncodeToString(encoded.Bytes())}}
 }
 
-func needsHint(field arrow.Field) bool {
+func needsArrowSchema(field arrow.Field) bool {
 	switch t := field.Type.(type) {
 	case *arrow.DurationType:
 		return true
 	case *arrow.TimestampType:
 		return t.TimeZone != "" && t.TimeZone != "UTC"
 	case arrow.NestedType:
-		return slices.ContainsFunc(t.Fields(), needsHint)
+		return slices.ContainsFunc(t.Fields(), needsArrowSchema)
 	}
 	return meaningOf(field) != ""
 }
 
-// storedType returns the type that a file's values have. Some readers trust the hints over the Parquet schema.
+// storedType returns the type that a file's values have. Some readers trust the Arrow schema over Parquet's.
 func storedType(t arrow.DataType) arrow.DataType {
 	inner := func(name string, f arrow.Field) arrow.Field {
 		return arrow.Field{Name: name, Type: storedType(f.Type), Nullable: f.Nullable || f.Type.ID() == arrow.NULL}
@@ -90,10 +90,10 @@ func storedType(t arrow.DataType) arrow.DataType {
 	return t
 }
 
-// hint is a table in the FlatBuffers form of an Arrow schema, or none if it is
+// schemaNode is a table in the FlatBuffers form of an Arrow schema, or none if it is
 // zero. It is read in place, because arrow-go allocates whatever sizes such a
 // schema claims, so that one damaged byte could end the process.
-type hint struct{ table flatbuffers.Table }
+type schemaNode struct{ table flatbuffers.Table }
 
 // The slots of the tables in Arrow's Message.fbs and Schema.fbs, and two of its types.
 const (
@@ -103,41 +103,41 @@ const (
 	timestampKind, durationKind                        = 10, 18
 )
 
-// parseHints returns the schema's table.
-func parseHints(encoded *string) hint {
+// parseArrowSchema returns the schema's table.
+func parseArrowSchema(encoded *string) schemaNode {
 	if encoded == nil {
-		return hint{}
+		return schemaNode{}
 	}
 	message, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(*encoded, "="))
 	if message = bytes.TrimPrefix(message, []byte{0xFF, 0xFF, 0xFF, 0xFF}); err != nil || len(message) < 8 {
-		return hint{}
+		return schemaNode{}
 	}
 	message = message[4:] // its length
-	return hint{flatbuffers.Table{Bytes: message, Pos: flatbuffers.GetUOffsetT(message)}}.inner(messageHeader)
+	return schemaNode{flatbuffers.Table{Bytes: message, Pos: flatbuffers.GetUOffsetT(message)}}.inner(messageHeader)
 }
 
-func (h hint) find(slot flatbuffers.VOffsetT) flatbuffers.UOffsetT {
+func (h schemaNode) find(slot flatbuffers.VOffsetT) flatbuffers.UOffsetT {
 	if h.table.Bytes == nil {
 		return 0
 	}
 	return flatbuffers.UOffsetT(h.table.Offset(slot))
 }
 
-func (h hint) inner(slot flatbuffers.VOffsetT) (inner hint) {
+func (h schemaNode) inner(slot flatbuffers.VOffsetT) (inner schemaNode) {
 	if at := h.find(slot); at != 0 {
 		h.table.Union(&inner.table, at)
 	}
 	return inner
 }
 
-func (h hint) text(slot flatbuffers.VOffsetT) string {
+func (h schemaNode) text(slot flatbuffers.VOffsetT) string {
 	if at := h.find(slot); at != 0 {
 		return string(h.table.ByteVector(h.table.Pos + at))
 	}
 	return ""
 }
 
-func (h hint) count(slot flatbuffers.VOffsetT) int {
+func (h schemaNode) count(slot flatbuffers.VOffsetT) int {
 	if at := h.find(slot); at != 0 {
 		return h.table.VectorLen(at)
 	}
@@ -145,26 +145,26 @@ func (h hint) count(slot flatbuffers.VOffsetT) int {
 }
 
 // item returns table i of a list, or none if the list does not have the expected length.
-func (h hint) item(slot flatbuffers.VOffsetT, i, length int) hint {
+func (h schemaNode) item(slot flatbuffers.VOffsetT, i, length int) schemaNode {
 	if h.count(slot) != length {
-		return hint{}
+		return schemaNode{}
 	}
 	at := h.table.Vector(h.find(slot)) + flatbuffers.UOffsetT(i*flatbuffers.SizeUOffsetT)
-	return hint{flatbuffers.Table{Bytes: h.table.Bytes, Pos: h.table.Indirect(at)}}
+	return schemaNode{flatbuffers.Table{Bytes: h.table.Bytes, Pos: h.table.Indirect(at)}}
 }
 
 // typeOf returns a field's type, if it is of the given kind.
-func (h hint) typeOf(kind uint8) hint {
+func (h schemaNode) typeOf(kind uint8) schemaNode {
 	if h.find(fieldKind) == 0 || h.table.GetUint8Slot(fieldKind, 0) != kind {
-		return hint{}
+		return schemaNode{}
 	}
 	return h.inner(fieldType)
 }
 
-func (h hint) zone() string { return h.typeOf(timestampKind).text(timestampZone) }
+func (h schemaNode) zone() string { return h.typeOf(timestampKind).text(timestampZone) }
 
 // duration returns a field's type if that is a duration, or else nil.
-func (h hint) duration() arrow.DataType {
+func (h schemaNode) duration() arrow.DataType {
 	t := h.typeOf(durationKind)
 	if t.table.Bytes == nil {
 		return nil
@@ -172,7 +172,7 @@ func (h hint) duration() arrow.DataType {
 	return &arrow.DurationType{Unit: arrow.TimeUnitValues[t.table.GetInt16Slot(durationUnit, int16(arrow.Millisecond))]}
 }
 
-func (h hint) meaning() string {
+func (h schemaNode) meaning() string {
 	for i, n := 0, h.count(fieldMetadata); i < n; i++ {
 		if entry := h.item(fieldMetadata, i, n); entry.text(entryKey) == batch.MeaningKey {
 			return entry.text(entryValue)
