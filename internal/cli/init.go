@@ -52,7 +52,7 @@ func (a *app) initPipeline(ctx context.Context, input string) error {
 		return err
 	}
 	defer job.Close()
-	columns, report, err := job.Survey(ctx, job.Calendar().At(time.Now()).Prev(), nil)
+	columns, report, err := job.InferSchema(ctx, job.Calendar().At(time.Now()).Prev(), nil)
 	switch kind := fault.KindOf(err); {
 	case kind == fault.NotArrived:
 		return usagef("%w", err)

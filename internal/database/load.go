@@ -44,11 +44,11 @@ var errNanoseconds = errors.New("the database keeps microseconds, and a value ha
 
 // SpellerFor returns a column's Speller, which refuses times that are finer than the database's resolution.
 func SpellerFor(values arrow.Array, resolution time.Duration) Speller {
-	clock := func(to []byte, t time.Time, layout string) ([]byte, error) {
+	clock := func(to []byte, t time.Time, format string) ([]byte, error) {
 		if resolution > time.Nanosecond && time.Duration(t.Nanosecond())%resolution != 0 {
 			return to, errNanoseconds
 		}
-		return t.AppendFormat(to, layout), nil
+		return t.AppendFormat(to, format), nil
 	}
 	interval := func(to []byte, months, days int32, rest time.Duration) ([]byte, error) {
 		if rest%time.Microsecond != 0 {
@@ -74,11 +74,11 @@ func SpellerFor(values arrow.Array, resolution time.Duration) Speller {
 			return a.Value(i).ToTime().AppendFormat(to, time.DateOnly), nil
 		}
 	case *array.Timestamp:
-		t, layout := a.DataType().(*arrow.TimestampType), time.DateOnly+" "+timeOfDay
+		t, format := a.DataType().(*arrow.TimestampType), time.DateOnly+" "+timeOfDay
 		if t.TimeZone != "" {
-			layout += "-07:00"
+			format += "-07:00"
 		}
-		return func(to []byte, i int) ([]byte, error) { return clock(to, a.Value(i).ToTime(t.Unit).UTC(), layout) }
+		return func(to []byte, i int) ([]byte, error) { return clock(to, a.Value(i).ToTime(t.Unit).UTC(), format) }
 	case *array.Time64:
 		unit := a.DataType().(*arrow.Time64Type).Unit
 		return func(to []byte, i int) ([]byte, error) {

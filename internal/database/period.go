@@ -7,8 +7,8 @@ import (
 	"github.com/idemdata/idem/internal/period"
 )
 
-// InstantLayout spells a timestamp with its offset.
-const InstantLayout = "2006-01-02 15:04:05-07:00"
+// InstantFormat spells a timestamp with its offset.
+const InstantFormat = "2006-01-02 15:04:05-07:00"
 
 // ClockReached returns the furthest that the zone's clocks had run by the
 // instant t. Bounding periods by it gives a time that the clocks skip to the

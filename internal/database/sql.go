@@ -8,9 +8,9 @@ import (
 
 // SQL is a statement or a part of one. Values travel beside its text, and
 // become parameters when it runs.
-type SQL []piece
+type SQL []fragment
 
-type piece struct {
+type fragment struct {
 	text  string
 	value any // bound if text is empty
 }

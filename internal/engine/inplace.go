@@ -39,10 +39,10 @@ func (j *Job) FeedsItself(ctx context.Context, date period.Period) (bool, error)
 // hasSchema is false for a pipeline whose rows keep their database's types.
 func (j *Job) hasSchema() bool { return j.inPlace == nil || !j.inPlace.KeepsTypes() }
 
-// infer is Survey without a schema, which leaves rows in place where they are.
+// infer is InferSchema without a schema, which leaves rows in place where they are.
 func (j *Job) infer(ctx context.Context, date period.Period) (schema.Schema, source.Report, error) {
 	if j.inPlace == nil {
-		return j.Survey(ctx, date, nil)
+		return j.InferSchema(ctx, date, nil)
 	}
 	columns, rows, err := j.inPlace.Infer(ctx, date)
 	return columns, source.Report{Read: rows}, err

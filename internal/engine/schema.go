@@ -98,7 +98,7 @@ func (j *Job) growSchema(ctx context.Context, first, last period.Period) error {
 			continue
 		}
 		// An error is the date's own to report.
-		if columns, _, err := j.Survey(ctx, date, bound); err == nil && len(columns) > len(bound) {
+		if columns, _, err := j.InferSchema(ctx, date, bound); err == nil && len(columns) > len(bound) {
 			if err := j.sink.UpdateHead(ctx, func(h *ledger.Head) error {
 				h.Settle(j.schemaKey, date.String(), bound, columns)
 				return nil

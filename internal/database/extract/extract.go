@@ -46,21 +46,21 @@ func Write(ctx context.Context, tx *database.Tx, from database.SQL, columns []da
 // scan finds the header of some rows, and passes each of them on.
 func scan(tx *database.Tx, from database.SQL, columns []database.Column, visit func(database.Row) error) (Header, error) {
 	header := Header{Format: format}
-	surveys := make([]*survey, len(columns))
+	stats := make([]*columnStats, len(columns))
 	for i, c := range columns {
-		surveys[i] = newSurvey(tx.Dialect, c)
+		stats[i] = newColumnStats(tx.Dialect, c)
 	}
 	err := tx.Stream(from, columns, func(row database.Row) error {
 		header.Rows++
 		rest := row
-		for _, s := range surveys {
+		for _, s := range stats {
 			var cell database.Cell
 			cell, rest = rest.Next()
-			s.see(cell)
+			s.add(cell)
 		}
 		return visit(row)
 	})
-	for _, s := range surveys {
+	for _, s := range stats {
 		header.Columns = append(header.Columns, s.result())
 	}
 	return header, err

@@ -94,7 +94,7 @@ func (r *Reader) Decode(block Block) arrow.RecordBatch {
 	return record.NewRecordBatch()
 }
 
-// appendCell relies on the survey, which has found that the value fits.
+// appendCell relies on columnStats, which has found that the value fits.
 func appendCell(builder array.Builder, cell database.Cell) {
 	if cell.Class == database.Null {
 		builder.AppendNull()

@@ -29,12 +29,12 @@ func (*dialect) Day(t time.Time) database.SQL {
 }
 
 func (*dialect) Instant(t time.Time) database.SQL {
-	return database.Build("(%s::timestamptz)", database.Value(t.UTC().Format(database.InstantLayout)))
+	return database.Build("(%s::timestamptz)", database.Value(t.UTC().Format(database.InstantFormat)))
 }
 
 func (d *dialect) InPeriod(c database.Column, p period.Period) (database.SQL, error) {
 	instant := func(value database.SQL) database.SQL {
-		return database.Between(value, "::timestamptz", database.InstantLayout, p.Start.UTC(), p.End.UTC())
+		return database.Between(value, "::timestamptz", database.InstantFormat, p.Start.UTC(), p.End.UTC())
 	}
 	local := func(value database.SQL) database.SQL {
 		return database.Between(value, "::timestamp", time.DateTime, database.ClockReached(p.Start), database.ClockReached(p.End))

@@ -38,7 +38,7 @@ func (t *session) layOut(date period.Period, h ledger.Handle, given []database.C
 		}
 	}
 	if date.Unit == period.Hour {
-		fill(t.sink.dateColumn, t.Types[database.SortInstant], date.Start.UTC().Format(database.InstantLayout))
+		fill(t.sink.dateColumn, t.Types[database.SortInstant], date.Start.UTC().Format(database.InstantFormat))
 	} else {
 		fill(t.sink.dateColumn, t.Types[database.SortDate], date.Start.Format(time.DateOnly))
 	}

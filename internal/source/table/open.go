@@ -49,24 +49,24 @@ func (s *Source) typed(ctx context.Context, date period.Period, file *os.File, r
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	return &reader{Reader: rows, file: file, shelf: &s.extracts}, nil
+	return &reader{Reader: rows, file: file, cache: &s.extracts}, nil
 }
 
 func (s *Source) typingOptions() typing.Options {
 	return typing.Options{Source: s.settings, Zone: s.calendar.Zone}
 }
 
-// reader takes its extract off the shelf once it has been read through.
+// reader removes its extract from the cache once it has been read through.
 type reader struct {
 	source.Reader
 	file  *os.File
-	shelf *shelf
+	cache *extractCache
 }
 
 func (r *reader) Next() (arrow.RecordBatch, error) {
 	b, err := r.Reader.Next()
 	if errors.Is(err, io.EOF) {
-		r.shelf.remove(r.file.Name())
+		r.cache.remove(r.file.Name())
 	}
 	return b, err
 }

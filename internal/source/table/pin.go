@@ -20,13 +20,13 @@ import (
 // Pin implements source.Source. It extracts the date's rows into the cache.
 func (s *Source) Pin(ctx context.Context, date period.Period, _ schema.Schema) (source.Pin, error) {
 	return s.pin(ctx, date, func(tx *database.Tx, from selection, pin *source.Pin) error {
-		taken, err := s.extract(ctx, tx, from)
+		fresh, err := s.extract(ctx, tx, from)
 		if err != nil {
 			return err
 		}
-		pin.Digest, pin.Rows, pin.Bytes = taken.digest, taken.Rows, taken.bytes
-		pin.Warnings = append(pin.Warnings, s.readAsText(taken.Columns)...)
-		return errors.Join(taken.file.Close(), s.extracts.put(taken.file.Name(), date, taken.digest))
+		pin.Digest, pin.Rows, pin.Bytes = fresh.digest, fresh.Rows, fresh.bytes
+		pin.Warnings = append(pin.Warnings, s.readAsText(fresh.Columns)...)
+		return errors.Join(fresh.file.Close(), s.extracts.put(fresh.file.Name(), date, fresh.digest))
 	})
 }
 
@@ -69,15 +69,15 @@ func (s *Source) pin(ctx context.Context, date period.Period, measure func(*data
 	return pin, nil
 }
 
-// taken is a fresh extract, under a temporary name.
-type taken struct {
+// freshExtract is an extract that still has a temporary name.
+type freshExtract struct {
 	extract.Header
 	file   *os.File
 	digest string
 	bytes  int64
 }
 
-func (s *Source) extract(ctx context.Context, tx *database.Tx, from selection) (t taken, err error) {
+func (s *Source) extract(ctx context.Context, tx *database.Tx, from selection) (t freshExtract, err error) {
 	dir, err := extract.Dir()
 	if err != nil {
 		return t, err
@@ -97,7 +97,7 @@ func (s *Source) extract(ctx context.Context, tx *database.Tx, from selection) (
 }
 
 // extractAgain returns the date's rows as they are now, in a file without a name.
-func (s *Source) extractAgain(ctx context.Context, date period.Period) (t taken, err error) {
+func (s *Source) extractAgain(ctx context.Context, date period.Period) (t freshExtract, err error) {
 	err = s.read(ctx, func(tx *database.Tx) error {
 		from, err := s.selection(tx, date)
 		if err == nil {

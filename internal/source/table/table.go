@@ -27,7 +27,7 @@ type Source struct {
 	sinkAddress string
 	// place names the source in messages and in the ledger.
 	place    string
-	extracts shelf
+	extracts extractCache
 }
 
 var _ source.Source = (*Source)(nil)

@@ -157,13 +157,13 @@ func TestExtractsDoNotPileUp(t *testing.T) {
 	db := sqltest.SQLite(t)
 	db.Do("CREATE TABLE stage (id bigint)")
 	r := newRig(t, db, pipeline.Source{Table: "stage"})
-	for range shelfSize + 5 {
+	for range maxCached + 5 {
 		r.date = r.date.Next()
 		r.pin()
 	}
-	held := len(r.cached())
-	if r.must(r.source.Close()); held != shelfSize || len(r.cached()) > 0 {
-		t.Errorf("the cache held %d files, and %d after closing", held, len(r.cached()))
+	kept := len(r.cached())
+	if r.must(r.source.Close()); kept != maxCached || len(r.cached()) > 0 {
+		t.Errorf("the cache kept %d files, and %d after closing", kept, len(r.cached()))
 	}
 }
 

@@ -26,7 +26,7 @@ type Column struct {
 	Mixed bool `json:"mixed,omitempty"`
 }
 
-// Field returns how the column is held in a batch.
+// Field returns the column as a batch has it.
 func (c Column) Field() arrow.Field {
 	field := arrow.Field{Name: c.Name, Type: batch.ArrowType(c.Type), Nullable: true}
 	switch c.Type {
@@ -57,25 +57,25 @@ func TimeType(f database.Family) (schema.Type, bool) {
 	return t, ok
 }
 
-// survey finds a column's type. The declared one is only a promise: SQLite stores
+// columnStats finds a column's type. The declared one is only a promise: SQLite stores
 // anything anywhere, and PostgreSQL has infinite dates and numerics of any length.
-type survey struct {
+type columnStats struct {
 	Column
 	// precision and scale are the declared ones, or with database.AnyDecimal the most seen so far.
-	precision, scale int
-	wholeDigits      int
-	classes          [database.Bytes + 1]bool
-	broken, inexact  bool
-	misfit           []byte
+	precision, scale   int
+	wholeDigits        int
+	classes            [database.Bytes + 1]bool
+	hasMisfit, inexact bool
+	misfit             []byte
 }
 
-func newSurvey(d database.Dialect, c database.Column) *survey {
-	s := &survey{Column: Column{Name: c.Name, Type: d.DeclaredType(c), Meaning: meanings[strings.ToUpper(c.Type)]}}
+func newColumnStats(d database.Dialect, c database.Column) *columnStats {
+	s := &columnStats{Column: Column{Name: c.Name, Type: d.DeclaredType(c), Meaning: meanings[strings.ToUpper(c.Type)]}}
 	s.precision, s.scale, _ = s.Type.Decimal()
 	return s
 }
 
-func (s *survey) see(cell database.Cell) {
+func (s *columnStats) add(cell database.Cell) {
 	if cell.Class == database.String && !utf8.Valid(cell.Data) {
 		cell.Class = database.Bytes
 	}
@@ -85,16 +85,16 @@ func (s *survey) see(cell database.Cell) {
 	s.classes[cell.Class] = true
 	const exactInFloat = 1 << 53
 	s.inexact = s.inexact || cell.Int > exactInFloat || cell.Int < -exactInFloat
-	if s.Type != "" && !s.holds(cell) {
+	if s.Type != "" && !s.fits(cell) {
 		// The least of them, so that the order of rows makes no difference.
-		if text := spell(cell); !s.broken || bytes.Compare(text, s.misfit) < 0 {
+		if text := spell(cell); !s.hasMisfit || bytes.Compare(text, s.misfit) < 0 {
 			s.misfit = bytes.Clone(text)
 		}
-		s.broken = true
+		s.hasMisfit = true
 	}
 }
 
-func (s *survey) holds(cell database.Cell) bool {
+func (s *columnStats) fits(cell database.Cell) bool {
 	switch s.Type {
 	case schema.Text:
 		return cell.Class == database.String
@@ -118,14 +118,14 @@ func (s *survey) holds(cell database.Cell) bool {
 	return ok
 }
 
-func (s *survey) result() Column {
+func (s *columnStats) result() Column {
 	c := s.Column
-	if c.Type == database.AnyDecimal && !s.broken {
+	if c.Type == database.AnyDecimal && !s.hasMisfit {
 		if c.Type = schema.Decimal(schema.MaxPrecision, s.scale); s.wholeDigits+s.scale > schema.MaxPrecision {
 			c.Type, c.Misfit = schema.Text, "a number of "+strconv.Itoa(s.wholeDigits+s.scale)+" digits"
 		}
 	}
-	if c.Type != "" && !s.broken {
+	if c.Type != "" && !s.hasMisfit {
 		return c
 	}
 	numbers := s.classes[database.Int] || s.classes[database.Real]
@@ -134,7 +134,7 @@ func (s *survey) result() Column {
 		c.Type, c.Meaning, c.Mixed = database.Binary, "", numbers || s.classes[database.String]
 	case s.classes[database.String] || !numbers:
 		c.Type, c.Mixed = schema.Text, numbers
-		if s.broken {
+		if s.hasMisfit {
 			c.Misfit = strconv.Quote(text.Shorten(string(s.misfit), 60))
 		}
 	case !s.classes[database.Real]:

@@ -10,8 +10,8 @@ import (
 	"github.com/idemdata/idem/internal/source"
 )
 
-// Survey reads a date's source to its end, and returns the schema that it infers. bound may be nil.
-func (j *Job) Survey(ctx context.Context, date period.Period, bound schema.Schema) (schema.Schema, source.Report, error) {
+// InferSchema reads a date's source to its end, and returns the schema that it infers. bound may be nil.
+func (j *Job) InferSchema(ctx context.Context, date period.Period, bound schema.Schema) (schema.Schema, source.Report, error) {
 	pin, err := j.sources[mainInput].Pin(ctx, date, bound)
 	if err != nil || pin.Rows == 0 {
 		return nil, source.Report{}, err
