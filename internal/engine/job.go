@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/idemdata/idem/internal/check"
+	"github.com/idemdata/idem/internal/connect"
 	"github.com/idemdata/idem/internal/definition"
 	"github.com/idemdata/idem/internal/digest"
 	"github.com/idemdata/idem/internal/fault"
@@ -71,6 +72,29 @@ func New(p *pipeline.Pipeline, funcs map[string]transform.Func) (*Job, error) {
 		return nil, errors.Join(err, j.Close())
 	}
 	return j, nil
+}
+
+// open makes the sink and the sources.
+func (j *Job) open() error {
+	out, err := connect.Sink(j.pipeline, j.calendar)
+	if err != nil {
+		return err
+	}
+	j.sink = out
+	inputs := map[string]pipeline.Source{mainInput: j.pipeline.Source}
+	for name, lookup := range j.pipeline.Lookups {
+		inputs[lookupPrefix+name] = lookup
+	}
+	j.sources = map[string]source.Source{}
+	for name, settings := range inputs {
+		in, err := connect.Source(j.pipeline, settings, j.calendar, out)
+		if err != nil {
+			return err
+		}
+		j.sources[name] = in
+	}
+	j.joinInputs()
+	return nil
 }
 
 // Close lets go of connections.
