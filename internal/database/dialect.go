@@ -35,8 +35,8 @@ type Driver interface {
 	BeginWrite(idleLimit time.Duration) (Begin, error)
 	// Classify describes an error of the driver's.
 	Classify(err error) *Error
-	// Load adds rows to a table that this or an earlier transaction created for
-	// them. A value that would not arrive unchanged fails it with a *Misfit.
+	// Load adds rows to a staging table, which for a Locker is new in this
+	// transaction. A value that would not arrive unchanged fails it with a *Misfit.
 	Load(tx *Tx, into Load, rows iter.Seq2[arrow.RecordBatch, error]) error
 	// Close ends all sessions.
 	Close() error

@@ -11,7 +11,7 @@ import (
 type Locker interface {
 	// Lock waits for the lock with this number, and keeps it until the transaction ends.
 	Lock(key int64) SQL
-	// LockTable does so for a table, which nobody else can then use.
+	// LockTable keeps everyone else from using a table until the transaction ends.
 	LockTable(table SQL) SQL
 	// LimitLockWait makes the rest of the transaction wait only a few seconds for any lock.
 	LimitLockWait() SQL
@@ -70,7 +70,7 @@ type OriginTracker interface {
 	// MayRewrite reports whether a table might store other rows than those
 	// inserted into it, or has no origins. A view does both.
 	MayRewrite(tx *Tx, t Table) (bool, error)
-	// Origin returns that of the rows which this transaction inserts into a table.
+	// Origin returns the origin of the rows that this transaction inserts into a table.
 	Origin(tx *Tx, t Table) (Origin, error)
 	// HasOrigin is the condition that a row has an origin.
 	HasOrigin(Origin) SQL

@@ -79,6 +79,7 @@ func (p *pass) run(ctx context.Context, consume func(sink.Content) error) error 
 	}
 }
 
+// once opens the inputs, applies the steps, hands their rows to consume, and checks that no row was lost.
 func (p *pass) once(ctx context.Context, consume func(sink.Content) error) error {
 	nothing := batch.Of(arrow.NewSchema(nil, nil))
 	if p.tokens[mainInput] == "" {
@@ -100,7 +101,7 @@ func (p *pass) once(ctx context.Context, consume func(sink.Content) error) error
 	defer stopSteps()
 	out, err := p.job.plan.Apply(stepping, p.date, in, lookups)
 	if p.bound == nil && errors.Is(err, duck.ErrTextColumn) && in.ended && in.rows == 0 {
-		out, err = nothing, nil // the columns are text only because no row told their types
+		out, err = nothing, nil // the columns are text only because there was no row to infer from
 	}
 	if err != nil {
 		return err
@@ -117,8 +118,8 @@ func (p *pass) once(ctx context.Context, consume func(sink.Content) error) error
 		p.output = append(p.output, schema.Column{Name: field.Name, Type: batch.TypeOf(field.Type)})
 	}
 	if r := p.report; r.Read != r.Rejected+r.Outside+in.rows {
-		return fault.Errorf(fault.Data, "%d rows were read, but %d rejected, %d outside the period and %d passed on do not add up to that: this is a fault in idem, and nothing was published",
-			r.Read, r.Rejected, r.Outside, in.rows)
+		return fault.Errorf(fault.Data, "%d rows were read, but %d rejected, %d outside the period and %d passed on do not add up to that: "+
+			"this is a fault in idem, and nothing was published", r.Read, r.Rejected, r.Outside, in.rows)
 	}
 	return nil
 }
@@ -130,7 +131,7 @@ func (p *pass) open(ctx context.Context, name string, req source.Request) (*inpu
 	in := &input{pass: p, name: name}
 	var err error
 	if in.Reader, err = p.job.sources[name].Open(ctx, p.date, req); err != nil {
-		return nil, in.noted(err)
+		return nil, in.noteError(err)
 	}
 	return in, nil
 }
@@ -148,13 +149,14 @@ func (in *input) Next() (arrow.RecordBatch, error) {
 	b, err := in.Reader.Next()
 	if err != nil {
 		in.ended = errors.Is(err, io.EOF)
-		return nil, in.noted(err)
+		return nil, in.noteError(err)
 	}
 	in.rows += b.NumRows()
 	return b, nil
 }
 
-func (in *input) noted(err error) error {
+// noteError keeps the schema of a restart for the next try, and names the lookup in a lasting error.
+func (in *input) noteError(err error) error {
 	if restart, ok := errors.AsType[*source.Restart](err); ok {
 		in.pass.mu.Lock()
 		defer in.pass.mu.Unlock()

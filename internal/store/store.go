@@ -1,6 +1,6 @@
 // Package store reads and writes files on a disk or in an object store through
 // one interface. Each implementation is a package below this one that calls
-// Register, and that internal/engine imports.
+// Register, and that internal/connect imports.
 package store
 
 import (

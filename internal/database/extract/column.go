@@ -86,7 +86,7 @@ func (s *columnStats) add(cell database.Cell) {
 	const exactInFloat = 1 << 53
 	s.inexact = s.inexact || cell.Int > exactInFloat || cell.Int < -exactInFloat
 	if s.Type != "" && !s.fits(cell) {
-		// The least of them, so that the order of rows makes no difference.
+		// The smallest misfit is the one reported, so that the order of rows makes no difference.
 		if text := spell(cell); !s.hasMisfit || bytes.Compare(text, s.misfit) < 0 {
 			s.misfit = bytes.Clone(text)
 		}
@@ -118,10 +118,12 @@ func (s *columnStats) fits(cell database.Cell) bool {
 	return ok
 }
 
+// result keeps the declared type if every value fits it, and otherwise picks one by the classes of the values.
 func (s *columnStats) result() Column {
 	c := s.Column
 	if c.Type == database.AnyDecimal && !s.hasMisfit {
-		if c.Type = schema.Decimal(schema.MaxPrecision, s.scale); s.wholeDigits+s.scale > schema.MaxPrecision {
+		c.Type = schema.Decimal(schema.MaxPrecision, s.scale)
+		if s.wholeDigits+s.scale > schema.MaxPrecision {
 			c.Type, c.Misfit = schema.Text, "a number of "+strconv.Itoa(s.wholeDigits+s.scale)+" digits"
 		}
 	}
@@ -175,7 +177,8 @@ func parseDecimal(text []byte, scale int) decimal128.Num {
 			n = n.Mul(decimal128.FromU64(10)).Add(decimal128.FromU64(uint64(digit - '0')))
 		}
 	}
-	if n = n.IncreaseScaleBy(int32(scale - len(fraction))); text[0] == '-' {
+	n = n.IncreaseScaleBy(int32(scale - len(fraction)))
+	if text[0] == '-' {
 		return n.Negate()
 	}
 	return n

@@ -58,7 +58,8 @@ type Block struct {
 
 // NextBlock returns the next rows, or io.EOF after the last.
 func (r *Reader) NextBlock() (b Block, err error) {
-	if b.First = r.read; r.read == r.Rows {
+	b.First = r.read
+	if r.read == r.Rows {
 		return b, io.EOF
 	}
 	for ; r.read < r.Rows && len(b.Data) < blockBytes; r.read, b.Rows = r.read+1, b.Rows+1 {

@@ -83,7 +83,8 @@ func (s *sorter) writeAll(ctx context.Context, w *bufio.Writer) error {
 			writeRecord(w, least.row)
 		}
 		var err error
-		switch least.row, err = readRecord(least.rest, least.row[:0]); {
+		least.row, err = readRecord(least.rest, least.row[:0])
+		switch {
 		case err == nil:
 			heap.Fix(&open, 0)
 		case errors.Is(err, io.EOF):

@@ -26,8 +26,8 @@ func (d *dialect) Resolve(tx *database.Tx, t database.Table) (database.Table, er
 // oid selects a table's row of pg_class. Unlike to_regclass, it sees a table
 // that was created while this transaction waited for a lock.
 func oid(t database.Table) database.SQL {
-	return database.Build(`(SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE n.nspname = %s AND c.relname = %s)`,
-		database.Value(t.Schema), database.Value(t.Name))
+	return database.Build("(SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace "+
+		"WHERE n.nspname = %s AND c.relname = %s)", database.Value(t.Schema), database.Value(t.Name))
 }
 
 func (*dialect) Exists(t database.Table) database.SQL {
@@ -108,8 +108,8 @@ func (*dialect) CascadingKeys(tx *database.Tx, t database.Table) (keys []databas
 }
 
 func (*dialect) Referring(key database.ForeignKey, selection database.SQL) database.SQL {
-	return database.Build("(SELECT tableoid, ctid FROM %s WHERE (%s) IN (SELECT %s FROM %s) EXCEPT SELECT tableoid, ctid FROM %s) AS reached",
-		key.Table.SQL(), key.Columns, key.Referenced, selection, selection)
+	return database.Build("(SELECT tableoid, ctid FROM %s WHERE (%s) IN (SELECT %s FROM %s) "+
+		"EXCEPT SELECT tableoid, ctid FROM %s) AS reached", key.Table.SQL(), key.Columns, key.Referenced, selection, selection)
 }
 
 func (*dialect) TableBytes(table database.SQL) database.SQL {

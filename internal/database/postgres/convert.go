@@ -45,8 +45,8 @@ func (d *dialect) Altered(staged, target database.Column) database.SQL {
 	case to.IsTime() && from.IsTime():
 		return database.Build("%s::%s <> %s", cast, database.Raw(staged.Type), value)
 	case to.IsTime():
-		return database.Build("CASE WHEN %s AND %s !~ '[.][0-9]{6}0*[1-9]' THEN %s::timestamptz <> %s::timestamptz ELSE %s !~ '^-?infinity$' END",
-			isISO(text), text, cast, text, text)
+		return database.Build("CASE WHEN %s AND %s !~ '[.][0-9]{6}0*[1-9]' THEN %s::timestamptz <> %s::timestamptz "+
+			"ELSE %s !~ '^-?infinity$' END", isISO(text), text, cast, text, text)
 	default:
 		return database.Build(`%s::text COLLATE "C" <> %s::%s::text`, cast, text, database.Raw(target.Unbounded))
 	}

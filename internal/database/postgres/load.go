@@ -53,7 +53,8 @@ func (*dialect) Load(tx *database.Tx, into database.Load, rows iter.Seq2[arrow.R
 			return err
 		}
 	}
-	if _, err = feed.Write(chunk); err == nil {
+	_, err = feed.Write(chunk)
+	if err == nil {
 		ending = nil
 	}
 	return err

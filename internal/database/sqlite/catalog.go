@@ -13,7 +13,8 @@ func (*dialect) Exists(t database.Table) database.SQL {
 }
 
 // A strict table's ANY has no affinity, which every other table spells as no type.
-const columnsQuery = `SELECT name, iif(type = 'ANY', '', type), '', '', hidden > 1 FROM pragma_table_xinfo(%s) WHERE hidden <> 1 ORDER BY cid`
+const columnsQuery = `SELECT name, iif(type = 'ANY', '', type), '', '', hidden > 1 ` +
+	`FROM pragma_table_xinfo(%s) WHERE hidden <> 1 ORDER BY cid`
 
 func (*dialect) Columns(t database.Table) database.SQL {
 	return database.Build(columnsQuery, database.Value(t.Name))

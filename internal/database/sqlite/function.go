@@ -18,7 +18,7 @@ type function struct {
 	// known holds recent results by their arguments, since dates and prices repeat.
 	known    map[string]driver.Value
 	argument database.Row
-	// err ended a statement. SQLite passes on only its text.
+	// err is the error with which apply ended a statement. SQLite passes on only its text.
 	err error
 }
 

@@ -32,7 +32,9 @@ func (d *dialect) LoadCopy(tx *database.Tx, into database.Load, rows database.Co
 		to := d.Family(target)
 		if i >= len(rows.Columns) {
 			constant := into.Constants[i-len(rows.Columns)]
-			values[i] = converted(database.Value(constant), func(database.Cell) (driver.Value, error) { return storedExactly(constant, to) })
+			values[i] = converted(database.Value(constant), func(database.Cell) (driver.Value, error) {
+				return storedExactly(constant, to)
+			})
 		} else if c := rows.Columns[i]; !c.Cast && storedAsItIs(c.Type, to) {
 			values[i] = c.Value
 		} else {

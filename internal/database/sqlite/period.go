@@ -30,7 +30,8 @@ func (*dialect) Undated(c database.Column) database.SQL {
 
 func init() {
 	// Without VolatileArgs, the driver cuts a text at its first NUL.
-	modernc.MustRegisterFunction("idem_in_period", &modernc.FunctionImpl{NArgs: 5, Deterministic: true, VolatileArgs: true, Scalar: inPeriod})
+	modernc.MustRegisterFunction("idem_in_period",
+		&modernc.FunctionImpl{NArgs: 5, Deterministic: true, VolatileArgs: true, Scalar: inPeriod})
 }
 
 // inPeriod takes a value, a period's bounds as instants, and its bounds on the

@@ -78,19 +78,21 @@ func (s InPlace) copyColumn(field arrow.Field, columns []extract.Column) databas
 	}
 	own := columns[i]
 	decode, cast := own.Decoder(), !arrow.TypeEqual(own.Field().Type, field.Type)
-	return database.CopyColumn{Field: field, Value: database.Name(own.Name), Cast: cast, Read: func(cell database.Cell) (arrow.Array, error) {
+	read := func(cell database.Cell) (arrow.Array, error) {
 		value := decode(cell)
 		if !cast {
 			return value, nil
 		}
 		defer value.Release()
 		return typing.Cast(value, field.Type, s.calendar.Zone)
-	}}
+	}
+	return database.CopyColumn{Field: field, Value: database.Name(own.Name), Cast: cast, Read: read}
 }
 
-// summary adds what the values of the date column are, which tells its type if it is text.
+// summary adds what the date column holds. If that column is text, this decides its type.
 type summary struct {
 	extract.Summary
+	// dated is the index of the date column, or -1.
 	dated int
 	// widest is the family that holds them all, and Other if there are none.
 	widest database.Family

@@ -27,8 +27,16 @@ func (s *Source) Open(ctx context.Context, date period.Period, req source.Reques
 	return s.typed(ctx, date, file, req)
 }
 
-// typed takes over an extract's file.
+// typed reads an extract with the pipeline's types. It takes over the file.
 func (s *Source) typed(ctx context.Context, date period.Period, file *os.File, req source.Request) (source.Reader, error) {
+	rows, err := s.readTyped(ctx, date, file, req)
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return &reader{Reader: rows, file: file, cache: &s.extracts}, nil
+}
+
+func (s *Source) readTyped(ctx context.Context, date period.Period, file *os.File, req source.Request) (source.Reader, error) {
 	open := func() (raw.Stream, error) {
 		r, err := extract.Open(file)
 		if err != nil {
@@ -36,20 +44,19 @@ func (s *Source) typed(ctx context.Context, date period.Period, file *os.File, r
 		}
 		return s.stream(r)
 	}
-	options := s.typingOptions()
-	rows, err := typing.Read(ctx, open, req, options)
-	if err == nil && req.Bound == nil {
-		inferred := rows.Columns()
-		if req.Surveyed, err = s.widened(ctx, date, inferred); err != nil || !req.Surveyed.Equal(inferred) {
-			if err = errors.Join(err, rows.Close()); err == nil {
-				rows, err = typing.Read(ctx, open, req, options)
-			}
-		}
+	rows, err := typing.Read(ctx, open, req, s.typingOptions())
+	if err != nil || req.Bound != nil {
+		return rows, err
 	}
-	if err != nil {
-		return nil, errors.Join(err, file.Close())
+	// The schema was inferred from this date. If other dates need larger scales, start again with those.
+	req.Surveyed, err = s.widened(ctx, date, rows.Columns())
+	if err == nil && req.Surveyed.Equal(rows.Columns()) {
+		return rows, nil
 	}
-	return &reader{Reader: rows, file: file, cache: &s.extracts}, nil
+	if err := errors.Join(err, rows.Close()); err != nil {
+		return nil, err
+	}
+	return typing.Read(ctx, open, req, s.typingOptions())
 }
 
 func (s *Source) typingOptions() typing.Options {
@@ -86,8 +93,8 @@ func (s *Source) stream(r *extract.Reader) (raw.Stream, error) {
 	for i, c := range r.Columns {
 		declared, ok := s.declared(c.Name)
 		if c.Mixed && (!ok || c.Type != schema.Text) {
-			return nil, fault.Errorf(fault.Data, "the column %q of %s mixes kinds of values (numbers, text, bytes) that no one type holds exactly: "+
-				"declare its type in source.columns, or CAST it in source.query", c.Name, s.place)
+			return nil, fault.Errorf(fault.Data, "the column %q of %s mixes kinds of values (numbers, text, bytes) "+
+				"that no one type holds exactly: declare its type in source.columns, or CAST it in source.query", c.Name, s.place)
 		}
 		if _, _, decimal := c.Type.Decimal(); decimal && strings.EqualFold(declared.Type, string(schema.Text)) {
 			r.Columns[i].Type = schema.Text // with the digits that each value has

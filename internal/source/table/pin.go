@@ -34,14 +34,17 @@ func (s *Source) Pin(ctx context.Context, date period.Period, _ schema.Schema) (
 func (s *Source) readAsText(columns []extract.Column) (warnings []string) {
 	for _, c := range columns {
 		if _, declared := s.declared(c.Name); c.Misfit != "" && !c.Mixed && !declared {
-			warnings = append(warnings, fmt.Sprintf("the column %q of %s is read as text, because its own type in idem cannot hold %s", c.Name, s.place, c.Misfit))
+			warnings = append(warnings,
+				fmt.Sprintf("the column %q of %s is read as text, because its own type in idem cannot hold %s", c.Name, s.place, c.Misfit))
 		}
 	}
 	return warnings
 }
 
-// pin does all that it does in one snapshot. measure sets the digest and the sizes.
-func (s *Source) pin(ctx context.Context, date period.Period, measure func(*database.Tx, selection, *source.Pin) error) (source.Pin, error) {
+// pin checks in one snapshot that the date is ready, counts the rows without a date, and has measure set the digest and the sizes.
+func (s *Source) pin(
+	ctx context.Context, date period.Period, measure func(*database.Tx, selection, *source.Pin) error,
+) (source.Pin, error) {
 	pin := source.Pin{Whole: s.settings.Ready != ""}
 	err := s.read(ctx, func(tx *database.Tx) error {
 		if err := s.checkReady(tx, date); err != nil {
@@ -57,7 +60,8 @@ func (s *Source) pin(ctx context.Context, date period.Period, measure func(*data
 				return err
 			}
 			if n > 0 {
-				pin.Warnings = append(pin.Warnings, fmt.Sprintf("in %d of the rows of %s, %q is null or not a date in ISO 8601: no date's run reads those rows", n, s.place, s.settings.DateColumn))
+				pin.Warnings = append(pin.Warnings, fmt.Sprintf("in %d of the rows of %s, %q is null or not a date in ISO 8601: "+
+					"no date's run reads those rows", n, s.place, s.settings.DateColumn))
 			}
 		}
 		return measure(tx, from, &pin)
@@ -86,7 +90,8 @@ func (s *Source) extract(ctx context.Context, tx *database.Tx, from selection) (
 		return t, err
 	}
 	hash := digest.New()
-	if t.Header, err = extract.Write(ctx, tx, from.rows, from.columns, io.MultiWriter(t.file, hash)); err == nil {
+	t.Header, err = extract.Write(ctx, tx, from.rows, from.columns, io.MultiWriter(t.file, hash))
+	if err == nil {
 		t.bytes, err = t.file.Seek(0, io.SeekCurrent)
 	}
 	if err != nil {
@@ -114,7 +119,7 @@ func (s *Source) extractAgain(ctx context.Context, date period.Period) (t freshE
 	return t, err
 }
 
-// pinned returns the extract that a token stands for.
+// pinned returns the extract that a token stands for: from the cache, or else made again if the rows are still the same.
 func (s *Source) pinned(ctx context.Context, date period.Period, token string) (*os.File, error) {
 	if file := s.extracts.open(date, token); file != nil {
 		return file, nil

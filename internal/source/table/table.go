@@ -56,7 +56,8 @@ func New(p *pipeline.Pipeline, settings pipeline.Source, calendar period.Calenda
 func (s *Source) BesideSink() bool { return s.db.Dialect.Is(s.sinkAddress) }
 
 func ownInput(table database.Table) error {
-	return fault.Errorf(fault.Settings, "the table %q is both input and sink, so a run would replace its own input: write to another table", table)
+	return fault.Errorf(fault.Settings, "the table %q is both input and sink, so a run would replace its own input: "+
+		"write to another table", table)
 }
 
 // refuseSink finds the sink under another spelling: with its schema, or in other letter case.
@@ -118,7 +119,8 @@ func (s *Source) selection(tx *database.Tx, date period.Period) (selection, erro
 		return selection{}, fault.Errorf(fault.Settings, "source.date_column: in %s %w", s.place, err)
 	}
 	if declared, _ := s.declared(dated.Name); len(declared.Formats) > 0 {
-		return selection{}, fault.Errorf(fault.Settings, "source.date_column: the database picks the rows by %q, and cannot apply its formats: use source.query, and convert the column there", dated.Name)
+		return selection{}, fault.Errorf(fault.Settings, "source.date_column: the database picks the rows by %q, and cannot apply its formats: "+
+			"use source.query, and convert the column there", dated.Name)
 	}
 	within, err := tx.Dialect.InPeriod(dated, date)
 	if err != nil {
@@ -158,7 +160,8 @@ func (s *Source) checkNames(columns []database.Column) error {
 	seen := map[string]bool{}
 	for _, c := range columns {
 		if seen[schema.Fold(c.Name)] {
-			return fault.Errorf(fault.Settings, "%s has two columns named %q, letter case aside: use source.query, and name one of them with AS", s.place, c.Name)
+			return fault.Errorf(fault.Settings, "%s has two columns named %q, letter case aside: "+
+				"use source.query, and name one of them with AS", s.place, c.Name)
 		}
 		seen[schema.Fold(c.Name)] = true
 	}
@@ -189,7 +192,8 @@ func (s *Source) checkReady(tx *database.Tx, date period.Period) error {
 	if err == nil && len(columns) == 1 {
 		err = tx.Stream(database.Build("(SELECT * FROM %s LIMIT 1) AS first", query), columns, func(row database.Row) error {
 			cell, _ := row.Next()
-			ready = cell.Int != 0 || cell.Real != 0 || strings.Trim(string(cell.Data), "0.") != "" && !strings.EqualFold(string(cell.Data), "false")
+			text := string(cell.Data)
+			ready = cell.Int != 0 || cell.Real != 0 || strings.Trim(text, "0.") != "" && !strings.EqualFold(text, "false")
 			return nil
 		})
 	} else if err == nil {

@@ -98,14 +98,16 @@ func start(bin string) (address string, err error) {
 	}
 	if output, err := command(filepath.Join(bin, "initdb"), "--pgdata", data, "--username", user, "--pwfile", passwordFile,
 		"--auth", "password", "--encoding", "UTF8", "--no-sync").CombinedOutput(); err != nil {
-		return "", errors.Join(fmt.Errorf("initdb (root needs it in a folder that all users can enter): %w\n%s", err, output), os.RemoveAll(dir))
+		err = fmt.Errorf("initdb (root needs it in a folder that all users can enter): %w\n%s", err, output)
+		return "", errors.Join(err, os.RemoveAll(dir))
 	}
 	port, err := freePort()
 	if err != nil {
 		return "", err
 	}
-	cmd := command("/bin/sh", "-c", supervisor, "sh", dir, filepath.Join(bin, "postgres"), "-D", data, "-p", port, "-h", "127.0.0.1", "-k", "",
-		"-c", "fsync=off", "-c", "timezone=Pacific/Kiritimati", "-c", "datestyle=SQL,DMY", "-c", "default_transaction_isolation=serializable")
+	cmd := command("/bin/sh", "-c", supervisor, "sh", dir, filepath.Join(bin, "postgres"),
+		"-D", data, "-p", port, "-h", "127.0.0.1", "-k", "", "-c", "fsync=off",
+		"-c", "timezone=Pacific/Kiritimati", "-c", "datestyle=SQL,DMY", "-c", "default_transaction_isolation=serializable")
 	if server.lifeline, err = cmd.StdinPipe(); err != nil {
 		return "", err
 	}
