@@ -29,31 +29,29 @@ type DateTime struct {
 func Parse(text []byte) (DateTime, bool) {
 	var d DateTime
 	rest, ok := d.Scan(unsafe.String(unsafe.SliceData(text), len(text)))
+	if ok && rest != "" && !d.HasTime { // a time without seconds
+		if len(rest) < 6 || rest[0] != 'T' && rest[0] != ' ' || rest[3] != ':' {
+			return d, false
+		}
+		rest, ok = rest[6:], d.AddTime(twoDigits(rest[1], rest[2]), twoDigits(rest[4], rest[5]), 0)
+	}
 	if ok && rest != "" {
 		ok = d.setOffset(rest)
 	}
 	return d, ok
 }
 
-// Scan sets d to a date, or to a date and a time of day whose seconds are optional.
-// It returns what follows the time, where a zone may be. Nothing may follow a bare date.
+// Scan sets d to the date at the start of s, and to the time of day if one with seconds follows. It returns the rest.
 func (d *DateTime) Scan(s string) (rest string, ok bool) {
 	if len(s) < 10 || s[4] != '-' || s[7] != '-' {
 		return "", false
 	}
 	days, ok := Days(twoDigits(s[0], s[1])*100+twoDigits(s[2], s[3]), twoDigits(s[5], s[6]), twoDigits(s[8], s[9]))
 	*d = DateTime{Days: days}
-	if !ok || len(s) == 10 {
-		return "", ok
+	if !ok || len(s) < 19 || s[10] != 'T' && s[10] != ' ' || s[13] != ':' || s[16] != ':' {
+		return s[10:], ok
 	}
-	if len(s) < 16 || s[10] != 'T' && s[10] != ' ' || s[13] != ':' {
-		return "", false
-	}
-	hour, minute := twoDigits(s[11], s[12]), twoDigits(s[14], s[15])
-	if len(s) < 19 || s[16] != ':' {
-		return s[16:], d.AddTime(hour, minute, 0)
-	}
-	ok = d.AddTime(hour, minute, twoDigits(s[17], s[18]))
+	ok = d.AddTime(twoDigits(s[11], s[12]), twoDigits(s[14], s[15]), twoDigits(s[17], s[18]))
 	rest = s[19:]
 	if len(rest) > 1 && rest[0] == '.' && isDigit(rest[1]) {
 		rest = d.AddFraction(rest[1:])

@@ -300,7 +300,7 @@ func (r *dateReader) read(s string) (m iso8601.DateTime, ok bool) {
 		}
 		return m, ok
 	}
-	if scanISO(&m, s) {
+	if rest, ok := m.Scan(s); ok && (rest == "" || scanZone(&m, rest)) {
 		return m, true
 	}
 	r.notISO = true

@@ -44,17 +44,11 @@ func orderOf(formats []string) dateOrder {
 	return noOrder
 }
 
-// scanISO is the fast path for ISO 8601 with seconds, which most programs write. It finds what dateScanner.scan would.
-func scanISO(m *iso8601.DateTime, s string) bool {
-	rest, ok := m.Scan(s)
-	if !ok || len(s)-len(rest) == len("2006-01-02T15:04") {
-		return false
-	}
-	if rest == "" {
-		return true
-	}
-	c := cursor{rest}
-	return c.zone(m) && c.rest == ""
+// scanZone reads all that DateTime.Scan left as a zone. Together they are the fast path
+// for ISO 8601 with seconds, which most programs write, and find what dateScanner.scan would.
+func scanZone(m *iso8601.DateTime, s string) bool {
+	c := cursor{s}
+	return m.HasTime && c.zone(m) && c.rest == ""
 }
 
 // dateScanner reads a date or timestamp in any usual format, and writes the strptime pattern of that format.

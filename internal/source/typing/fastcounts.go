@@ -65,7 +65,7 @@ func (t *fastCounts) take(s string, p *profiler) bool {
 
 func (t *fastCounts) takeDate(s string) bool {
 	var m iso8601.DateTime
-	if !scanISO(&m, s) || m.Nanos != 0 {
+	if rest, ok := m.Scan(s); !ok || rest != "" && !scanZone(&m, rest) || m.Nanos != 0 {
 		return false
 	}
 	shape := 0

@@ -91,7 +91,8 @@ func FuzzValue(f *testing.F) {
 		var date dateScanner
 		var iso iso8601.DateTime
 		isDate := date.scan(s)
-		if scanISO(&iso, s) && (!isDate || iso != date.DateTime || !isoPattern.Match(date.pattern())) {
+		if rest, ok := iso.Scan(s); ok && (rest == "" || scanZone(&iso, rest)) &&
+			(!isDate || iso != date.DateTime || !isoPattern.Match(date.pattern())) {
 			t.Errorf("%q is %+v quickly, and %+v as %s", s, iso, date.DateTime, date.pattern())
 		}
 		for o := dayFirst; o < noOrder && isDate; o++ {
