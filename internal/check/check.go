@@ -32,7 +32,9 @@ var tableNames = []string{"output", "input"}
 func Validate(ctx context.Context, checks []pipeline.Check) (err error) {
 	for i, c := range checks {
 		if kind(c) == "" {
-			return fault.Errorf(fault.Settings, "check %d: set exactly one of min_rows, not_null, unique, accepted_values, max_shrink and sql", i+1)
+			return fault.Errorf(fault.Settings,
+				"check %d: set exactly one of min_rows, not_null, unique, accepted_values, max_shrink and sql",
+				i+1)
 		}
 	}
 	if !slices.ContainsFunc(checks, func(c pipeline.Check) bool { return c.SQL != "" }) {

@@ -79,7 +79,8 @@ func isOneOf(c column, values []string) string {
 	case *arrow.Time32Type, *arrow.Time64Type:
 		cast = "TIME"
 	case *arrow.TimestampType:
-		if cast = "TIMESTAMP"; t.TimeZone != "" {
+		cast = "TIMESTAMP"
+		if t.TimeZone != "" {
 			cast = "TIMESTAMPTZ"
 		}
 	case *arrow.Decimal128Type:
@@ -123,7 +124,8 @@ func (r *runner) unique(place string, names []string) ([]finding, error) {
 	}
 	list := strings.Join(key, ", ")
 	repeated := " FROM output GROUP BY " + list + " HAVING count(*) > 1"
-	counts, err := r.counts(duck.SQL{Place: place, Before: "SELECT count(*), coalesce(sum(n), 0)::BIGINT FROM (SELECT count(*) AS n" + repeated + ")"})
+	totals := "SELECT count(*), coalesce(sum(n), 0)::BIGINT FROM (SELECT count(*) AS n" + repeated + ")"
+	counts, err := r.counts(duck.SQL{Place: place, Before: totals})
 	if err != nil || counts[0] == 0 {
 		return nil, err
 	}

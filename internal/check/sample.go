@@ -36,7 +36,8 @@ func (r *runner) sample(q duck.SQL, total int64) (string, error) {
 		for i := range int(b.NumRows()) {
 			row := make([]string, shown)
 			for j := range row {
-				if row[j] = "NULL"; b.Column(j).IsValid(i) {
+				row[j] = "NULL"
+				if b.Column(j).IsValid(i) {
 					row[j] = strings.Clone(b.Column(j).(*array.String).Value(i))
 				}
 			}

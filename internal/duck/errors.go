@@ -53,13 +53,15 @@ func (s *Session) explain(err error, q SQL) error {
 	}
 	kind, message := fault.Data, shortenMessage(e.Message)
 	switch strings.ToLower(e.Type) {
-	case "parser", "syntax", "binder", "catalog", "not implemented", "permission", "parameter not allowed", "missing extension", "extension autoloading":
+	case "parser", "syntax", "binder", "catalog", "not implemented", "permission",
+		"parameter not allowed", "missing extension", "extension autoloading":
 		kind = fault.Settings
 	case "out of memory":
 		s.broken = true
 		first, _, _ := strings.Cut(message, "\n")
 		if strings.Contains(e.Message, "max_temp_directory_size") {
-			return fault.Errorf(fault.Storage, "%s: %s has no room left for what the query spills: free some, or set TMPDIR", q.Place, s.instance.config.tempDir)
+			return fault.Errorf(fault.Storage, "%s: %s has no room left for what the query spills: free some, or set TMPDIR",
+				q.Place, s.instance.config.tempDir)
 		}
 		return fault.Errorf(fault.Data, "%s: the query needs more than %s of memory even with spilling: raise %s (%s)",
 			q.Place, s.instance.config.memoryLimit, memoryVariable, first)

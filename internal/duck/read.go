@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"unsafe"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -179,7 +180,7 @@ func (c *column) readValues(r *vectorCopy) error {
 		return c.readDecimals(r, t)
 	case *arrow.StructType:
 		for i := range c.children {
-			if err := r.addChild(&c.children[i], capi.StructVectorGetChild(r.vec, capi.IdxT(i)), append([]int(nil), r.slots...)); err != nil {
+			if err := r.addChild(&c.children[i], capi.StructVectorGetChild(r.vec, capi.IdxT(i)), slices.Clone(r.slots)); err != nil {
 				return err
 			}
 		}

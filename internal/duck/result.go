@@ -30,7 +30,9 @@ func (r *result) describe(st *Statement) error {
 	for i := range fields {
 		name := restoreParameters.Replace(capi.ColumnName(&r.handle, capi.IdxT(i)))
 		if seen[foldASCII(name)] {
-			return fault.Errorf(fault.Settings, "%s: the result has two columns named %q: rename one with AS, or leave one out with EXCLUDE", r.sql.Place, name)
+			return fault.Errorf(fault.Settings,
+				"%s: the result has two columns named %q: rename one with AS, or leave one out with EXCLUDE",
+				r.sql.Place, name)
 		}
 		seen[foldASCII(name)] = true
 		c, err := describeColumn(name, capi.ColumnLogicalType(&r.handle, capi.IdxT(i)))

@@ -55,7 +55,8 @@ func (st *Statement) validate() error {
 	if err == nil && tree.Error && tree.Type != "parser" {
 		st.pivots = true
 		if tree, err = s.parseTree(listPivotValues(st.query)); tree.Error {
-			return q.errorAt(fault.Settings, -1, "the SQL must be one SELECT; a PIVOT may need its values listed, as in ON state IN ('NY', 'NJ')")
+			return q.errorAt(fault.Settings, -1,
+				"the SQL must be one SELECT; a PIVOT may need its values listed, as in ON state IN ('NY', 'NJ')")
 		}
 	}
 	if err != nil {

@@ -163,7 +163,8 @@ func writeTimestamps(out []int64, a *array.Timestamp, from int) error {
 	for i := range out {
 		v, exact := rescale(int64(a.Value(from+i)), have, want)
 		if !exact && a.IsValid(from+i) {
-			return fmt.Errorf("DuckDB's timestamps are whole microseconds, and %s is not; leave the column out, or round it in a go step", a.ValueStr(from+i))
+			return fmt.Errorf("DuckDB's timestamps are whole microseconds, and %s is not; leave the column out, or round it in a go step",
+				a.ValueStr(from+i))
 		}
 		out[i] = v
 	}

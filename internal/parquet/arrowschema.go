@@ -109,7 +109,8 @@ func parseArrowSchema(encoded *string) schemaNode {
 		return schemaNode{}
 	}
 	message, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(*encoded, "="))
-	if message = bytes.TrimPrefix(message, []byte{0xFF, 0xFF, 0xFF, 0xFF}); err != nil || len(message) < 8 {
+	message = bytes.TrimPrefix(message, []byte{0xFF, 0xFF, 0xFF, 0xFF})
+	if err != nil || len(message) < 8 {
 		return schemaNode{}
 	}
 	message = message[4:] // its length

@@ -66,7 +66,8 @@ func (p typeMapper) conversionOf(field pqarrow.SchemaField, stated schemaNode) (
 			return conversion{}, err
 		}
 		s.children = append(s.children, inner)
-		fields = append(fields, arrow.Field{Name: child.Field.Name, Type: inner.to, Nullable: child.Field.Nullable || p.purpose == asSource})
+		nullable := child.Field.Nullable || p.purpose == asSource
+		fields = append(fields, arrow.Field{Name: child.Field.Name, Type: inner.to, Nullable: nullable})
 	}
 	switch storage(field.Field.Type).ID() {
 	case arrow.STRUCT:
@@ -167,7 +168,8 @@ func checkOffsets(data arrow.ArrayData) error {
 	}
 	for i := 0; !valid; i++ {
 		if value := text[offsets[i]:offsets[i+1]]; !utf8.Valid(value) {
-			return fault.Errorf(fault.Data, "the text %.40q is not UTF-8; export the file again, with that column as UTF-8 or as binary", value)
+			return fault.Errorf(fault.Data, "the text %.40q is not UTF-8; export the file again, with that column as UTF-8 or as binary",
+				value)
 		}
 	}
 	return nil
@@ -223,7 +225,9 @@ func fromMilliseconds(from arrow.ArrayData, to arrow.DataType) (arrow.ArrayData,
 		case values.IsNull(i):
 			b.AppendNull()
 		case ms*1000/1000 != ms:
-			return nil, fault.Errorf(fault.Data, "the timestamp of %d milliseconds is over 290,000 years away; export it as null or as an integer", ms)
+			return nil, fault.Errorf(fault.Data,
+				"the timestamp of %d milliseconds is over 290,000 years away; export it as null or as an integer",
+				ms)
 		default:
 			b.UnsafeAppend(ms * 1000)
 		}

@@ -126,8 +126,10 @@ func (fw *fileWriter) finish(o *output) error {
 	var rows bytes.Buffer
 	w := compact.NewWriter(&rows)
 	err := cmp.Or(
-		w.WriteField(thrift.Field{ID: 1, Delta: true, Type: thrift.I64}), w.WriteInt64(f.Rows),
-		w.WriteField(thrift.Field{ID: 1, Delta: true, Type: thrift.LIST}), w.WriteList(thrift.List{Size: f.groupCount, Type: thrift.STRUCT}))
+		w.WriteField(thrift.Field{ID: 1, Delta: true, Type: thrift.I64}),
+		w.WriteInt64(f.Rows),
+		w.WriteField(thrift.Field{ID: 1, Delta: true, Type: thrift.LIST}),
+		w.WriteList(thrift.List{Size: f.groupCount, Type: thrift.STRUCT}))
 	footer := slices.Concat(fw.footerStart, rows.Bytes(), f.groups.Bytes(), fw.footerEnd)
 	f.write(footer)
 	f.write(append(binary.LittleEndian.AppendUint32(nil, uint32(len(footer))), magic...))

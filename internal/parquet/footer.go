@@ -17,14 +17,16 @@ func checkFooter(footer *metadata.FileMetaData, size int64) (groups []int, rows 
 	for i := range leaves {
 		// A list or a map takes two levels of the path.
 		if leaf := footer.Schema.Column(i); len(leaf.ColumnPath())-int(leaf.MaxRepetitionLevel()) > raw.MaxNesting+1 {
-			return nil, 0, fault.Errorf(fault.Data, "column %q is nested more than %d deep, which is the limit", leaf.ColumnPath()[0], raw.MaxNesting)
+			return nil, 0, fault.Errorf(fault.Data, "column %q is nested more than %d deep, which is the limit",
+				leaf.ColumnPath()[0], raw.MaxNesting)
 		}
 	}
 	for i, group := range footer.RowGroups {
 		if group.NumRows == 0 {
 			continue
 		}
-		if rows += group.NumRows; group.NumRows < 0 || rows < 0 || leaves == 0 || len(group.Columns) != leaves {
+		rows += group.NumRows
+		if group.NumRows < 0 || rows < 0 || leaves == 0 || len(group.Columns) != leaves {
 			return nil, 0, fmt.Errorf("row group %d does not fit the schema", i+1)
 		}
 		for leaf, chunk := range group.Columns {

@@ -73,8 +73,11 @@ func fromInt96(unit arrow.TimeUnit) func(array.Builder, []byte) error {
 		ticks := seconds*1e6 + nanoseconds/1000
 		if unit == arrow.Nanosecond {
 			moment := time.Unix(seconds, nanoseconds)
-			if ticks = moment.UnixNano(); !time.Unix(0, ticks).Equal(moment) {
-				return fault.Errorf(fault.Data, "it has both nanoseconds and the year %d, and no type holds both; export it in microseconds", moment.UTC().Year())
+			ticks = moment.UnixNano()
+			if !time.Unix(0, ticks).Equal(moment) {
+				return fault.Errorf(fault.Data,
+					"it has both nanoseconds and the year %d, and no type holds both; export it in microseconds",
+					moment.UTC().Year())
 			}
 		}
 		to.(*array.TimestampBuilder).Append(arrow.Timestamp(ticks))

@@ -55,9 +55,11 @@ func newPartitioner(s *arrow.Schema, partitionBy []string) (*partitioner, error)
 		case r.isKey(place):
 			return nil, fault.Errorf(fault.Settings, "partition_by names column %q twice; name it once", key.Name)
 		case keyType(key.Type) == nil:
-			return nil, fault.Errorf(fault.Settings, "partition_by: column %q is of type %s, which cannot name a folder; cast it to text", key.Name, key.Type)
+			return nil, fault.Errorf(fault.Settings, "partition_by: column %q is of type %s, which cannot name a folder; cast it to text",
+				key.Name, key.Type)
 		case key.Name == "" || len(hive.Folder(key.Name, "x", false)) > maxFolderBytes:
-			return nil, fault.Errorf(fault.Settings, "partition_by: the name of column %.60q is empty or too long for a folder; rename it", key.Name)
+			return nil, fault.Errorf(fault.Settings, "partition_by: the name of column %.60q is empty or too long for a folder; rename it",
+				key.Name)
 		}
 		r.keys, fields = append(r.keys, key), append(fields, field)
 	}
@@ -108,7 +110,8 @@ func (r *partitioner) partitionOf(columns []arrow.Array, row int) (*partition, e
 		folder, err := folderOf(key.Name, columns[i], row)
 		if err != nil {
 			return nil, fault.Errorf(fault.Data,
-				"column %q has a value that cannot name a folder: %w; change such values in a transform, or partition by another column", key.Name, err)
+				"column %q has a value that cannot name a folder: %w; change such values in a transform, or partition by another column",
+				key.Name, err)
 		}
 		path.WriteString(folder + "/")
 	}

@@ -78,7 +78,8 @@ func floatText(f float64, bits int) string {
 }
 
 func timeText(t time.Time, listing string) (string, error) {
-	if t = t.UTC(); t.Year() < 0 || t.Year() > 9999 {
+	t = t.UTC()
+	if t.Year() < 0 || t.Year() > 9999 {
 		return "", fmt.Errorf("the year %d is not between 0 and 9999", t.Year())
 	}
 	return t.Format(listing), nil

@@ -123,7 +123,8 @@ func (r *fileReader) open(size int64, purpose purpose) error {
 		if meaning := stated.meaning(); meaning != "" && conversion.to.ID() == arrow.STRING {
 			conversion.meaning = meaning
 		}
-		r.conversions, r.fields = append(r.conversions, conversion), append(r.fields, newField(field.Field.Name, conversion.to, conversion.meaning))
+		r.conversions = append(r.conversions, conversion)
+		r.fields = append(r.fields, newField(field.Field.Name, conversion.to, conversion.meaning))
 	}
 	r.columns = make([]*pqarrow.ColumnReader, fields)
 	return nil
@@ -137,7 +138,8 @@ func (r *fileReader) failure(err error) error {
 		return fmt.Errorf("%s: %w", r.name, err)
 	}
 	// The cause is not wrapped, so that a decoder's EOF never passes for the stream's end.
-	return fault.Errorf(fault.Data, "%s cannot be read as Parquet (%.300s); if it is damaged or cut short, fetch or export it again", r.name, err.Error())
+	return fault.Errorf(fault.Data, "%s cannot be read as Parquet (%.300s); if it is damaged or cut short, fetch or export it again",
+		r.name, err.Error())
 }
 
 // next returns the next rows of the fields with the given indexes, which must be the same on each call.

@@ -127,7 +127,8 @@ func (s *segment) assign(weights []uint32) {
 		s.weight += weight
 		g.weight += weight
 		g.fresh++
-		if g.rows++; g.rows == s.groupRows || g.weight >= s.groupWeight {
+		g.rows++
+		if g.rows == s.groupRows || g.weight >= s.groupWeight {
 			p.groups, s.filled = append(p.groups, &rowGroup{}), append(s.filled, p)
 		}
 	}

@@ -51,7 +51,8 @@ func (s *stream) Next() (raw.Piece, error) {
 	}
 	first, before := s.doneRows+1, s.doneSize
 	s.started, s.doneSize = true, s.size
-	if s.doneRows += int64(rows); s.doneRows < s.rows {
+	s.doneRows += int64(rows)
+	if s.doneRows < s.rows {
 		s.doneSize = int64(float64(s.size) * float64(s.doneRows) / float64(s.rows))
 	}
 	chunk := &raw.Chunk{

@@ -86,7 +86,9 @@ func (s *spill) moveOut(partitions []*partition, spare int) error {
 			return spillFailure(err)
 		}
 	}
-	busiest := slices.MaxFunc(partitions, func(a, b *partition) int { return cmp.Compare(a.groups[0].bufferedBytes, b.groups[0].bufferedBytes) })
+	busiest := slices.MaxFunc(partitions, func(a, b *partition) int {
+		return cmp.Compare(a.groups[0].bufferedBytes, b.groups[0].bufferedBytes)
+	})
 	for _, p := range partitions {
 		for _, g := range p.groups {
 			if p == busiest && p.streams && g.bufferedBytes <= spare {

@@ -127,7 +127,8 @@ func (w *writer) add(ctx context.Context, b arrow.RecordBatch) error {
 		if err != nil {
 			return err
 		}
-		if first += rows; w.segment.full() {
+		first += rows
+		if w.segment.full() {
 			if err := w.drain(ctx); err != nil {
 				return err
 			}
@@ -152,7 +153,8 @@ func (w *writer) drain(ctx context.Context) error {
 			w.writeLater(ctx, p, p.groups[0])
 		}
 	}
-	if err := w.waitForPending(func() bool { return len(w.pending) > w.pendingGroups || w.overBudget() }); err != nil || !w.overBudget() {
+	err := w.waitForPending(func() bool { return len(w.pending) > w.pendingGroups || w.overBudget() })
+	if err != nil || !w.overBudget() {
 		return err
 	}
 	return w.spill.moveOut(w.partitioner.partitions, w.bufferedBytes/2)
@@ -211,7 +213,8 @@ func (w *writer) finishPartition(ctx, running context.Context, p *partition, lea
 		if err == nil {
 			err = w.files.append(ctx, p, group)
 		}
-		if room.Release(weight); err != nil {
+		room.Release(weight)
+		if err != nil {
 			return err
 		}
 	}

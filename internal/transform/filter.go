@@ -49,7 +49,8 @@ func inOrder(condition duck.SQL, schema *arrow.Schema) duck.SQL {
 	for slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, number) }) {
 		number += "_"
 	}
-	condition.Before = fmt.Sprintf("SELECT * EXCLUDE (%[1]s) FROM (SELECT *, row_number() OVER () AS %[1]s FROM input) AS input WHERE (", number)
+	condition.Before = fmt.Sprintf(
+		"SELECT * EXCLUDE (%[1]s) FROM (SELECT *, row_number() OVER () AS %[1]s FROM input) AS input WHERE (", number)
 	condition.After = ") ORDER BY " + number
 	return condition
 }

@@ -86,7 +86,8 @@ func normalize(ctx context.Context, a arrow.Array) (arrow.Array, error) {
 		return rebuild(a, decimalBuilder(a), func(i int) decimal128.Num { return decimal128.FromI64(int64(a.Value(i))) }), nil
 	case *array.Decimal128:
 		if t := a.DataType().(*arrow.Decimal128Type); t.Scale < 0 || t.Scale > t.Precision || t.Precision > schema.MaxPrecision {
-			return nil, fmt.Errorf("no sink can store %s: use at most %d digits, with at most that many after the point", t, schema.MaxPrecision)
+			return nil, fmt.Errorf("no sink can store %s: use at most %d digits, with at most that many after the point",
+				t, schema.MaxPrecision)
 		}
 	case *array.Timestamp:
 		// The values are instants in any zone, and are stored as UTC.

@@ -95,9 +95,10 @@ func (s *spool) release() {
 func (s *spool) close() error {
 	s.release()
 	file := s.file
-	if s.file = nil; file == nil {
+	if file == nil {
 		return nil
 	}
+	s.file = nil
 	return file.Close()
 }
 

@@ -48,9 +48,12 @@ func Compile(steps []pipeline.Step, funcs map[string]Func) (*Plan, error) {
 		}
 		switch {
 		case s.Go != "" && compiled.run.Run == nil && len(funcs) == 0:
-			return nil, fault.Errorf(fault.Settings, "%s: there is no go step %q: this program registers none, so run the pipeline with the one that does", compiled.place, s.Go)
+			return nil, fault.Errorf(fault.Settings,
+				"%s: there is no go step %q: this program registers none, so run the pipeline with the one that does",
+				compiled.place, s.Go)
 		case s.Go != "" && compiled.run.Run == nil:
-			return nil, fault.Errorf(fault.Settings, "%s: there is no go step %q: this program registers %q", compiled.place, s.Go, slices.Sorted(maps.Keys(funcs)))
+			return nil, fault.Errorf(fault.Settings, "%s: there is no go step %q: this program registers %q",
+				compiled.place, s.Go, slices.Sorted(maps.Keys(funcs)))
 		case s.Go != "":
 			compiled.place += fmt.Sprintf(" (go %q)", s.Go)
 		case s.Filter != "":

@@ -33,7 +33,8 @@ func (s *distinctCounter) surelyExceeds(v *values, limit int) bool {
 				fresh += s.add(xxh3.Hash(v.bytes(i)))
 			}
 		}
-		if distinct += fresh; distinct > limit {
+		distinct += fresh
+		if distinct > limit {
 			return true
 		}
 		if distinct+fresh*((total-end)/step+1) <= limit { // at this rate it will not reach the limit

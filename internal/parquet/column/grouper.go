@@ -43,7 +43,8 @@ func (g *Grouper) Group(columns []arrow.Array, numbers []uint32) error {
 		if !intern(&g.tables[i], &v, codes) {
 			return g.leaves[i].failure(errTooManyValues)
 		}
-		if clearNulls(codes, a); i == 0 {
+		clearNulls(codes, a)
+		if i == 0 {
 			continue
 		}
 		g.scratch.reset()

@@ -51,7 +51,8 @@ func hashWord(w uint64) uint64 { return (w ^ w>>32) * 0x9E3779B97F4A7C15 }
 func (t *hashTable) reset(inWords bool, maxEntries, maxBytes int) {
 	t.maxEntries, t.maxBytes = maxEntries, maxBytes
 	t.values.reset()
-	if t.keys = t.keys[:0]; inWords {
+	t.keys = t.keys[:0]
+	if inWords {
 		t.values.words = append(t.values.words, 0)
 	} else {
 		t.values.addBytes(nil)
@@ -95,12 +96,14 @@ func intern[C code](t *hashTable, v *values, codes []C) bool {
 	for done := 0; done < len(codes); done++ {
 		var c uint32
 		if len(t.keys) == 0 {
-			if done += knownWords(t, v.words[done:], codes[done:]); done == len(codes) {
+			done += knownWords(t, v.words[done:], codes[done:])
+			if done == len(codes) {
 				break
 			}
 			c = t.findWord(v.words[done])
 		} else {
-			if done += knownBytes(t, v.offsets[done:], v.data, codes[done:]); done == len(codes) {
+			done += knownBytes(t, v.offsets[done:], v.data, codes[done:])
+			if done == len(codes) {
 				break
 			}
 			c = t.findBytes(v.bytes(done))
