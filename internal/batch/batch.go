@@ -23,6 +23,9 @@ type Reader interface {
 	Close() error
 }
 
+// IsEnd reports whether err ends a whole stream. A wrapped io.EOF means that the stream was cut short.
+func IsEnd(err error) bool { return errors.Is(err, io.EOF) && errors.Unwrap(err) == nil }
+
 // All yields r's batches, and then its error if it has one. Each batch is
 // released when the loop moves on.
 func All(r Reader) iter.Seq2[arrow.RecordBatch, error] {
@@ -30,7 +33,7 @@ func All(r Reader) iter.Seq2[arrow.RecordBatch, error] {
 		for {
 			b, err := r.Next()
 			if err != nil {
-				if !errors.Is(err, io.EOF) || errors.Unwrap(err) != nil { // a wrapped EOF is a cut stream
+				if !IsEnd(err) {
 					yield(nil, err)
 				}
 				return

@@ -1,6 +1,8 @@
 package batch
 
 import (
+	"unicode/utf8"
+
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/idemdata/idem/internal/schema"
@@ -48,4 +50,20 @@ func TypeOf(t arrow.DataType) schema.Type {
 		}
 	}
 	return schema.Type(t.String())
+}
+
+// InvalidText returns the first value of a text column that is not UTF-8, or nil. Value i is data[offsets[i]:offsets[i+1]].
+func InvalidText(data []byte, offsets []int32) []byte {
+	// All are valid if they are valid together, and none starts inside a character.
+	data = data[:offsets[len(offsets)-1]]
+	valid := utf8.Valid(data[offsets[0]:])
+	for _, start := range offsets {
+		valid = valid && (int(start) == len(data) || utf8.RuneStart(data[start]))
+	}
+	for i := 0; !valid; i++ {
+		if value := data[offsets[i]:offsets[i+1]]; !utf8.Valid(value) {
+			return value
+		}
+	}
+	return nil
 }

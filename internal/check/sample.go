@@ -83,7 +83,7 @@ func cell(value string) string {
 	if value == "" || value != strings.TrimSpace(value) {
 		value = `"` + value + `"`
 	}
-	return duck.Printable(value)
+	return text.Printable(value)
 }
 
 func displayWidth(text string) (cells int) {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/text"
 )
 
 // duckError is an error as DuckDB reports it.
@@ -100,7 +101,7 @@ func shortenMessage(message string) string {
 	const mostLines, longestLine = 6, 400
 	var lines []string
 	for line := range strings.Lines(restoreParameters.Replace(message)) {
-		runes := []rune(Printable(strings.TrimSpace(line)))
+		runes := []rune(text.Printable(strings.TrimSpace(line)))
 		switch {
 		case len(runes) == 0:
 			continue

@@ -1,9 +1,7 @@
 package duck
 
 import (
-	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
@@ -154,7 +152,7 @@ func (sc *scan) advance() error {
 	}
 	sc.releaseBatch()
 	b, err := sc.reader.Next()
-	if IsEnd(err) {
+	if batch.IsEnd(err) {
 		return sc.close()
 	}
 	if err != nil {
@@ -183,6 +181,3 @@ func (sc *scan) close() error {
 	}
 	return reader.Close()
 }
-
-// IsEnd reports whether err ends a whole stream. A wrapped io.EOF is a cut one.
-func IsEnd(err error) bool { return errors.Is(err, io.EOF) && errors.Unwrap(err) == nil }

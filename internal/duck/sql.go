@@ -11,6 +11,7 @@ import (
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/sqltoken"
+	"github.com/idemdata/idem/internal/text"
 )
 
 // SQL is a query, all or part of which a user wrote.
@@ -108,24 +109,8 @@ func (q SQL) errorAt(kind fault.Kind, at int, message string) error {
 	start := strings.LastIndexByte(q.Text[:at], '\n') + 1
 	rest, _, _ := strings.Cut(q.Text[at:], "\n")
 	const context = 60
-	left, right := []rune(Printable(q.Text[start:at])), []rune(Printable(strings.TrimRight(rest, "\r")))
+	left, right := []rune(text.Printable(q.Text[start:at])), []rune(text.Printable(strings.TrimRight(rest, "\r")))
 	left, right = left[max(0, len(left)-context):], right[:min(len(right), context)]
 	return fault.Errorf(kind, "%s, line %d: %s\n    %s%s\n    %*s^",
 		q.Place, 1+strings.Count(q.Text[:at], "\n"), message, string(left), string(right), len(left), "")
-}
-
-// Printable spells out the characters that could disturb a terminal.
-func Printable(text string) string {
-	var b strings.Builder
-	for _, r := range text {
-		switch {
-		case r == '\t':
-			b.WriteByte(' ')
-		case unicode.IsGraphic(r):
-			b.WriteRune(r)
-		default:
-			b.WriteString(strings.Trim(fmt.Sprintf("%+q", r), "'"))
-		}
-	}
-	return b.String()
 }

@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -161,16 +160,8 @@ func checkOffsets(data arrow.ArrayData) error {
 	if offsets[0] == offsets[data.Len()] {
 		return nil
 	}
-	text := data.Buffers()[2].Bytes()[:offsets[data.Len()]]
-	valid := utf8.Valid(text[offsets[0]:])
-	for _, start := range offsets {
-		valid = valid && (int(start) == len(text) || utf8.RuneStart(text[start]))
-	}
-	for i := 0; !valid; i++ {
-		if value := text[offsets[i]:offsets[i+1]]; !utf8.Valid(value) {
-			return fault.Errorf(fault.Data, "the text %.40q is not UTF-8; export the file again, with that column as UTF-8 or as binary",
-				value)
-		}
+	if value := batch.InvalidText(data.Buffers()[2].Bytes(), offsets); value != nil {
+		return fault.Errorf(fault.Data, "the text %.40q is not UTF-8; export the file again, with that column as UTF-8 or as binary", value)
 	}
 	return nil
 }

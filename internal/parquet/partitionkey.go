@@ -138,12 +138,11 @@ func parseClock(text string) (time.Duration, error) {
 
 // keyColumn returns a column that holds one folder's value in every row.
 func keyColumn(t arrow.DataType, text string, null bool, rows int) (arrow.Array, error) {
+	if null {
+		return batch.Nulls(t, rows), nil
+	}
 	b := array.NewBuilder(memory.DefaultAllocator, t)
 	defer b.Release()
-	if null {
-		b.AppendNulls(rows)
-		return b.NewArray(), nil
-	}
 	if err := parseKey(b, text); err != nil {
 		return nil, err
 	}

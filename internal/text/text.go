@@ -1,7 +1,11 @@
-// Package text prepares text of any length for a message.
+// Package text prepares text of any length and content for a message.
 package text
 
-import "strings"
+import (
+	"fmt"
+	"strings"
+	"unicode"
+)
 
 // Shorten keeps at most the first limit bytes of s, and adds "…", which is three
 // more, if it left any out. It does not split a character.
@@ -22,4 +26,20 @@ func ShortenRunes(s string, limit int) string {
 		count++
 	}
 	return s
+}
+
+// Printable spells out the characters that could disturb a terminal.
+func Printable(s string) string {
+	var b strings.Builder
+	for _, r := range s {
+		switch {
+		case r == '\t':
+			b.WriteByte(' ')
+		case unicode.IsGraphic(r):
+			b.WriteRune(r)
+		default:
+			b.WriteString(strings.Trim(fmt.Sprintf("%+q", r), "'"))
+		}
+	}
+	return b.String()
 }

@@ -22,3 +22,9 @@ func TestShorten(t *testing.T) {
 		}
 	}
 }
+
+func TestPrintable(t *testing.T) {
+	if got, want := Printable("é\tb\x1b[2J\n"), `é b\x1b[2J\n`; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}

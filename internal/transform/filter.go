@@ -101,7 +101,7 @@ func (f *filter) Next() (arrow.RecordBatch, error) {
 // fetchVerdicts gets the next verdicts. A condition on COLUMNS(…) gives several a row, which must all hold.
 func (f *filter) fetchVerdicts() error {
 	b, err := f.verdicts.Next()
-	if duck.IsEnd(err) && len(f.waiting)+len(f.keep) > 0 {
+	if batch.IsEnd(err) && len(f.waiting)+len(f.keep) > 0 {
 		return errors.New("DuckDB did not give the filter one verdict for each row")
 	}
 	if err != nil {

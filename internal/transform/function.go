@@ -12,9 +12,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/idemdata/idem/internal/batch"
-	"github.com/idemdata/idem/internal/duck"
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/text"
 )
 
 // function is a running go step.
@@ -30,7 +30,7 @@ type function struct {
 func (s step) applyFunc(ctx context.Context, date period.Period, in *input) (batch.Reader, error) {
 	f := &function{step: s, ctx: ctx, date: date, in: in}
 	rows, err := in.Next()
-	if duck.IsEnd(err) {
+	if batch.IsEnd(err) {
 		builder := array.NewRecordBuilder(memory.DefaultAllocator, in.Schema())
 		defer builder.Release()
 		rows, err = builder.NewRecordBatch(), nil
@@ -70,7 +70,7 @@ func (f *function) Close() error {
 func (f *function) apply(rows arrow.RecordBatch) (out arrow.RecordBatch, err error) {
 	defer func() {
 		if r := recover(); r != nil {
-			out, err = nil, fault.Errorf(fault.Data, "%s panicked at %s: %.300s", f.place, panicSite(), duck.Printable(fmt.Sprint(r)))
+			out, err = nil, fault.Errorf(fault.Data, "%s panicked at %s: %.300s", f.place, panicSite(), text.Printable(fmt.Sprint(r)))
 		}
 	}()
 	result, err := f.run.Run(f.ctx, f.date, rows)

@@ -6,7 +6,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/idemdata/idem/internal/batch"
-	"github.com/idemdata/idem/internal/duck"
 )
 
 // input is the stream that a step reads. It skips empty batches, repeats the error that
@@ -43,7 +42,7 @@ func (f *input) empty() bool {
 	if b, err := f.Next(); err == nil {
 		b.Release()
 	}
-	return !f.hasRows && duck.IsEnd(f.err)
+	return !f.hasRows && batch.IsEnd(f.err)
 }
 
 // drain reads to the end, where a source checks that its input has not changed, and finishes its counts.

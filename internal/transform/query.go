@@ -92,7 +92,7 @@ func (q *query) Next() (arrow.RecordBatch, error) {
 	if err == nil {
 		return b, nil
 	}
-	if duck.IsEnd(err) {
+	if batch.IsEnd(err) {
 		if err := q.in.drain(); err != nil {
 			return nil, err
 		}
@@ -102,7 +102,7 @@ func (q *query) Next() (arrow.RecordBatch, error) {
 
 // rootCause reads the lookups to their ends, and prefers their errors: see output.rootCause.
 func (q *query) rootCause(err error) error {
-	if q.in.err != nil && !duck.IsEnd(q.in.err) {
+	if q.in.err != nil && !batch.IsEnd(q.in.err) {
 		return q.in.err
 	}
 	for _, l := range q.lookups {
@@ -138,7 +138,7 @@ type lookup struct {
 }
 
 func (l *lookup) begin() (*input, error) {
-	if n := len(l.passes); n > 0 && duck.IsEnd(l.passes[n-1].err) {
+	if n := len(l.passes); n > 0 && batch.IsEnd(l.passes[n-1].err) {
 		finished := l.passes[n-1]
 		l.passes = l.passes[:n-1]
 		if err := finished.Reader.Close(); err != nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/idemdata/idem/internal/duck"
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/text"
 	"github.com/idemdata/idem/pipeline"
 )
 
@@ -59,7 +60,7 @@ func Compile(steps []pipeline.Step, funcs map[string]Func) (*Plan, error) {
 		case s.Filter != "":
 			compiled.place += " (filter)"
 		case s.File != "":
-			compiled.place += " (" + duck.Printable(s.File) + ")"
+			compiled.place += " (" + text.Printable(s.File) + ")"
 		default:
 			compiled.place += " (sql)"
 		}

@@ -6,9 +6,10 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
-	"unicode/utf8"
 
 	"github.com/parquet-go/parquet-go/format"
+
+	"github.com/idemdata/idem/internal/batch"
 )
 
 // order is how a type's stored values compare.
@@ -32,32 +33,21 @@ func (l *Leaf) statistics(v *values) (stats format.Statistics, err error) {
 	}
 	if !l.inWords() {
 		if l.isText {
-			err = checkText(v)
+			if value := batch.InvalidText(v.data, v.offsets); value != nil {
+				return stats, fmt.Errorf("the text %.40q is not UTF-8; give the column a binary type", value)
+			}
 		}
 		if low, high := l.byteBounds(v); len(low) <= maxBoundBytes && len(high) <= maxBoundBytes {
 			both := append(append(make([]byte, 0, len(low)+len(high)), low...), high...)
 			stats.MinValue, stats.MaxValue = both[:len(low)], both[len(low):]
 		}
-		return stats, err
+		return stats, nil
 	}
 	if low, high, ok := l.wordBounds(v.words); ok {
 		both, width := cast[byte]([]uint64{low, high}), max(l.width, 1)
 		stats.MinValue, stats.MaxValue = both[:width], both[8:][:width]
 	}
 	return stats, nil
-}
-
-func checkText(v *values) error {
-	valid := utf8.Valid(v.data)
-	for _, start := range v.offsets {
-		valid = valid && (int(start) == len(v.data) || utf8.RuneStart(v.data[start]))
-	}
-	for i := 0; !valid; i++ {
-		if !utf8.Valid(v.bytes(i)) {
-			return fmt.Errorf("the text %.40q is not UTF-8; give the column a binary type", v.bytes(i))
-		}
-	}
-	return nil
 }
 
 // wordBounds has none for floats with a NaN, since readers disagree on where that sorts.
