@@ -87,6 +87,7 @@ func (s *Set) Register(r worker.ActivityRegistry) {
 	register(r, s, wire.ActivityTransform, s.transform)
 	register(r, s, wire.ActivityClear, s.clearPartition)
 	register(r, s, wire.ActivityWrite, s.write)
+	register(r, s, wire.ActivityAbort, s.abortCommit)
 	register(r, s, wire.ActivityDescribe, s.describe)
 	register(r, s, wire.ActivityPlanBackfill, s.planBackfill)
 	register(r, s, wire.ActivityListDates, s.listDates)

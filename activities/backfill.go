@@ -31,7 +31,11 @@ func (s *Set) planBackfill(a *attempt, in wire.BackfillRequest) (wire.Span, erro
 	}
 	a.report(wire.Progress{Stage: "checking the range"})
 	span := wire.Span{First: first.String(), Last: last.String(), Count: period.Count(first, last)}
-	return span, job.PrepareBackfill(a.ctx, first, last, in.Guards)
+	if err := job.PrepareBackfill(a.ctx, first, last, in.Guards); err != nil {
+		return wire.Span{}, err
+	}
+	span.Ledger, err = job.MarkLedger(a.ctx, first)
+	return span, err
 }
 
 func (s *Set) listDates(a *attempt, in wire.PageRequest) (wire.Page, error) {

@@ -63,7 +63,7 @@ func backfill(ctx workflow.Context, raw, carried json.RawMessage) (Report, error
 		err := dateChild(RunDate, "Run", in.Pipeline, date, page.Indexed).run(ctx, &result, RunDateInput{
 			Pipeline: in.Pipeline, Date: date, Backfill: r.Backfill,
 			Rerun: in.Rerun, AllowShrink: in.AllowShrink, TakeOver: in.TakeOver,
-		})
+		}, f.Span.Ledger)
 		if f.Lookback && kindOf(err) == string(fault.NotArrived) {
 			_, reason := explain(err)
 			return Result{Pipeline: in.Pipeline, Date: date, Outcome: Skipped, Reason: reason, Warnings: []string{reason}}, nil

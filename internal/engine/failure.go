@@ -8,6 +8,7 @@ import (
 	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/text"
+	"github.com/idemdata/idem/internal/wire"
 )
 
 // cleanUpTime bounds work that goes on after a failure or a cancellation.
@@ -28,8 +29,11 @@ func (j *Job) discard(ctx context.Context, date period.Period, staging ledger.Ha
 
 // failed records a step's error in the ledger, and returns the error to report.
 // That is another one if the run has been shut out, which explains any failure.
-func (j *Job) failed(ctx context.Context, date period.Period, fence ledger.Fence, run ledger.Run, cause error) error {
-	kind := fault.KindOf(cause)
+func (j *Job) failed(ctx context.Context, date period.Period, ref wire.Ref, run ledger.Run, cause error) error {
+	kind, fence := fault.KindOf(cause), ref.Fence
+	if (kind == fault.Moved || kind == fault.Superseded) && j.isUnshared(ctx, date, ref) {
+		return j.unshared(date)
+	}
 	if ctx.Err() != nil || kind == fault.Superseded {
 		return cause
 	}

@@ -2,6 +2,8 @@ package engine
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -27,22 +29,42 @@ type Collected struct {
 	Orphaned Tally `json:"orphaned"`
 	// Strays is the files of unfinished commits that were removed besides.
 	Strays Tally `json:"strays"`
+
+	// Abandoned lists the dates whose unfinished commit was undone, so that the old version stays.
+	Abandoned []string `json:"abandoned,omitempty"`
+	// Recorded lists those whose commit readers could already see, and only the ledger lacked.
+	Recorded []string `json:"recorded,omitempty"`
+	// Pending lists those that were left alone, because their commit may still be under way.
+	Pending []string `json:"pending,omitempty"`
 }
 
 // GC removes the retired versions beyond keep, and the staging of runs that are
-// shut out, were killed on this machine, or have been silent for idle.
+// shut out, were killed on this machine, or have been silent for idle. It goes
+// on past what it cannot remove, and then returns the first few errors with its result.
 func (j *Job) GC(ctx context.Context, idle time.Duration, dryRun bool) (Collected, error) {
 	var c Collected
 	dates, err := j.knownDates(ctx)
+	if err != nil {
+		return c, err
+	}
+	var failures []error
 	for _, date := range dates {
-		if err == nil {
-			err = j.collect(ctx, date, time.Now().Add(-idle), dryRun, &c)
+		err := j.collect(ctx, date, time.Now().Add(-idle), dryRun, &c)
+		if ctx.Err() != nil {
+			return c, ctx.Err()
+		}
+		if err != nil {
+			failures = append(failures, fmt.Errorf("%s: %w", date, err))
 		}
 	}
-	if tidier, ok := j.sink.(sink.Tidier); ok && err == nil {
+	const shown = 5
+	if more := len(failures) - shown; more > 0 {
+		failures = append(failures[:shown], fmt.Errorf("and %d more dates", more))
+	}
+	if tidier, ok := j.sink.(sink.Tidier); ok {
 		c.Strays.Count, c.Strays.Bytes, err = tidier.Tidy(ctx, dryRun)
 	}
-	return c, err
+	return c, errors.Join(append(failures, err)...)
 }
 
 func (j *Job) collect(ctx context.Context, date period.Period, silentSince time.Time, dryRun bool, c *Collected) error {
@@ -54,25 +76,43 @@ func (j *Job) collect(ctx context.Context, date period.Period, silentSince time.
 	if err != nil {
 		return err
 	}
-	tidy := func(e *ledger.Entry) error {
-		e.Trim(j.keep())
-		reap(e, stored, silentSince)
+
+	// End the commit of a dead run, without publishing it.
+	if open := entry.Intent; open != nil {
+		if entry, err = j.endCommit(ctx, date, entry, silentSince, dryRun); err != nil {
+			return err
+		}
+		switch {
+		case entry.Intent != nil:
+			c.Pending = append(c.Pending, date.String())
+		case entry.Done(open.Fence):
+			c.Recorded = append(c.Recorded, date.String())
+		default:
+			c.Abandoned = append(c.Abandoned, date.String())
+		}
+	}
+
+	// Work out on a copy of the entry what would be left. A date in mid-commit is its run's to tidy.
+	condemn := func(e *ledger.Entry) error {
+		if e.Intent == nil {
+			e.Trim(j.keep())
+			reap(e, stored, silentSince)
+		}
 		return nil
 	}
-	_ = tidy(&entry)
+	_ = condemn(&entry)
 	left := slices.DeleteFunc(slices.Clone(stored), func(s sink.Stored) bool { return entry.Garbage(s.Handle) })
-	tidyNow := !dryRun && entry.Lost == "" && slices.ContainsFunc(stored, func(s sink.Stored) bool {
-		return entry.Intent != nil || entry.Garbage(s.Handle) || !ownedBy(entry, s.Handle)
-	})
-	if tidyNow {
-		if entry, err = j.sink.Update(ctx, date, tidy); err != nil {
+
+	// Do it, if there is anything to remove, and see what is really left.
+	var sweepErr error
+	removable := func(s sink.Stored) bool { return entry.Garbage(s.Handle) || !ownedBy(entry, s.Handle) }
+	if !dryRun && entry.Lost == "" && slices.ContainsFunc(stored, removable) {
+		if entry, err = j.sink.Update(ctx, date, condemn); err != nil {
 			return err
 		}
-		if err := j.sink.Sweep(ctx, date); err != nil {
-			return err
-		}
+		sweepErr = j.sink.Sweep(ctx, date)
 		if left, err = j.sink.Stored(ctx, date); err != nil {
-			return err
+			return errors.Join(sweepErr, err)
 		}
 	}
 	for _, s := range stored {
@@ -81,11 +121,34 @@ func (j *Job) collect(ctx context.Context, date period.Period, silentSince time.
 			c.Freed.add(s)
 		case !ownedBy(entry, s.Handle):
 			c.Orphaned.add(s)
-		case !slices.Contains(entry.Homes(), s.Handle):
+		case !slices.Contains(entry.Homes(), s.Handle) && !entry.Garbage(s.Handle):
 			c.Live.add(s)
 		}
 	}
-	return nil
+	return sweepErr
+}
+
+// endCommit aborts the open intent if its run is dead, and returns the entry as it is then.
+func (j *Job) endCommit(ctx context.Context, date period.Period, e ledger.Entry, silentSince time.Time, dryRun bool) (ledger.Entry, error) {
+	fence := e.Intent.Fence
+	if heardFrom(&e, fence.N, silentSince) {
+		return e, nil
+	}
+	if !dryRun {
+		return j.sink.Abort(ctx, date, fence)
+	}
+	found, err := j.sink.Inspect(ctx, date, &e.Intent.Next, sink.Trust)
+	if found.Occupied && found.Damage == nil {
+		e.Commit()
+	} else {
+		e.Abandon()
+		e.Reap(fence)
+	}
+	return e, err
+}
+
+func heardFrom(e *ledger.Entry, n int64, since time.Time) bool {
+	return slices.ContainsFunc(e.Tickets, func(t ledger.Ticket) bool { return t.N == n && t.Seen > since.Unix() })
 }
 
 func ownedBy(e ledger.Entry, h ledger.Handle) bool {
@@ -108,8 +171,7 @@ func reap(e *ledger.Entry, stored []sink.Stored, silentSince time.Time) {
 		if attempts == 0 {
 			continue // it may be alive, but has no work to lose
 		}
-		heard := slices.ContainsFunc(e.Tickets, func(t ledger.Ticket) bool { return t.N == n && t.Seen > silentSince.Unix() })
-		if heard && killed < attempts {
+		if heardFrom(e, n, silentSince) && killed < attempts {
 			return
 		}
 		e.Reaped = n

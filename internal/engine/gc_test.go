@@ -2,6 +2,7 @@ package engine
 
 import (
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 )
@@ -17,7 +18,7 @@ func TestGCRemovesAnIcebergTablesStrayFiles(t *testing.T) {
 		dryRun bool
 		want   Tally
 	}{{true, Tally{1, 4}}, {false, Tally{1, 4}}, {false, Tally{}}} {
-		if got, err := p.job.GC(t.Context(), 0, c.dryRun); err != nil || got != (Collected{Strays: c.want}) {
+		if got, err := p.job.GC(t.Context(), 0, c.dryRun); err != nil || !reflect.DeepEqual(got, Collected{Strays: c.want}) {
 			t.Errorf("gc gave %+v and %v, want %+v", got, err, c)
 		}
 	}

@@ -113,7 +113,9 @@ func (p *project) commit(staged wire.Staged) (wire.Report, error) {
 		return staged.Report, err
 	}
 	staged.Report.Outcome = wire.Published
-	return staged.Report, p.job.Write(p.Context(), staged.Ref)
+	committed, err := p.job.Write(p.Context(), staged.Ref)
+	staged.Report.Warnings = append(staged.Report.Warnings, committed.Warnings...)
+	return staged.Report, err
 }
 
 // stage leaves a run just before Clear.

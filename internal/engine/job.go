@@ -5,9 +5,11 @@ package engine
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/idemdata/idem/internal/check"
@@ -43,6 +45,11 @@ type Job struct {
 	// schemaKey names the definitions that share one schema.
 	schemaKey  string
 	definition string
+
+	// worker is random, and tells this job's runs from those that began elsewhere.
+	worker string
+	// seenMark is the wire.LedgerMark that was last found to be this sink's.
+	seenMark atomic.Value
 }
 
 // New returns the job of a pipeline. It touches neither source nor sink.
@@ -60,6 +67,7 @@ func New(p *pipeline.Pipeline, funcs map[string]transform.Func) (*Job, error) {
 		versions[name] = f.Version
 	}
 	j := &Job{pipeline: p, calendar: calendar, plan: plan, parts: definition.Parts(p, versions)}
+	j.worker = rand.Text()[:12]
 	key := digest.New()
 	for _, part := range slices.Sorted(maps.Keys(j.parts)) {
 		if part != definition.Checks {

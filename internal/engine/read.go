@@ -19,9 +19,9 @@ func (j *Job) Read(ctx context.Context, req wire.Request) (wire.Pinned, error) {
 	if err != nil {
 		return wire.Pinned{}, err
 	}
-	out := wire.Pinned{
-		Ref: wire.Ref{Pipeline: j.pipeline.Name, Date: date.String(), Definition: j.definition},
-		Run: req.Run,
+	out := wire.Pinned{Ref: j.ref(date.String()), Run: req.Run}
+	if err := j.checkMark(ctx, req.Ledger); err != nil {
+		return out, err
 	}
 	if err := j.checkInputExists(ctx, date, req); err != nil {
 		return out, err
@@ -33,7 +33,6 @@ func (j *Job) Read(ctx context.Context, req wire.Request) (wire.Pinned, error) {
 	}); err != nil {
 		return out, err
 	}
-	before, _ := j.sink.Entry(ctx, date) // only for a warning; Update reports any failure
 	// The fence comes before the pin, so that a run can never draw a new number for old input.
 	var lost string
 	if e.entry, err = j.sink.Update(ctx, date, func(entry *ledger.Entry) error {
@@ -47,8 +46,12 @@ func (j *Job) Read(ctx context.Context, req wire.Request) (wire.Pinned, error) {
 	if e.entry.Lost = lost; lost != "" {
 		out.Report.Warnings = append(out.Report.Warnings, lost+"; it starts anew, and no data is lost")
 	}
-	if before.Intent != nil && e.entry.Current != nil && e.entry.Current.Home == before.Intent.Next.Home {
-		out.Report.Warnings = append(out.Report.Warnings, "an earlier run had not finished its commit, which has now been completed")
+	var completed bool
+	if e.entry, completed, err = j.recovered(ctx, date, e.entry); err != nil {
+		return out, err
+	}
+	if completed {
+		out.Report.Warnings = append(out.Report.Warnings, completedCommit)
 	}
 	if e.entry.Done(out.Fence) {
 		out.Report = unchanged(out.Report, e.entry.Current)
@@ -58,7 +61,7 @@ func (j *Job) Read(ctx context.Context, req wire.Request) (wire.Pinned, error) {
 		return out, err
 	}
 	if err := j.pinAndDecide(ctx, req, e, &out); err != nil {
-		return out, j.failed(ctx, date, out.Fence, req.Run, err)
+		return out, j.failed(ctx, date, out.Ref, req.Run, err)
 	}
 	return out, nil
 }
@@ -108,6 +111,11 @@ func (j *Job) pinAndDecide(ctx context.Context, req wire.Request, e evidence, ou
 		}
 		if confirmed {
 			out.Report = unchanged(out.Report, e.entry.Current)
+			if out.Fence.N > e.entry.Floor { // an earlier run never finished, and may have left staging
+				if err := j.sink.Sweep(ctx, e.date); err != nil {
+					out.Report.Warnings = append(out.Report.Warnings, leftBehind(err))
+				}
+			}
 			return nil
 		}
 		out.Report.Reason = "another run replaced it meanwhile"
@@ -125,7 +133,7 @@ func (j *Job) pinAndDecide(ctx context.Context, req wire.Request, e evidence, ou
 // confirm ends the run as unchanged and shuts out older runs, unless one has
 // published since the comparison.
 func (j *Job) confirm(ctx context.Context, e evidence, fence ledger.Fence) (confirmed bool, err error) {
-	if _, err = j.sink.Update(ctx, e.date, func(entry *ledger.Entry) error {
+	_, err = j.sink.Update(ctx, e.date, func(entry *ledger.Entry) error {
 		if confirmed = entry.Done(fence); confirmed {
 			return nil
 		}
@@ -137,13 +145,8 @@ func (j *Job) confirm(ctx context.Context, e evidence, fence ledger.Fence) (conf
 			entry.Finish(fence)
 		}
 		return nil
-	}); err != nil || !confirmed {
-		return false, err
-	}
-	if fence.N > e.entry.Floor { // an earlier run never finished, and may have left staging
-		err = j.sink.Sweep(ctx, e.date)
-	}
-	return true, err
+	})
+	return confirmed, err
 }
 
 func unchanged(report wire.Report, v *ledger.Version) wire.Report {

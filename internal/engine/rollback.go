@@ -22,11 +22,10 @@ func (j *Job) RollbackTarget(ctx context.Context, date period.Period, backfill s
 	if _, err := j.sink.Head(ctx); err != nil {
 		return wire.Target{}, err
 	}
-	entry, err := j.committedEntry(ctx, date)
+	_, target, err := j.entryAndTarget(ctx, date, backfill)
 	if err != nil {
 		return wire.Target{}, err
 	}
-	target := targetOf(date, entry, backfill)
 	if backfill == "" && target.Skip != "" && target.Skip != alreadyRolledBack {
 		return target, fault.Errorf(fault.Data, "cannot roll back %s: %s; idem history lists its versions", date, target.Skip)
 	}
@@ -43,12 +42,12 @@ func (j *Job) ChangedBy(ctx context.Context, backfill, after string, limit int) 
 	var targets []wire.Target
 	made := func(v ledger.Version) bool { return v.Run.Backfill == backfill }
 	for _, date := range dates[slices.IndexFunc(dates, func(d period.Period) bool { return d.String() == after })+1:] {
-		entry, err := j.committedEntry(ctx, date)
+		entry, target, err := j.entryAndTarget(ctx, date, backfill)
 		if err != nil {
 			return nil, err
 		}
 		if entry.Current != nil && made(*entry.Current) || slices.ContainsFunc(entry.Retired, made) {
-			if targets = append(targets, targetOf(date, entry, backfill)); len(targets) == limit {
+			if targets = append(targets, target); len(targets) == limit {
 				break
 			}
 		}
@@ -59,13 +58,16 @@ func (j *Job) ChangedBy(ctx context.Context, backfill, after string, limit int) 
 	return targets, nil
 }
 
-// committedEntry returns a date's entry with any open intent resolved.
-func (j *Job) committedEntry(ctx context.Context, date period.Period) (ledger.Entry, error) {
+// entryAndTarget returns a date's entry, once readers see its current version, and what a rollback would restore.
+func (j *Job) entryAndTarget(ctx context.Context, date period.Period, backfill string) (ledger.Entry, wire.Target, error) {
 	entry, err := j.sink.Entry(ctx, date)
-	if err != nil || entry.Intent == nil {
-		return entry, err
+	if err != nil {
+		return entry, wire.Target{}, err
 	}
-	return j.sink.Update(ctx, date, func(*ledger.Entry) error { return nil })
+	entry, completed, err := j.recovered(ctx, date, entry)
+	target := targetOf(date, entry, backfill)
+	target.Completed = completed
+	return entry, target, err
 }
 
 func targetOf(date period.Period, e ledger.Entry, backfill string) wire.Target {
@@ -89,17 +91,20 @@ func targetOf(date period.Period, e ledger.Entry, backfill string) wire.Target {
 // Restage is a rollback's Read and Transform: it takes a fence and stages the
 // target's version again. If there is nothing to do, the Report has an Outcome.
 func (j *Job) Restage(ctx context.Context, target wire.Target, run ledger.Run) (wire.Staged, error) {
-	out := wire.Staged{Ref: wire.Ref{Pipeline: j.pipeline.Name, Date: target.Date, Definition: j.definition}}
+	out := wire.Staged{Ref: j.ref(target.Date)}
 	date, err := j.Date(target.Date, time.Time{})
 	if err != nil {
 		return out, err
 	}
 	out.Report.Place = j.sink.Place(date)
+	if target.Completed {
+		out.Report.Warnings = []string{completedCommit}
+	}
 	skip := target.Skip
 	var next ledger.Version
 	if skip == "" {
 		if _, err = j.sink.Update(ctx, date, func(e *ledger.Entry) error {
-			out.Fence = e.Issue(run.ID)
+			skip, out.Fence = "", e.Issue(run.ID)
 			e.Touch(out.Fence, time.Now())
 			i := slices.IndexFunc(e.Retired, func(v ledger.Version) bool { return v.Home == target.To })
 			switch {
@@ -112,7 +117,7 @@ func (j *Job) Restage(ctx context.Context, target wire.Target, run ledger.Run) (
 					return err
 				}
 				// From here on, an older run must not move the date away from the target.
-				skip, next, e.Floor = "", e.Retired[i], out.Fence.N
+				next, e.Floor = e.Retired[i], out.Fence.N
 			}
 			return nil
 		}); err != nil {
@@ -134,7 +139,7 @@ func (j *Job) Restage(ctx context.Context, target wire.Target, run ledger.Run) (
 	staging := out.Fence.NewStaging()
 	defer markAttempt(staging)()
 	if next.Output, err = j.sink.Restage(ctx, date, staging, next); err != nil {
-		return out, j.failed(ctx, date, out.Fence, run, err)
+		return out, j.failed(ctx, date, out.Ref, run, err)
 	}
 	next.Home = staging
 	if out.Report = describe(out.Report, &next); next.Output.Rows < 0 {

@@ -27,19 +27,6 @@ func TestRerunLeavesOnlyItsOwnRows(t *testing.T) {
 	p.holds(d2, "9,a")
 }
 
-func TestARunSaysThatItCompletedAnothersCommit(t *testing.T) {
-	p := newProject(t, perDate)
-	p.write("in/"+d1+".csv", "id | 1")
-	p.must(p.job.Clear(t.Context(), p.stage(request(d1))))
-	for _, want := range []bool{true, false} {
-		warnings := p.expect(request(d1), wire.Unchanged).Warnings
-		if strings.Contains(strings.Join(warnings, " "), "had not finished its commit") != want {
-			t.Errorf("the warnings are %q", warnings)
-		}
-	}
-	p.holds(d1, "1")
-}
-
 var numericSteps = []string{"filter: n > 1", "sql: SELECT * FROM input WHERE n > 1"}
 
 func TestHeaderOnlyInputPassesSQLOnNumbers(t *testing.T) {

@@ -49,7 +49,7 @@ func (j *Job) assessSettled(ctx context.Context, e evidence) (Status, error) {
 		if e.entry.Intent != nil {
 			return Status{
 				Date: e.date, Entry: e.entry, State: Failed,
-				Reason: "a commit is under way or was interrupted; the next run completes it",
+				Reason: "a commit is under way or was interrupted; the next run, or idem gc, ends it",
 			}, nil
 		}
 		s, err := j.assess(ctx, e)

@@ -32,7 +32,7 @@ func (j *Job) Transform(ctx context.Context, in wire.Pinned, progress func(wire.
 			break
 		}
 	}
-	return wire.Staged{}, j.failed(ctx, date, in.Fence, in.Run, err)
+	return wire.Staged{}, j.failed(ctx, date, in.Ref, in.Run, err)
 }
 
 func (j *Job) stage(ctx context.Context, date period.Period, in wire.Pinned, m *meter) (wire.Staged, error) {

@@ -11,13 +11,13 @@ import (
 // Entry is one date's part of the ledger. The zero Entry is a date that no run has touched.
 type Entry struct {
 	Format int `json:"format"`
-	// ID is random, and set with the first fence.
+	// ID is random, and never changes.
 	ID string `json:"id"`
 	// Issued is the highest fence number handed out.
 	Issued int64 `json:"issued"`
 	// Floor shuts out every run with a lower number.
 	Floor int64 `json:"floor"`
-	// Reaped is the highest number that gc has given up for dead. Such a run,
+	// Reaped is the highest number that was given up for dead. Such a run,
 	// should it be alive after all, starts again under a new number.
 	Reaped int64 `json:"reaped,omitempty"`
 	// Tickets lets each retry of a recent run find its number, and how it ended.
@@ -47,11 +47,16 @@ type Ticket struct {
 
 const ticketsKept = 16
 
-// Issue returns a run's fence: the same one however often the run asks.
-func (e *Entry) Issue(runID string) Fence {
+// Identify gives the entry its ID, if it has none yet.
+func (e *Entry) Identify() {
 	if e.ID == "" {
 		e.ID = randomHex(8)
 	}
+}
+
+// Issue returns a run's fence: the same one however often the run asks.
+func (e *Entry) Issue(runID string) Fence {
+	e.Identify()
 	run := digest.Of(runID)[:12]
 	if i := slices.IndexFunc(e.Tickets, func(t Ticket) bool { return t.Run == run }); i >= 0 {
 		if n := e.Tickets[i].N; n < e.Floor || n > e.Reaped {
@@ -73,7 +78,7 @@ func (e *Entry) Admit(f Fence) error {
 	case f.Ledger != e.ID || f.N < e.Floor:
 		return fault.Errorf(fault.Superseded, "a later run has taken over the date")
 	case f.N <= e.Reaped:
-		return fault.Errorf(fault.Moved, "gc took the run for dead and removed its staging")
+		return fault.Errorf(fault.Moved, "the run was given up for dead, and its staging removed")
 	}
 	return nil
 }
@@ -82,6 +87,29 @@ func (e *Entry) Admit(f Fence) error {
 func (e *Entry) Done(f Fence) bool {
 	return f.Ledger == e.ID && (e.Current != nil && e.Current.Fence == f ||
 		slices.ContainsFunc(e.Tickets, func(t Ticket) bool { return t.N == f.N && t.Done }))
+}
+
+// Published returns nil if the published version is the one that this run
+// committed. Otherwise it returns fault.Superseded or fault.Moved, like Admit.
+func (e *Entry) Published(f Fence) error {
+	if e.Done(f) && e.Current != nil {
+		// A version that is made again keeps its first fence, and gets the new run's home.
+		if maker, _ := e.Current.Home.Fence(); maker == f || e.Current.Fence == f {
+			return nil
+		}
+	}
+	if err := e.Admit(f); err != nil {
+		return err
+	}
+	return fault.Errorf(fault.Moved, "the run's commit was abandoned, and the old version stays")
+}
+
+// Reap gives up a run that had shut out the older ones, and has ended without
+// committing. Its staging becomes garbage, and a late attempt of it is not admitted.
+func (e *Entry) Reap(f Fence) {
+	if f == (Fence{e.ID, e.Floor}) {
+		e.Reaped = max(e.Reaped, f.N)
+	}
 }
 
 // Finish ends an admitted run in success. It shuts out older runs, and the

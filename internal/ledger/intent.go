@@ -68,8 +68,8 @@ func (e *Entry) Commit() {
 	e.Finish(intent.Fence)
 }
 
-// Abandon drops an open intent that has not touched published data and cannot
-// be completed. Older runs stay shut out.
+// Abandon drops an open intent that has not touched published data, or has been
+// undone. Older runs stay shut out.
 func (e *Entry) Abandon() { e.Intent = nil }
 
 // Intends reports whether the open intent is this run's.

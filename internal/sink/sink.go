@@ -14,20 +14,14 @@ import (
 // Sink stores a pipeline's dates and its ledger. Any method may run twice, at
 // once with any other, late, or in another process, and may be killed at any instant.
 //
-// Making a sink touches nothing, and neither do the methods of Viewer. The
-// methods that change a date take its lock, which is never stolen: they wait
-// until ctx ends. Under it they first resolve an open intent, by completing it.
-// One that cannot be completed, and has not touched published data, is abandoned.
+// Making a sink touches nothing, and neither do the methods of Viewer.
 type Sink interface {
 	Viewer
+	Committer
 
 	// UpdateHead applies change to the head atomically. It claims the sink for
 	// the pipeline first, and stores nothing if the head stays the same.
 	UpdateHead(ctx context.Context, change func(*ledger.Head) error) error
-	// Update applies change to the date's entry atomically, and returns the
-	// result. change may be called again after a conflict; if it fails, nothing
-	// of it is stored. It may call the methods of Viewer.
-	Update(ctx context.Context, date period.Period, change func(*ledger.Entry) error) (ledger.Entry, error)
 
 	// Stage stores the content under a new handle, durably and out of readers'
 	// sight, and seals it. On failure it removes what it wrote. Errors from the
@@ -38,18 +32,41 @@ type Sink interface {
 	// Discard removes staging that its own attempt gives up, before any Clear.
 	Discard(ctx context.Context, date period.Period, staging ledger.Handle) error
 
-	// Clear admits the run, checks that its staging is sealed (or fails with
-	// fault.Moved), secures what the date holds, records the intent, and deletes
-	// garbage. Readers see no change. It does nothing for a run that is Done.
-	Clear(ctx context.Context, date period.Period, plan ledger.Plan) error
-	// Write commits the run's intent, deletes garbage, and returns the entry.
-	// It succeeds for a run that is Done, is fault.Superseded for another that
-	// is shut out, and fault.Moved for one whose intent was abandoned.
-	Write(ctx context.Context, date period.Period, fence ledger.Fence) (ledger.Entry, error)
-	// Sweep deletes what the entry calls garbage. Clear and Write do so themselves.
-	Sweep(ctx context.Context, date period.Period) error
-
 	Close() error
+}
+
+// Committer changes a date's entry and publishes its versions. Every sink takes
+// it from commit.Protocol, which gives the rules. The methods wait for the
+// date's lock, which is never stolen, until ctx ends.
+type Committer interface {
+	// Update applies change to the date's entry atomically, and returns the
+	// result. change may be called again after a conflict; if it fails, nothing
+	// of it is stored. It may call the methods of Viewer. An open intent stays
+	// open, unless change shuts its run out.
+	Update(ctx context.Context, date period.Period, change func(*ledger.Entry) error) (ledger.Entry, error)
+	// Clear admits the run, checks that its staging is sealed (or fails with
+	// fault.Moved), secures what the date holds, and records the intent. Readers
+	// see nothing of the run yet. It does nothing for a run that is Done.
+	Clear(ctx context.Context, date period.Period, plan ledger.Plan) error
+	// Write commits the run's intent and deletes garbage. It succeeds just when
+	// the run's version is the published one: see Entry.Published. After an
+	// error, only Abort can tell for certain whether the date was replaced.
+	Write(ctx context.Context, date period.Period, fence ledger.Fence) (Written, error)
+	// Abort ends a run's commit for good, and publishes nothing that readers
+	// cannot already see. In the entry that it returns the run is Done, or never will be.
+	Abort(ctx context.Context, date period.Period, fence ledger.Fence) (ledger.Entry, error)
+	// Recover ends an open intent that has touched published data, so that
+	// readers see what the returned entry calls Current.
+	Recover(ctx context.Context, date period.Period) (ledger.Entry, error)
+	// Sweep deletes what the entry calls garbage, and goes on past what it cannot delete.
+	Sweep(ctx context.Context, date period.Period) error
+}
+
+// Written is a date after its commit.
+type Written struct {
+	ledger.Entry
+	// CleanUp is why some garbage is left, if any is.
+	CleanUp error
 }
 
 // Viewer looks at a sink without changing it or waiting for its locks.

@@ -52,6 +52,14 @@ type Request struct {
 	Force bool       `json:"force,omitempty"`
 	// Guards is nil for a run that does what it is told.
 	Guards *Guards `json:"guards,omitempty"`
+	// Ledger, if set, is the one that the run's backfill was planned on.
+	Ledger LedgerMark `json:"ledger,omitzero"`
+}
+
+// LedgerMark identifies a ledger by the random ID of one of its entries.
+type LedgerMark struct {
+	Date string `json:"date"`
+	ID   string `json:"id"`
 }
 
 // Ref identifies a run to every activity after the first.
@@ -60,6 +68,8 @@ type Ref struct {
 	Date       string       `json:"date"`
 	Definition string       `json:"definition"`
 	Fence      ledger.Fence `json:"fence"`
+	// Worker stands for the worker that took the fence.
+	Worker string `json:"worker,omitempty"`
 }
 
 // Report is what a run has found so far.
@@ -96,6 +106,12 @@ type Staged struct {
 	Plan   ledger.Plan `json:"plan"`
 }
 
+// Committed is the result of Write and of AbortCommit.
+type Committed struct {
+	Published bool     `json:"published"`
+	Warnings  []string `json:"warnings,omitempty"`
+}
+
 // Progress is what an activity's heartbeat carries.
 type Progress struct {
 	// Stage is a few plain words, such as "reading" or "checking".
@@ -115,4 +131,6 @@ type Target struct {
 	To ledger.Handle `json:"to,omitempty"`
 	// Skip, if set, says why there is nothing to do.
 	Skip string `json:"skip,omitempty"`
+	// Completed says that another run's commit had to be completed first.
+	Completed bool `json:"completed,omitempty"`
 }

@@ -13,6 +13,7 @@ const (
 	ActivityClear     = "ClearPartition"
 	ActivityWrite     = "Write"
 
+	ActivityAbort        = "AbortCommit"
 	ActivityAwaitRun     = "AwaitRun"
 	ActivityDescribe     = "DescribePipeline"
 	ActivityListDates    = "ListDates"
@@ -36,6 +37,8 @@ const (
 	ErrorTransient = "Passing"
 	// ErrorOtherDefinition comes from a worker that does not hold the run's definition.
 	ErrorOtherDefinition = "OtherDefinition"
+	// ErrorPending ends a run that could not find out whether its commit has landed.
+	ErrorPending = "Pending"
 	// ErrorDatesFailed ends a backfill or rollback in which some dates failed.
 	ErrorDatesFailed = "DatesFailed"
 )
@@ -100,6 +103,8 @@ type Span struct {
 	Count int    `json:"count"`
 	// OnlyStale leaves out the dates whose state is ok. Count includes them.
 	OnlyStale bool `json:"only_stale,omitempty"`
+	// Ledger is set by PlanBackfill.
+	Ledger LedgerMark `json:"ledger,omitzero"`
 }
 
 // PageRequest is the input of ListDates, which pages through Span, and of

@@ -2,6 +2,7 @@ package folder
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -10,64 +11,27 @@ import (
 
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/ledger"
-	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/sink"
 	"github.com/idemdata/idem/internal/sink/fileset"
 )
 
-// Clear implements sink.Sink.
-func (s *Sink) Clear(ctx context.Context, date period.Period, plan ledger.Plan) error {
-	return s.withTurn(ctx, date, func(t *turn) error {
-		defer t.tidy(ctx)
-		if t.entry.Intends(plan.Fence) && t.entry.Intent.Next.Home == plan.Next.Home {
-			return nil
-		}
-		if err := t.resolve(ctx); err != nil || t.entry.Done(plan.Fence) {
-			return err
-		}
-		if err := t.entry.Admit(plan.Fence); err != nil {
-			return err
-		}
-		if err := t.checkSealed(&plan.Next); err != nil {
-			return err
-		}
-		live, err := measure(ctx, t.published)
-		if err != nil {
-			return err
-		}
-		if err := t.intend(ctx, plan, live); err != nil {
-			return err
-		}
-		return t.save(ctx)
-	})
+// Prepare implements commit.Tx.
+func (t *dateTx) Prepare(ctx context.Context, plan ledger.Plan) error {
+	if err := t.checkSealed(&plan.Next); err != nil {
+		return err
+	}
+	live, err := measure(ctx, t.published)
+	if err != nil {
+		return err
+	}
+	return t.intend(ctx, plan, live)
 }
 
-// Write implements sink.Sink.
-func (s *Sink) Write(ctx context.Context, date period.Period, fence ledger.Fence) (result ledger.Entry, err error) {
-	err = s.withTurn(ctx, date, func(t *turn) error {
-		defer t.tidy(ctx)
-		own := t.entry.Intends(fence)
-		abandoned, err := t.complete(ctx)
-		result = t.entry
-		switch {
-		case err != nil, t.entry.Done(fence):
-			return err
-		case own:
-			return abandoned
-		}
-		if err := t.entry.Admit(fence); err != nil {
-			return err
-		}
-		return t.stagingGone()
-	})
-	return result, err
+func (d datePaths) stagingGone() error {
+	return fault.Errorf(fault.Moved, "the output that was staged in %s is gone or no longer whole", d.dir)
 }
 
-func (sh shelf) stagingGone() error {
-	return fault.Errorf(fault.Moved, "the output that was staged in %s is gone or no longer whole", sh.dir)
-}
-
-func (t *turn) checkSealed(next *ledger.Version) error {
+func (t *dateTx) checkSealed(next *ledger.Version) error {
 	sealed, err := t.manifest(next.Home)
 	if err != nil {
 		return err
@@ -84,7 +48,7 @@ func (t *turn) checkSealed(next *ledger.Version) error {
 
 // intend sets the entry's intent, given the content that the plan replaces, and
 // stores the manifest and quarantine that this content will have once retired.
-func (t *turn) intend(ctx context.Context, plan ledger.Plan, old *fileset.Manifest) error {
+func (t *dateTx) intend(ctx context.Context, plan ledger.Plan, old *fileset.Manifest) error {
 	if old != nil && old.Digest() != plan.Next.Output.Digest {
 		if err := t.claim.CheckUnclaimed(old, t.published); err != nil {
 			return err
@@ -92,13 +56,15 @@ func (t *turn) intend(ctx context.Context, plan ledger.Plan, old *fileset.Manife
 		if err := t.describeRetired(plan.Fence.Retiring(), old); err != nil {
 			return err
 		}
-		sink.Checkpoint(ctx, "described the version to retire")
+		if err := sink.Checkpoint(ctx, "described the version to retire"); err != nil {
+			return err
+		}
 	}
 	t.entry.Intend(plan, old.Output())
 	return nil
 }
 
-func (t *turn) describeRetired(home ledger.Handle, old *fileset.Manifest) error {
+func (t *dateTx) describeRetired(home ledger.Handle, old *fileset.Manifest) error {
 	if current := t.entry.Current; current != nil {
 		known, err := t.manifest(current.Home)
 		if err != nil {
@@ -118,73 +84,64 @@ func (t *turn) describeRetired(home ledger.Handle, old *fileset.Manifest) error 
 	return writeFile(t.manifestPath(home), bytes.NewReader(data))
 }
 
-// resolve leaves the entry without an open intent.
-func (t *turn) resolve(ctx context.Context) error {
-	if t.entry.Intent == nil {
-		return nil
-	}
-	_, err := t.complete(ctx)
-	t.tidy(ctx)
-	return err
+// Touched implements commit.Tx.
+func (t *dateTx) Touched(ctx context.Context) (bool, error) {
+	live, aside, err := t.survey(ctx)
+	return aside != nil || live.Describes(&t.entry.Intent.Next), err
 }
 
-// complete commits the open intent, from wherever an earlier attempt stopped.
-// If that cannot be done, it leaves the old version published, abandons the
-// intent and says why. After an error the intent may still be open.
-func (t *turn) complete(ctx context.Context) (abandoned, err error) {
-	if t.entry.Intent == nil {
-		return nil, nil
-	}
-	plan := t.entry.Intent.Plan
+// Publish implements commit.Tx.
+func (t *dateTx) Publish(ctx context.Context) error {
+	next := t.entry.Intent.Next
+
+	// If an earlier attempt has swapped the folders, only the ledger is behind.
 	live, aside, err := t.survey(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if live.Describes(&plan.Next) {
-		return nil, t.record(ctx, aside)
+	if live.Describes(&next) {
+		return t.record(ctx, aside)
 	}
-	staged, err := measure(ctx, t.data(plan.Next.Home))
+
+	// Read the staging once more, since it may have been altered after Clear.
+	staged, err := measure(ctx, t.data(next.Home))
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if !staged.Describes(&plan.Next) {
-		return t.giveUp(ctx, live, aside, t.stagingGone())
+	if !staged.Describes(&next) {
+		return t.stagingGone()
 	}
+
+	// If the old version had made way and someone has filled the gap, keep what they put there.
 	if live != nil && aside != nil {
-		// The old version had made way, and someone has filled the gap.
-		if err := t.keepStray(t.published); err != nil {
-			return nil, err
+		if err := t.keepOrphan(t.published); err != nil {
+			return err
 		}
 		live = nil
 	}
-	old := aside
-	if live != nil {
-		old = live
-	}
+
+	// The stored intent must name what is being replaced before that moves.
+	old := cmp.Or(live, aside)
 	if err := t.reintend(ctx, old); err != nil {
-		return nil, err
+		return err
 	}
 	if err := t.save(ctx); err != nil {
-		return nil, err
+		return err
 	}
-	failure := t.swap(ctx, live != nil)
-	if failure == nil {
-		return nil, t.record(ctx, old)
+
+	// Swap the folders. On NFS a rename that reports failure may have happened, so look again.
+	if failure := t.swap(ctx, live != nil); failure != nil {
+		if live, old, err = t.survey(ctx); err != nil || !live.Describes(&next) {
+			return errors.Join(failure, err)
+		}
 	}
-	// On NFS a rename that reports failure may have happened.
-	if live, aside, err = t.survey(ctx); err != nil {
-		return nil, errors.Join(failure, err)
-	}
-	if live.Describes(&plan.Next) {
-		return nil, t.record(ctx, aside)
-	}
-	return t.giveUp(ctx, live, aside, failure)
+	return t.record(ctx, old)
 }
 
 // survey measures the published folder and the intent's retiring place. Staging
 // that was waiting there for an exchange goes back to its own name, so that what
 // is aside afterwards is never the new version.
-func (t *turn) survey(ctx context.Context) (live, aside *fileset.Manifest, err error) {
+func (t *dateTx) survey(ctx context.Context) (live, aside *fileset.Manifest, err error) {
 	intent := t.entry.Intent
 	staging, retiring := t.data(intent.Next.Home), t.data(intent.Fence.Retiring())
 	if aside, err = measure(ctx, retiring); err != nil {
@@ -195,14 +152,16 @@ func (t *turn) survey(ctx context.Context) (live, aside *fileset.Manifest, err e
 			return nil, nil, err
 		}
 		aside = nil
-		sink.Checkpoint(ctx, "moved staging back")
+		if err := sink.Checkpoint(ctx, "moved staging back"); err != nil {
+			return nil, nil, err
+		}
 	}
 	live, err = measure(ctx, t.published)
 	return live, aside, err
 }
 
 // reintend follows a change that someone made to the date after Clear.
-func (t *turn) reintend(ctx context.Context, old *fileset.Manifest) error {
+func (t *dateTx) reintend(ctx context.Context, old *fileset.Manifest) error {
 	intent := t.entry.Intent
 	if old.Describes(intent.Retire) {
 		return nil
@@ -211,7 +170,7 @@ func (t *turn) reintend(ctx context.Context, old *fileset.Manifest) error {
 }
 
 // swap publishes the staged folder, and leaves what was published at the retiring place.
-func (t *turn) swap(ctx context.Context, occupied bool) error {
+func (t *dateTx) swap(ctx context.Context, occupied bool) error {
 	staging, retiring := t.data(t.entry.Intent.Next.Home), t.data(t.entry.Intent.Fence.Retiring())
 	if !occupied {
 		return t.moveIntoView(ctx, staging)
@@ -227,33 +186,35 @@ func (t *turn) swap(ctx context.Context, occupied bool) error {
 		if err := os.Rename(t.published, retiring); err != nil {
 			return t.explainMove(err)
 		}
-		sink.Checkpoint(ctx, "moved the old version away")
+		if err := sink.Checkpoint(ctx, "moved the old version away"); err != nil {
+			return err
+		}
 		return t.moveIntoView(ctx, staging)
 	}
 	// This way the old version never bears the name of staging, which gets deleted.
 	if err := os.Rename(staging, retiring); err != nil {
 		return err
 	}
-	sink.Checkpoint(ctx, "moved staging to the retiring place")
+	if err := sink.Checkpoint(ctx, "moved staging to the retiring place"); err != nil {
+		return err
+	}
 	if err := t.disk.exchange(retiring, t.published); err != nil {
 		return t.explainMove(&os.LinkError{Op: "exchange", Old: retiring, New: t.published, Err: err})
 	}
-	sink.Checkpoint(ctx, "exchanged the folders")
-	return nil
+	return sink.Checkpoint(ctx, "exchanged the folders")
 }
 
-func (t *turn) moveIntoView(ctx context.Context, from string) error {
+func (t *dateTx) moveIntoView(ctx context.Context, from string) error {
 	if err := errors.Join(makeDirs(filepath.Dir(t.published)), removeEmpty(t.published)); err != nil {
 		return t.explainMove(err)
 	}
 	if err := os.Rename(from, t.published); err != nil {
 		return t.explainMove(err)
 	}
-	sink.Checkpoint(ctx, "moved a version into view")
-	return nil
+	return sink.Checkpoint(ctx, "moved a version into view")
 }
 
-func (t *turn) explainMove(err error) error {
+func (t *dateTx) explainMove(err error) error {
 	if errors.Is(err, syscall.EXDEV) || errors.Is(err, syscall.EBUSY) {
 		return fault.Errorf(fault.Storage, "%s cannot be replaced, as it is not on one mount with %s: put all of %s on one filesystem (%w)", t.published, t.ledger, t.root, err)
 	}
@@ -262,7 +223,7 @@ func (t *turn) explainMove(err error) error {
 
 // record commits the intent in the ledger, now that readers see its content.
 // aside is what lies at the retiring place.
-func (t *turn) record(ctx context.Context, aside *fileset.Manifest) error {
+func (t *dateTx) record(ctx context.Context, aside *fileset.Manifest) error {
 	if err := t.reintend(ctx, aside); err != nil {
 		return err
 	}
@@ -275,33 +236,46 @@ func (t *turn) record(ctx context.Context, aside *fileset.Manifest) error {
 		return err
 	}
 	t.entry.Commit()
-	return t.save(ctx)
+	return nil
 }
 
-// giveUp ends an intent whose content cannot be published.
-func (t *turn) giveUp(ctx context.Context, live, aside *fileset.Manifest, cause error) (abandoned, err error) {
-	intent := t.entry.Intent
-	retiring := t.data(intent.Fence.Retiring())
-	switch retired := aside.Describes(intent.Retire); {
-	case retired && live != nil:
-		// The swap did happen, and the new version was damaged afterwards.
-		return nil, t.record(ctx, aside)
-	case retired:
-		if err = t.moveIntoView(ctx, retiring); err == nil {
-			err = syncDir(filepath.Dir(t.published))
-		}
-	case aside != nil:
-		err = t.keepStray(retiring)
-	}
+// Undo implements commit.Tx.
+func (t *dateTx) Undo(ctx context.Context) error {
+	live, aside, err := t.survey(ctx)
 	if err != nil {
-		return nil, errors.Join(cause, err)
+		return err
 	}
-	t.entry.Abandon()
-	return cause, t.save(ctx)
+	intent := t.entry.Intent
+	retiring, retired := t.data(intent.Fence.Retiring()), aside.Describes(intent.Retire)
+	switch {
+	case live.Describes(&intent.Next):
+		return t.record(ctx, aside)
+	case retired && live != nil && !exists(t.data(intent.Next.Home)):
+		// The swap did happen, and the new version was damaged afterwards.
+		return t.record(ctx, aside)
+	case retired:
+		return t.putBack(ctx, retiring, live != nil)
+	case aside != nil:
+		return t.keepOrphan(retiring)
+	}
+	return nil
 }
 
-// keepStray puts content that nothing accounts for among the versions of lost
+// putBack publishes the old version again, and keeps whatever has taken its place.
+func (t *dateTx) putBack(ctx context.Context, from string, occupied bool) error {
+	if occupied {
+		if err := t.keepOrphan(t.published); err != nil {
+			return err
+		}
+	}
+	if err := t.moveIntoView(ctx, from); err != nil {
+		return err
+	}
+	return syncDir(filepath.Dir(t.published))
+}
+
+// keepOrphan puts content that nothing accounts for among the versions of lost
 // ledgers, which are listed and never deleted.
-func (t *turn) keepStray(dir string) error {
+func (t *dateTx) keepOrphan(dir string) error {
 	return os.Rename(dir, t.data(new(ledger.Entry).Issue("").Retiring()))
 }

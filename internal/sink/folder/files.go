@@ -51,15 +51,16 @@ func replaceFile(ctx context.Context, path string, data []byte) error {
 		_ = os.Remove(path + tempExt)
 		return err
 	}
-	sink.Checkpoint(ctx, "prepared "+filepath.Base(path))
+	if err := sink.Checkpoint(ctx, "prepared "+filepath.Base(path)); err != nil {
+		return err
+	}
 	if err := os.Rename(path+tempExt, path); err != nil {
 		return err
 	}
 	if err := syncDir(filepath.Dir(path)); err != nil {
 		return err
 	}
-	sink.Checkpoint(ctx, "replaced "+filepath.Base(path))
-	return nil
+	return sink.Checkpoint(ctx, "replaced "+filepath.Base(path))
 }
 
 // mirrorFile makes to a copy of from by way of temp, or removes it if there is no from.
@@ -146,7 +147,7 @@ func lock(ctx context.Context, dir string) (unlock func(), err error) {
 		return err
 	})
 	if err == nil && !held {
-		sink.Checkpoint(ctx, "waiting for the lock")
+		_ = sink.Checkpoint(ctx, "waiting for the lock") // it follows no write
 		_, err = l.TryLockContext(ctx, 10*time.Millisecond)
 	}
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/idemdata/idem/internal/commit"
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/sink"
 	"github.com/idemdata/idem/internal/sink/fileset"
@@ -20,6 +21,7 @@ import (
 
 // Sink is a sink.Sink on a local or mounted disk.
 type Sink struct {
+	commit.Protocol
 	claim       fileset.Claim
 	partitionBy []string
 	disk        disk
@@ -53,7 +55,7 @@ func New(p *pipeline.Pipeline, calendar period.Calendar) (*Sink, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Sink{claim: claim, partitionBy: p.Sink.PartitionBy, disk: disk{
+	s := &Sink{claim: claim, partitionBy: p.Sink.PartitionBy, disk: disk{
 		exchange: exchange,
 		writable: writable,
 		mkdir:    func(path string) error { return os.Mkdir(path, 0o777) },
@@ -64,7 +66,9 @@ func New(p *pipeline.Pipeline, calendar period.Calendar) (*Sink, error) {
 			}
 			return &eagerFile{file: f, fd: f.Fd()}, nil
 		},
-	}}, nil
+	}}
+	s.Protocol = commit.New(s)
+	return s, nil
 }
 
 // Reserved returns the folder that holds the dates, and then the ledger's.

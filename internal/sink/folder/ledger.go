@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/idemdata/idem/internal/commit"
 	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/sink/fileset"
@@ -85,28 +86,28 @@ func (s *Sink) Dates(context.Context) ([]string, error) {
 
 // Entry implements sink.Viewer.
 func (s *Sink) Entry(_ context.Context, date period.Period) (ledger.Entry, error) {
-	return s.shelf(date).readEntry()
+	return s.datePaths(date).readEntry()
 }
 
-func (sh shelf) readEntry() (ledger.Entry, error) {
-	stored, err := readFile(sh.entryPath())
+func (d datePaths) readEntry() (ledger.Entry, error) {
+	stored, err := readFile(d.entryPath())
 	if stored == nil || err != nil {
 		return ledger.Entry{}, err
 	}
-	return ledger.DecodeEntry(stored, sh.entryPath())
+	return ledger.DecodeEntry(stored, d.entryPath())
 }
 
-// turn is a date while its lock is held.
-type turn struct {
-	shelf
+// dateTx is a date while its lock is held.
+type dateTx struct {
+	datePaths
 	entry ledger.Entry
 	// saved is the entry's encoding when it was last read or stored.
 	saved []byte
 }
 
-// withTurn calls work under the date's lock, with the sink claimed.
-func (s *Sink) withTurn(ctx context.Context, date period.Period, work func(*turn) error) error {
-	t := &turn{shelf: s.shelf(date)}
+// Transact implements commit.Backend, under a file lock. It claims the sink first.
+func (s *Sink) Transact(ctx context.Context, date period.Period, work commit.Work) error {
+	t := &dateTx{datePaths: s.datePaths(date)}
 	head, err := s.readHead(t.site)
 	if err == nil && head.Owner == (ledger.Owner{}) {
 		err = s.UpdateHead(ctx, nil)
@@ -125,11 +126,14 @@ func (s *Sink) withTurn(ctx context.Context, date period.Period, work func(*turn
 	if t.saved, err = t.entry.Encode(); err != nil {
 		return err
 	}
-	return work(t)
+	if err := work(ctx, &t.entry, t); err != nil {
+		return err
+	}
+	return t.save(ctx)
 }
 
 // save stores the entry if it has changed. That also makes the names in the date's folder durable.
-func (t *turn) save(ctx context.Context) error {
+func (t *dateTx) save(ctx context.Context) error {
 	data, err := t.entry.Encode()
 	if err != nil || bytes.Equal(data, t.saved) {
 		return err
@@ -144,19 +148,4 @@ func (t *turn) save(ctx context.Context) error {
 	}
 	t.saved = data
 	return nil
-}
-
-// Update implements sink.Sink.
-func (s *Sink) Update(ctx context.Context, date period.Period, change func(*ledger.Entry) error) (result ledger.Entry, err error) {
-	err = s.withTurn(ctx, date, func(t *turn) error {
-		if err := t.resolve(ctx); err != nil {
-			return err
-		}
-		if err := change(&t.entry); err != nil {
-			return err
-		}
-		result = t.entry
-		return t.save(ctx)
-	})
-	return result, err
 }

@@ -96,10 +96,10 @@ func digestFile(ctx context.Context, path string) (string, error) {
 }
 
 // manifest returns the stored manifest of h, or nil if it is missing or corrupt.
-func (sh shelf) manifest(h ledger.Handle) (*fileset.Manifest, error) {
-	data, err := readFile(sh.manifestPath(h))
+func (d datePaths) manifest(h ledger.Handle) (*fileset.Manifest, error) {
+	data, err := readFile(d.manifestPath(h))
 	if err != nil {
 		return nil, err
 	}
-	return fileset.Decode(data, sh.manifestPath(h))
+	return fileset.Decode(data, d.manifestPath(h))
 }

@@ -31,10 +31,10 @@ const nyFile = "state=NY/part-00000.parquet"
 // rig is a sink on top/out.
 type rig struct {
 	testing.TB
-	top      string
-	settings pipeline.Sink
-	sink     *Sink
-	shelf    shelf
+	top       string
+	settings  pipeline.Sink
+	sink      *Sink
+	datePaths datePaths
 }
 
 func newRig(t testing.TB) *rig {
@@ -42,7 +42,7 @@ func newRig(t testing.TB) *rig {
 	must(t, err)
 	r := &rig{TB: t, top: top, settings: pipeline.Sink{Path: top + "/out/{run_id}", PartitionBy: []string{sinktest.StateColumn}}}
 	r.sink = r.open("conformance", "out/{run_id}")
-	r.shelf = r.sink.shelf(day)
+	r.datePaths = r.sink.datePaths(day)
 	return r
 }
 
@@ -85,10 +85,17 @@ func (r *rig) killAfter(step string, rows []row) {
 	}
 }
 
-// resolved resolves an open intent, and returns the entry.
+// resolved carries on with an open intent, as its run's next attempt would, and returns the entry.
 func (r *rig) resolved() ledger.Entry {
 	r.Helper()
-	e, err := r.sink.Update(r.Context(), day, func(*ledger.Entry) error { return nil })
+	e, err := r.sink.Entry(r.Context(), day)
+	if must(r, err); e.Intent == nil {
+		return e
+	}
+	if _, err := r.sink.Write(r.Context(), day, e.Intent.Fence); err != nil {
+		fails(r, err, fault.Moved)
+	}
+	e, err = r.sink.Entry(r.Context(), day)
 	must(r, err)
 	return e
 }
@@ -102,7 +109,7 @@ func (r *rig) holds(dir string, want []row) {
 
 func (r *rig) shows(want []row) {
 	r.Helper()
-	r.holds(r.shelf.published, want)
+	r.holds(r.datePaths.published, want)
 }
 
 func (r *rig) scan(h ledger.Handle) []row {

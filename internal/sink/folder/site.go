@@ -116,8 +116,8 @@ func (at site) ledgerBelow() (string, bool) {
 	return "", false
 }
 
-// shelf is one date's places on the disk.
-type shelf struct {
+// datePaths is one date's places on the disk.
+type datePaths struct {
 	*Sink
 	site
 	// published is the folder that readers see.
@@ -128,9 +128,9 @@ type shelf struct {
 	rejected string
 }
 
-func (s *Sink) shelf(date period.Period) shelf {
+func (s *Sink) datePaths(date period.Period) datePaths {
 	at := s.locate()
-	return shelf{
+	return datePaths{
 		Sink:      s,
 		site:      at,
 		published: filepath.Join(at.root, s.claim.Folder(date)),
@@ -139,7 +139,7 @@ func (s *Sink) shelf(date period.Period) shelf {
 	}
 }
 
-func (sh shelf) entryPath() string                   { return filepath.Join(sh.dir, fileset.EntryFile) }
-func (sh shelf) data(h ledger.Handle) string         { return filepath.Join(sh.dir, string(h)) }
-func (sh shelf) manifestPath(h ledger.Handle) string { return sh.data(h) + fileset.ManifestExt }
-func (sh shelf) rejectsPath(h ledger.Handle) string  { return sh.data(h) + fileset.RejectsExt }
+func (d datePaths) entryPath() string                   { return filepath.Join(d.dir, fileset.EntryFile) }
+func (d datePaths) data(h ledger.Handle) string         { return filepath.Join(d.dir, string(h)) }
+func (d datePaths) manifestPath(h ledger.Handle) string { return d.data(h) + fileset.ManifestExt }
+func (d datePaths) rejectsPath(h ledger.Handle) string  { return d.data(h) + fileset.RejectsExt }

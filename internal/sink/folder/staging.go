@@ -151,7 +151,7 @@ func (f *stagedFile) Close() error {
 		err = f.file.Sync()
 	}
 	if err = errors.Join(err, f.file.Close()); err == nil {
-		sink.Checkpoint(f.ctx, "staged a file")
+		err = sink.Checkpoint(f.ctx, "staged a file")
 	}
 	return err
 }

@@ -2,61 +2,33 @@ package folder
 
 import (
 	"context"
-	"errors"
 	"os"
 	"path/filepath"
 	"strings"
 
+	"github.com/idemdata/idem/internal/commit"
 	"github.com/idemdata/idem/internal/ledger"
-	"github.com/idemdata/idem/internal/period"
-	"github.com/idemdata/idem/internal/sink"
 	"github.com/idemdata/idem/internal/sink/fileset"
 )
 
-// Sweep implements sink.Sink.
-func (s *Sink) Sweep(ctx context.Context, date period.Period) error {
-	if !exists(s.shelf(date).dir) {
-		return nil
-	}
-	return s.withTurn(ctx, date, func(t *turn) error {
-		if err := t.resolve(ctx); err != nil {
-			return err
-		}
-		return t.sweep(ctx)
-	})
-}
-
-// tidy sweeps for a step that does not depend on it. What it cannot delete
-// stays garbage, and Sweep says why.
-func (t *turn) tidy(ctx context.Context) { _ = t.sweep(ctx) }
-
-func (t *turn) sweep(ctx context.Context) error {
-	// Only the stored entry may condemn anything, not a change that failed to be saved.
-	entry, err := t.readEntry()
-	if err != nil {
-		return err
-	}
+// List implements commit.Tx.
+func (t *dateTx) List(context.Context) ([]commit.Item, error) {
 	names, err := os.ReadDir(t.dir)
-	if err != nil {
-		return err
-	}
-	var failures []error
+	var items []commit.Item
 	for _, name := range names {
 		path := filepath.Join(t.dir, name.Name())
-		switch h, _ := fileset.HandleOf(name.Name()); {
-		case strings.HasSuffix(path, tempExt):
-			err = os.RemoveAll(path)
-		case entry.Garbage(h), lostStaging(&entry, h):
-			err = discard(path)
-		case entry.Current != nil && path == t.data(entry.Current.Home):
-			err = discard(path) // staging that turned out to be what was published already
-		default:
-			continue
+		if strings.HasSuffix(path, tempExt) {
+			items = append(items, commit.Item{Unused: true, Delete: func() error { return os.RemoveAll(path) }})
+		} else if h, ok := fileset.HandleOf(name.Name()); ok {
+			// The published version's staging is still there if the date held the same files already.
+			duplicate := t.entry.Current != nil && path == t.data(t.entry.Current.Home)
+			items = append(items, commit.Item{
+				Handle: h, Unused: duplicate || lostStaging(&t.entry, h),
+				Delete: func() error { return discard(path) },
+			})
 		}
-		failures = append(failures, err)
-		sink.Checkpoint(ctx, "deleted garbage")
 	}
-	return errors.Join(failures...)
+	return items, err
 }
 
 // lostStaging reports whether h is staging whose entry was lost, and which no

@@ -19,8 +19,8 @@ import (
 
 // Inspect implements sink.Viewer. A disk has no word to take, so Trust reads all the data.
 func (s *Sink) Inspect(ctx context.Context, date period.Period, want *ledger.Version, depth sink.Depth) (sink.Inspection, error) {
-	sh := s.shelf(date)
-	if info, err := os.Lstat(sh.published); err == nil && !info.IsDir() {
+	d := s.datePaths(date)
+	if info, err := os.Lstat(d.published); err == nil && !info.IsDir() {
 		result := sink.Inspection{Occupied: true}
 		if want != nil {
 			result.Damage = []string{"a file or a link has taken the folder's place"}
@@ -28,18 +28,18 @@ func (s *Sink) Inspect(ctx context.Context, date period.Period, want *ledger.Ver
 		return result, nil
 	}
 	if want == nil {
-		found, err := list(sh.published)
+		found, err := list(d.published)
 		return sink.Inspection{Occupied: found != nil}, err
 	}
-	known, err := sh.manifest(want.Home)
+	known, err := d.manifest(want.Home)
 	if err != nil {
 		return sink.Inspection{}, err
 	}
 	var found *fileset.Manifest
 	if depth == sink.Glance {
-		found, err = list(sh.published)
-	} else if found, err = measure(ctx, sh.published); absent(err) {
-		found, err = measure(ctx, sh.published) // a commit came between listing and reading
+		found, err = list(d.published)
+	} else if found, err = measure(ctx, d.published); absent(err) {
+		found, err = measure(ctx, d.published) // a commit came between listing and reading
 	}
 	if err != nil {
 		return sink.Inspection{}, err
@@ -49,8 +49,8 @@ func (s *Sink) Inspect(ctx context.Context, date period.Period, want *ledger.Ver
 
 // Scan implements sink.Viewer.
 func (s *Sink) Scan(ctx context.Context, date period.Period, h ledger.Handle, columns []string) (batch.Reader, error) {
-	sh := s.shelf(date)
-	dir, manifest, err := sh.content(h)
+	d := s.datePaths(date)
+	dir, manifest, err := d.content(h)
 	if err != nil {
 		return nil, err
 	}
@@ -67,14 +67,14 @@ func (s *Sink) Scan(ctx context.Context, date period.Period, h ledger.Handle, co
 
 // content returns the folder that holds h, and what it holds: with the stored
 // manifest's types if that still fits, and as plain files otherwise.
-func (sh shelf) content(h ledger.Handle) (string, *fileset.Manifest, error) {
-	entry, err := sh.readEntry()
+func (d datePaths) content(h ledger.Handle) (string, *fileset.Manifest, error) {
+	entry, err := d.readEntry()
 	if err != nil {
 		return "", nil, err
 	}
-	dir, candidates := sh.data(h), []ledger.Handle{h}
+	dir, candidates := d.data(h), []ledger.Handle{h}
 	if h == ledger.Published || entry.Current != nil && h == entry.Current.Home {
-		dir, candidates = sh.published, entry.Homes()
+		dir, candidates = d.published, entry.Homes()
 	} else if err := fileset.CheckHandle(h); err != nil {
 		return "", nil, err
 	}
@@ -82,10 +82,10 @@ func (sh shelf) content(h ledger.Handle) (string, *fileset.Manifest, error) {
 	if err != nil {
 		return "", nil, err
 	}
-	if known, err := fileset.Fitting(found, candidates, sh.manifest); known != nil || err != nil {
+	if known, err := fileset.Fitting(found, candidates, d.manifest); known != nil || err != nil {
 		return dir, known, err
 	}
-	if fence, _ := h.Fence(); dir != sh.published && (found == nil || h != fence.Retiring()) {
+	if fence, _ := h.Fence(); dir != d.published && (found == nil || h != fence.Retiring()) {
 		return "", nil, fault.Errorf(fault.Moved, "the version in %s is gone or no longer whole", dir)
 	}
 	return dir, found, nil
@@ -93,15 +93,15 @@ func (sh shelf) content(h ledger.Handle) (string, *fileset.Manifest, error) {
 
 // Rejects implements sink.Viewer.
 func (s *Sink) Rejects(_ context.Context, date period.Period) (io.ReadCloser, error) {
-	sh := s.shelf(date)
-	entry, err := sh.readEntry()
+	d := s.datePaths(date)
+	entry, err := d.readEntry()
 	if err != nil {
 		return nil, err
 	}
 	if entry.Current == nil {
-		return nil, fmt.Errorf("%s has no rejected rows: %w", sh.published, fs.ErrNotExist)
+		return nil, fmt.Errorf("%s has no rejected rows: %w", d.published, fs.ErrNotExist)
 	}
-	f, err := os.Open(sh.rejectsPath(entry.Current.Home))
+	f, err := os.Open(d.rejectsPath(entry.Current.Home))
 	if err != nil {
 		return nil, err
 	}
@@ -110,8 +110,8 @@ func (s *Sink) Rejects(_ context.Context, date period.Period) (io.ReadCloser, er
 
 // Stored implements sink.Viewer.
 func (s *Sink) Stored(_ context.Context, date period.Period) ([]sink.Stored, error) {
-	sh := s.shelf(date)
-	names, err := os.ReadDir(sh.dir)
+	d := s.datePaths(date)
+	names, err := os.ReadDir(d.dir)
 	if err != nil && !absent(err) {
 		return nil, err
 	}
@@ -121,7 +121,7 @@ func (s *Sink) Stored(_ context.Context, date period.Period) ([]sink.Stored, err
 		if _, ok := h.Fence(); !ok {
 			continue
 		}
-		found, err := list(sh.data(h))
+		found, err := list(d.data(h))
 		if err != nil {
 			return nil, err
 		}

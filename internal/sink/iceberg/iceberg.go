@@ -22,6 +22,7 @@ import (
 
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/idemdata/idem/internal/commit"
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/period"
@@ -46,6 +47,7 @@ const (
 
 // Sink is an Iceberg table.
 type Sink struct {
+	commit.Protocol
 	catalog     *connection
 	stores      store.Pool
 	name        table.Identifier
@@ -73,11 +75,13 @@ func New(p *pipeline.Pipeline, calendar period.Calendar) (*Sink, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Sink{
+	s := &Sink{
 		catalog: catalog, name: name, calendar: calendar, turn: make(chan struct{}, 1),
 		owner:      ledger.Owner{Pipeline: p.Name, Layout: schema.Fold(p.Sink.DateColumn), Period: string(calendar.Unit)},
 		dateColumn: p.Sink.DateColumn, partitionBy: p.Sink.PartitionBy, allowNew: p.Source.AllowNewColumns,
-	}, nil
+	}
+	s.Protocol = commit.New(s)
+	return s, nil
 }
 
 // checkLocation refuses what the library would percent-encode in the table's

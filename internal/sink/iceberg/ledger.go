@@ -8,6 +8,7 @@ import (
 
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/idemdata/idem/internal/commit"
 	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/sink"
@@ -43,7 +44,7 @@ func (s *Sink) UpdateHead(ctx context.Context, change func(*ledger.Head) error) 
 			return nil
 		})
 		if err == nil {
-			sink.Checkpoint(ctx, "head committed")
+			err = sink.Checkpoint(ctx, "head committed")
 		}
 		if !errors.Is(err, errChanged) {
 			return err
@@ -51,44 +52,39 @@ func (s *Sink) UpdateHead(ctx context.Context, change func(*ledger.Head) error) 
 	}
 }
 
-// Update implements sink.Sink.
-func (s *Sink) Update(ctx context.Context, date period.Period, change func(*ledger.Entry) error) (ledger.Entry, error) {
-	st, err := s.amend(ctx, date, ledger.Fence{}, func(st *state) error { return change(&st.entry) })
-	if err != nil {
-		return ledger.Entry{}, err
-	}
-	return st.entry, nil
+// dateTx is a state that is being changed. Rows and entry change in one commit to the catalog.
+type dateTx struct {
+	*state
+	commit.Atomic
+	// saved is the entry's encoding when it was last read or stored.
+	saved []byte
 }
 
-// amend resolves an open intent, unless it is own's, and then stores what change makes of the entry.
-func (s *Sink) amend(ctx context.Context, date period.Period, own ledger.Fence, change func(*state) error) (*state, error) {
-	var abandoned error
+// Transact implements commit.Backend, by a commit that fails if the date's entry has changed.
+func (s *Sink) Transact(ctx context.Context, date period.Period, work commit.Work) error {
 	for {
-		st, err := s.look(ctx, date, true)
-		if err != nil {
-			return nil, err
-		}
-		if st.entry.Intent != nil && !st.entry.Intends(own) {
-			if abandoned, err = st.resolve(); err != nil && !errors.Is(err, errChanged) {
-				return nil, err
-			}
-			continue
-		}
-		st.abandoned = abandoned
-		before, err := st.entry.Encode()
-		if err == nil {
-			err = change(st)
-		}
-		if err != nil {
-			return nil, err
-		}
-		if after, err := st.entry.Encode(); err != nil || bytes.Equal(before, after) {
-			return st, err
-		}
-		if err := st.commit(nil); !errors.Is(err, errChanged) {
-			return st, err
+		if err := s.transactOnce(ctx, date, work); !errors.Is(err, errChanged) {
+			return err
 		}
 	}
+}
+
+func (s *Sink) transactOnce(ctx context.Context, date period.Period, work commit.Work) error {
+	st, err := s.look(ctx, date, true)
+	if err != nil {
+		return err
+	}
+	tx := &dateTx{state: st}
+	if tx.saved, err = st.entry.Encode(); err != nil {
+		return err
+	}
+	if err := work(ctx, &st.entry, tx); err != nil {
+		return err
+	}
+	if after, err := st.entry.Encode(); err != nil || bytes.Equal(tx.saved, after) {
+		return err
+	}
+	return st.commit(nil)
 }
 
 // commit stores the entry, together with whatever also adds. It returns errChanged if another came first.
@@ -102,7 +98,9 @@ func (st *state) commit(also func(*table.Table, *storage, *edit) error) error {
 	if err := st.files.WriteFile(st.sideFolder()+"/"+pointer, encoded); err != nil {
 		return err
 	}
-	sink.Checkpoint(ctx, "entry written")
+	if err := sink.Checkpoint(ctx, "entry written"); err != nil {
+		return err
+	}
 	committed, err := st.swap(ctx, func(now *table.Table, files *storage, e *edit) error {
 		if st.pointerIn(now) == pointer {
 			return nil
@@ -125,7 +123,9 @@ func (st *state) commit(also func(*table.Table, *storage, *edit) error) error {
 	if err != nil {
 		return err
 	}
-	sink.Checkpoint(ctx, "committed")
+	if err := sink.Checkpoint(ctx, "committed"); err != nil {
+		return err
+	}
 	if entryName.MatchString(st.pointer) {
 		_ = st.files.Remove(st.sideFolder() + "/" + st.pointer)
 	}

@@ -9,48 +9,33 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/ledger"
-	"github.com/idemdata/idem/internal/period"
 )
 
-// Clear implements sink.Sink.
-func (s *Sink) Clear(ctx context.Context, date period.Period, plan ledger.Plan) error {
-	st, err := s.amend(ctx, date, plan.Fence, func(st *state) error {
-		if st.entry.Done(plan.Fence) {
-			return nil
-		}
-		if err := st.entry.Admit(plan.Fence); err != nil {
-			return err
-		}
-		_, _, err := st.intend(plan)
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	return st.sweep()
+// Prepare implements commit.Tx.
+func (tx *dateTx) Prepare(_ context.Context, plan ledger.Plan) error {
+	_, _, err := tx.intend(plan)
+	return err
 }
 
-// Write implements sink.Sink.
-func (s *Sink) Write(ctx context.Context, date period.Period, fence ledger.Fence) (ledger.Entry, error) {
-	st, err := s.amend(ctx, date, ledger.Fence{}, func(st *state) error {
-		if st.entry.Done(fence) {
-			return nil
-		}
-		if err := st.entry.Admit(fence); err != nil {
-			return err
-		}
-		if st.abandoned != nil {
-			return st.abandoned
-		}
-		return fault.Errorf(fault.Moved, "%s has no record of the run's intent", s.Place(date))
+// Publish implements commit.Tx.
+func (tx *dateTx) Publish(context.Context) error {
+	// Another engine may have changed the date since Clear, so look at it again.
+	plan := tx.entry.Intent.Plan
+	staged, found, err := tx.intend(plan)
+	if err != nil {
+		return err
+	}
+	tx.entry.Commit()
+	err = tx.commit(func(now *table.Table, files *storage, e *edit) error {
+		return tx.replace(now, files, e, plan.Next.Home, staged, found)
 	})
 	if err != nil {
-		return ledger.Entry{}, err
+		return err
 	}
-	st.expire()
-	return st.entry, st.sweep()
+	tx.expire()
+	tx.saved, err = tx.entry.Encode()
+	return err
 }
 
 // intend puts the plan into the entry, having checked its staging and secured what the date holds.
@@ -85,29 +70,6 @@ func (st *state) intend(plan ledger.Plan) (*seal, *content, error) {
 		err = st.retire(found, retire.Home)
 	}
 	return staged, found, err
-}
-
-// resolve completes the open intent. If that can never succeed it abandons the intent, and says why.
-func (st *state) resolve() (abandoned, err error) {
-	untouched := st.entry
-	untouched.Tickets = slices.Clone(st.entry.Tickets)
-	plan := st.entry.Intent.Plan
-	staged, found, err := st.intend(plan)
-	if err == nil {
-		st.entry.Commit()
-		err = st.commit(func(now *table.Table, files *storage, e *edit) error {
-			return st.replace(now, files, e, plan.Next.Home, staged, found)
-		})
-	}
-	if kind := fault.KindOf(err); kind != fault.Moved && kind != fault.Data && kind != fault.Settings {
-		return nil, err
-	}
-	st.entry = untouched
-	st.entry.Abandon()
-	if commitErr := st.commit(nil); commitErr != nil {
-		return nil, commitErr
-	}
-	return err, nil
 }
 
 // replace adds to an edit the one snapshot that puts staged in the place of found.

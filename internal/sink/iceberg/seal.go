@@ -46,7 +46,7 @@ func (s *seal) save(files *storage) error {
 		err = files.WriteFile(s.folder+"/"+sealName, encoded)
 	}
 	if err == nil {
-		sink.Checkpoint(files.ctx, "sealed")
+		err = sink.Checkpoint(files.ctx, "sealed")
 	}
 	return err
 }

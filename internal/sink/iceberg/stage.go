@@ -63,7 +63,9 @@ func (s *Sink) stage(ctx context.Context, date period.Period, to ledger.Handle, 
 	}
 	staged, err := fill(st)
 	if err == nil {
-		sink.Checkpoint(ctx, "files staged")
+		err = sink.Checkpoint(ctx, "files staged")
+	}
+	if err == nil {
 		err = staged.save(st.files)
 	}
 	if err != nil {

@@ -32,8 +32,6 @@ type state struct {
 	// pointer names the entry's file, and is empty if the date has none.
 	pointer string
 	entry   ledger.Entry
-	// abandoned is why an intent was given up on the way to this state, if one was.
-	abandoned error
 }
 
 func (s *Sink) explain(doing string, err error) error {
@@ -65,7 +63,9 @@ func (s *Sink) load(files *storage, create bool) (*table.Table, error) {
 			return nil, nil
 		default:
 			if failure = s.create(files.ctx, cat); failure == nil {
-				sink.Checkpoint(files.ctx, "table created")
+				if err := sink.Checkpoint(files.ctx, "table created"); err != nil {
+					return nil, err
+				}
 				continue
 			}
 		}

@@ -59,5 +59,9 @@ func (s *Sink) removeEntries(ctx context.Context, name string, found []stray) er
 	for _, f := range found {
 		names = append(names, path.Base(f.location))
 	}
-	return st.sweepEntries(names)
+	old, err := st.oldEntries(names)
+	for _, name := range old {
+		err = errors.Join(err, st.files.Remove(st.sideFolder()+"/"+name))
+	}
+	return err
 }

@@ -39,7 +39,7 @@ func (s *Sink) Tidy(ctx context.Context, dryRun bool) (count int, bytes int64, e
 		strays, err = s.unpublished(files, listed, strays)
 	}
 	if err == nil && len(strays) > 0 && !dryRun {
-		sink.Checkpoint(ctx, "strays listed")
+		_ = sink.Checkpoint(ctx, "strays listed") // it follows no write
 		if _, err = s.swap(ctx, func(_ *table.Table, _ *storage, e *edit) error { e.turnOnly = true; return nil }); err == nil {
 			strays, err = s.unpublished(files, listed, strays)
 		}

@@ -97,7 +97,10 @@ func TestTidyRemovesWhatAFailedCommitLeft(t *testing.T) {
 			t.Error("a dry run has changed the table")
 		}
 		s.tidies(t.Context(), false, strays)
-		s.must(s.open().Sweep(t.Context(), sinktest.Day(1)))
+		entry, err := s.open().Entry(t.Context(), sinktest.Day(1))
+		s.must(err)
+		_, err = s.open().Write(t.Context(), sinktest.Day(1), entry.Intent.Fence)
+		s.must(err)
 		before = s.table().MetadataLocation()
 		if s.tidies(t.Context(), false, 0); s.table().MetadataLocation() != before {
 			t.Error("with nothing to remove, the table should stay as it is")

@@ -9,6 +9,7 @@ import (
 
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/idemdata/idem/internal/commit"
 	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/sink"
@@ -16,18 +17,6 @@ import (
 
 // snapshotAge is how long a table that idem created keeps a snapshot after the next has replaced it.
 const snapshotAge = 5 * 24 * time.Hour
-
-// Sweep implements sink.Sink.
-func (s *Sink) Sweep(ctx context.Context, date period.Period) error {
-	if st, err := s.glimpse(ctx, date); err != nil || st.table == nil {
-		return err
-	}
-	st, err := s.amend(ctx, date, ledger.Fence{}, func(*state) error { return nil })
-	if err != nil {
-		return err
-	}
-	return st.sweep()
-}
 
 // Stored implements sink.Viewer. Files that a snapshot still has are the table's, and are not listed.
 func (s *Sink) Stored(ctx context.Context, date period.Period) ([]sink.Stored, error) {
@@ -72,68 +61,53 @@ func (st *state) handlesIn(folder string) (sizes map[ledger.Handle]int64, entrie
 	return sizes, entries, err
 }
 
-// sweep is safe on a state of any age: what was garbage can never be committed.
-func (st *state) sweep() error {
-	for _, folder := range []string{st.dataFolder(), st.sideFolder()} {
-		st.files.abortUploads(folder, func(name string) bool {
-			_, ok := ledger.Handle(name).Fence()
-			return ok && st.entry.Garbage(ledger.Handle(name))
-		})
+// List implements commit.Tx. It is safe on a state of any age, because what was garbage can never be committed.
+func (tx *dateTx) List(context.Context) ([]commit.Item, error) {
+	for _, folder := range []string{tx.dataFolder(), tx.sideFolder()} {
+		tx.files.abortUploads(folder, func(name string) bool { return tx.entry.Garbage(ledger.Handle(name)) })
 	}
-	kept, entries, err := st.handlesIn(st.sideFolder())
+	kept, entries, err := tx.handlesIn(tx.sideFolder())
 	if err != nil {
-		return err
+		return nil, err
 	}
-	staged, _, err := st.handlesIn(st.dataFolder())
-	if err != nil {
-		return err
-	}
-	var folders []string
+	var items []commit.Item
 	for h := range kept {
-		if st.entry.Garbage(h) {
-			folders = append(folders, st.sideOf(h))
-		}
+		items = append(items, commit.Item{Handle: h, Delete: func() error { return tx.files.removeFolder(tx.sideOf(h)) }})
+	}
+	staged, _, err := tx.handlesIn(tx.dataFolder())
+	if err != nil {
+		return items, err
 	}
 	for h := range staged {
-		// The current version's own files go unused when the table had the same rows already.
-		if !st.entry.Garbage(h) && (st.entry.Current == nil || st.entry.Current.Home != h) {
-			continue
-		}
-		if used, err := st.inSnapshots(h); err != nil {
-			return err
+		// Data files that a snapshot has are the table's, and go when it expires.
+		if used, err := tx.inSnapshots(h); err != nil {
+			return items, err
 		} else if !used {
-			folders = append(folders, st.dataOf(h))
+			// The current version's own files are in no snapshot when the table had the same rows already.
+			unused := tx.entry.Current != nil && tx.entry.Current.Home == h
+			items = append(items, commit.Item{Handle: h, Unused: unused, Delete: func() error { return tx.files.removeFolder(tx.dataOf(h)) }})
 		}
 	}
-	for _, folder := range folders {
-		if err := st.files.removeFolder(folder); err != nil {
-			return err
-		}
-		sink.Checkpoint(st.files.ctx, "swept")
+	old, err := tx.oldEntries(entries)
+	for _, name := range old {
+		items = append(items, commit.Item{Unused: true, Delete: func() error { return tx.files.Remove(tx.sideFolder() + "/" + name) }})
 	}
-	return st.sweepEntries(entries)
+	return items, err
 }
 
-// sweepEntries removes the entry files that crashes and lost races have left.
-func (st *state) sweepEntries(names []string) error {
+// oldEntries returns those of the date's entry files that crashes and lost races have left.
+func (st *state) oldEntries(names []string) ([]string, error) {
 	names = slices.DeleteFunc(names, func(name string) bool { return name == st.pointer })
 	if len(names) == 0 {
-		return nil
+		return nil, nil
 	}
 	// Numbers start again if the property is removed, so only the table as it is now can judge them.
 	now, err := st.load(st.files, false)
 	if err != nil || now == nil {
-		return err
+		return nil, err
 	}
 	current := st.pointerIn(now)
-	for _, name := range names {
-		if name != current && entryNumber(name) <= entryNumber(current) {
-			if err := st.files.Remove(st.sideFolder() + "/" + name); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+	return slices.DeleteFunc(names, func(name string) bool { return name == current || entryNumber(name) > entryNumber(current) }), nil
 }
 
 // inSnapshots reports whether any snapshot has files of a staging. They enter a

@@ -3,58 +3,28 @@ package s3folder
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/ledger"
-	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/sink/fileset"
 )
 
-// Clear implements sink.Sink.
-func (s *Sink) Clear(ctx context.Context, date period.Period, plan ledger.Plan) error {
-	v, err := s.change(ctx, date, func(ctx context.Context, v *visit) error {
-		if v.entry.Intends(plan.Fence) && v.entry.Intent.Next.Home == plan.Next.Home && !v.dirty {
-			return nil
-		}
-		if err := v.resolve(ctx); err != nil || v.entry.Done(plan.Fence) {
-			return err
-		}
-		if err := v.entry.Admit(plan.Fence); err != nil {
-			return err
-		}
-		sealed, err := v.manifest(ctx, plan.Next.Home)
-		if err != nil {
-			return err
-		}
-		staged, err := v.sound(ctx, &plan.Next)
-		if err != nil {
-			return v.raced(ctx, err)
-		}
-		if staged == nil || !sealed.Describes(&plan.Next) {
-			// A run that has just finished, or shut this one out, may have swept it.
-			return cmp.Or(v.unchanged(ctx, v.entryPath(), v.etag), v.stagingGone())
-		}
-		if err := v.intend(ctx, plan); err != nil {
-			return v.raced(ctx, err)
-		}
-		return v.save(ctx)
-	})
-	v.tidy(ctx)
-	return err
-}
-
-// Write implements sink.Sink.
-func (s *Sink) Write(ctx context.Context, date period.Period, fence ledger.Fence) (ledger.Entry, error) {
-	v, err := s.change(ctx, date, func(ctx context.Context, v *visit) error {
-		if err := v.resolve(ctx); err != nil || v.entry.Done(fence) {
-			return err
-		}
-		return cmp.Or(v.abandoned[fence], v.entry.Admit(fence), v.stagingGone())
-	})
-	v.tidy(ctx)
-	return v.entry, err
+// Prepare implements commit.Tx.
+func (v *visit) Prepare(ctx context.Context, plan ledger.Plan) error {
+	sealed, err := v.manifest(ctx, plan.Next.Home)
+	if err != nil {
+		return err
+	}
+	staged, err := v.sound(ctx, &plan.Next)
+	if err != nil {
+		return v.raced(ctx, err)
+	}
+	if staged == nil || !sealed.Describes(&plan.Next) {
+		// A run that has just finished, or shut this one out, may have swept it.
+		return cmp.Or(v.unchanged(ctx, v.entryPath(), v.etag), v.stagingGone())
+	}
+	return v.raced(ctx, v.intend(ctx, plan))
 }
 
 func (v *visit) stagingGone() error {
@@ -62,7 +32,8 @@ func (v *visit) stagingGone() error {
 }
 
 // intend sets the entry's intent, once a whole copy of what it replaces is kept.
-// The entry's ETag vouches for the listing: no commit can start without changing it.
+// The listing cannot be out of date when the entry is stored, because any other
+// commit changes the entry first, and storing it then fails.
 func (v *visit) intend(ctx context.Context, plan ledger.Plan) error {
 	live, err := v.live(ctx)
 	if err != nil {
@@ -79,7 +50,7 @@ func (v *visit) intend(ctx context.Context, plan ledger.Plan) error {
 	if v.entry.Intend(plan, &current.Output); v.entry.Intent.Retire != nil {
 		v.entry.Intent.Retire.Home = current.Home
 	}
-	return v.keepStrays(ctx, live)
+	return v.keepForeign(ctx, live)
 }
 
 // retireCopy sets the intent to retire a new copy of what readers see.
@@ -90,13 +61,13 @@ func (v *visit) retireCopy(ctx context.Context, plan ledger.Plan, live *fileset.
 	return err
 }
 
-// keepStrays keeps a copy of what readers see, if that has any object that
+// keepForeign keeps a copy of what readers see, if that has any object that
 // would otherwise be lost to the open intent: someone else has put it there.
-func (v *visit) keepStrays(ctx context.Context, live *fileset.Manifest) error {
+func (v *visit) keepForeign(ctx context.Context, live *fileset.Manifest) error {
 	if live == nil {
 		return nil
 	}
-	intent, strays := v.entry.Intent, slices.Clone(live.Files)
+	intent, foreign := v.entry.Intent, slices.Clone(live.Files)
 	kept := []*ledger.Version{intent.Retire, &intent.Next, v.entry.Current}
 	if i := slices.IndexFunc(v.entry.Retired, func(old ledger.Version) bool { return old.Damaged }); i >= 0 {
 		kept = append(kept, &v.entry.Retired[i])
@@ -109,11 +80,11 @@ func (v *visit) keepStrays(ctx context.Context, live *fileset.Manifest) error {
 		if m == nil && err == nil {
 			m, err = v.sound(ctx, version)
 		}
-		strays = slices.DeleteFunc(strays, func(f fileset.File) bool {
+		foreign = slices.DeleteFunc(foreign, func(f fileset.File) bool {
 			twin, ok := m.Find(f.Name)
 			return ok && twin.Digest == f.Digest
 		})
-		if len(strays) == 0 || err != nil || live.Describes(version) {
+		if len(foreign) == 0 || err != nil || live.Describes(version) {
 			return err
 		}
 	}
@@ -146,86 +117,83 @@ func (v *visit) keepCopy(ctx context.Context, fence ledger.Fence, live *fileset.
 	return home, err
 }
 
-// resolve leaves the entry without an open intent, and the published folder,
-// if this visit has written to it, as the entry has it.
-func (v *visit) resolve(ctx context.Context) error {
-	switch {
-	case v.entry.Intent != nil:
-		v.resolved = true
-		return v.raced(ctx, v.complete(ctx))
-	case v.dirty:
-		return v.raced(ctx, v.restore(ctx))
-	}
-	return nil
-}
+// Touched implements commit.Tx. Without a lock, the intent's run may be writing at this moment.
+func (*visit) Touched(context.Context) (bool, error) { return true, nil }
 
-// complete commits the open intent, from wherever other attempts have got to,
-// or puts the old version back and abandons it.
-func (v *visit) complete(ctx context.Context) error {
-	live, err := v.live(ctx)
-	if err == nil {
-		err = v.keepStrays(ctx, live)
-	}
-	if err == nil {
-		err = v.save(ctx)
-	}
+// Publish implements commit.Tx.
+func (v *visit) Publish(ctx context.Context) error {
+	live, err := v.secure(ctx)
 	if err != nil {
-		return err
+		return v.raced(ctx, err)
 	}
 	next := &v.entry.Intent.Next
 	staged, err := v.sound(ctx, next)
 	if err != nil {
-		return err
+		return v.raced(ctx, err)
 	}
 	if staged == nil {
 		if !live.Describes(next) {
-			return v.abandon(ctx, v.stagingGone())
+			return cmp.Or(v.unchanged(ctx, v.entryPath(), v.etag), v.stagingGone())
 		}
 		staged = live // it was all copied before it went
 	}
-	if err := v.show(ctx, next.Home, staged, live); fault.KindOf(err) == fault.Storage {
-		return v.abandon(ctx, err)
-	} else if err != nil {
-		return err
+	if err := v.show(ctx, next.Home, staged, live); err != nil {
+		return v.raced(ctx, err)
 	}
 	v.entry.Commit()
-	return v.finish(ctx)
+	return nil
 }
 
-func (v *visit) abandon(ctx context.Context, cause error) error {
-	intent := v.entry.Intent
-	if err := v.showVersion(ctx, cmp.Or(intent.Retire, v.entry.Current)); err != nil {
-		if fault.KindOf(cause) == fault.Storage {
-			return errors.Join(cause, err)
-		}
-		return err
+// Undo implements commit.Tx.
+func (v *visit) Undo(ctx context.Context) error {
+	live, err := v.secure(ctx)
+	if err != nil {
+		return v.raced(ctx, err)
 	}
-	if old, current := intent.Retire, v.entry.Current; old != nil && (current == nil || old.Home != current.Home) {
+	intent, current := v.entry.Intent, v.entry.Current
+	if live.Describes(&intent.Next) {
+		return v.Publish(ctx)
+	}
+	if old := cmp.Or(intent.Retire, current); !live.Describes(old) {
+		if err := v.showVersion(ctx, old); err != nil {
+			return v.raced(ctx, err)
+		}
+	}
+	if old := intent.Retire; old != nil && (current == nil || old.Home != current.Home) {
 		// This is the only other copy, and another attempt may still be writing over the first.
 		v.entry.Retired = slices.Insert(v.entry.Retired, 0, *old)
 	}
-	v.abandoned[intent.Fence] = cause
-	v.entry.Abandon()
-	return v.finish(ctx)
+	return nil
 }
 
-// finish stores an entry that the published folder was just seen to agree with.
-func (v *visit) finish(ctx context.Context) error {
-	err := v.save(ctx)
-	v.dirty = v.dirty && err != nil
-	return err
+// secure returns what readers see, once the stored entry names a copy of all of it.
+func (v *visit) secure(ctx context.Context) (*fileset.Manifest, error) {
+	live, err := v.live(ctx)
+	if err == nil {
+		err = v.keepForeign(ctx, live)
+	}
+	if err == nil {
+		err = v.save(ctx)
+	}
+	return live, err
 }
 
-// restore undoes what this visit wrote after another had finished the commit.
-func (v *visit) restore(ctx context.Context) error {
-	if v.entry.Current != nil {
-		if err := v.showVersion(ctx, v.entry.Current); err != nil {
+// repair makes the published folder agree with the entry again, after this
+// visit has written to it for an intent that someone else has ended meanwhile.
+func (v *visit) repair(ctx context.Context) error {
+	if v.entry.Intent != nil {
+		// The newer commit may have listed the folder before the late requests landed.
+		if err := v.Publish(ctx); err != nil {
 			return err
 		}
+		return v.save(ctx)
 	}
-	err := v.unchanged(ctx, v.entryPath(), v.etag)
-	v.dirty = err != nil
-	return err
+	if v.entry.Current != nil {
+		if err := v.showVersion(ctx, v.entry.Current); err != nil {
+			return v.raced(ctx, err)
+		}
+	}
+	return v.unchanged(ctx, v.entryPath(), v.etag)
 }
 
 // showVersion publishes a version if its copy is sound, and nothing if it is nil.

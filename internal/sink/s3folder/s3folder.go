@@ -15,6 +15,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/idemdata/idem/internal/commit"
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/sink"
@@ -31,6 +32,7 @@ const (
 
 // Sink is a sink.Sink in a bucket.
 type Sink struct {
+	commit.Protocol
 	store         store.Bucket
 	claim         fileset.Claim
 	ledger        string
@@ -66,6 +68,7 @@ func New(p *pipeline.Pipeline, calendar period.Calendar) (*Sink, error) {
 	if key == "" {
 		s.ledger = claim.Root + "/" + fileset.Suffix
 	}
+	s.Protocol = commit.New(s)
 	return s, nil
 }
 

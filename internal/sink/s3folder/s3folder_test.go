@@ -124,7 +124,7 @@ func TestCommitOrderAndUnchangedObjects(t *testing.T) {
 		return strings.Contains(q.URL.Path, "/out/") || q.URL.Query().Has("delete")
 	})
 	r.must(r.run(newRows))
-	want := []string{"DELETE _SUCCESS", "POST ", "PUT state=PA/part-00000.parquet", "PUT _SUCCESS"}
+	want := []string{"DELETE _SUCCESS", "PUT state=PA/part-00000.parquet", "POST ", "PUT _SUCCESS"}
 	if got := requests(); !slices.Equal(got, want) {
 		t.Fatalf("the commit made the requests %q, want %q", got, want)
 	}
@@ -186,7 +186,19 @@ func TestLastingFailureLeavesTheOldVersion(t *testing.T) {
 	}
 }
 
-func TestPassingFaultsAreRiddenOut(t *testing.T) {
+// A store refuses to copy tagged objects for a role that lacks the tagging actions.
+func TestRefusedCopiesLeaveTheOldVersion(t *testing.T) {
+	r := newRig(t, s3test.Fake(t))
+	r.must(r.run(oldRows))
+	r.proxy.Inject(s3test.When(func(q *http.Request) bool { return q.Header.Get("X-Amz-Copy-Source") != "" }, s3test.Refuse(403, "AccessDenied")))
+	r.fails(r.run(newRows), fault.Storage, "denied")
+	r.shows(oldRows)
+	r.proxy.Inject(nil)
+	r.must(r.run(newRows))
+	r.shows(newRows)
+}
+
+func TestTransientFaultsAreRiddenOut(t *testing.T) {
 	s3test.Each(t, func(t *testing.T, server *s3test.Server) {
 		for name, failure := range map[string]s3test.Fault{
 			"Reset": s3test.Reset, "LostReply": s3test.LoseReply, "Throttled": s3test.Refuse(503, "SlowDown"),
@@ -231,7 +243,7 @@ func TestLateRequestIsUndone(t *testing.T) {
 		err := r.run(latest)
 		cancel()
 		close(release)
-		r.must(<-ended)
+		r.fails(<-ended, fault.Superseded, "later run")
 		r.must(err)
 		r.shows(latest)
 	}

@@ -1,6 +1,7 @@
 package s3folder
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -62,7 +63,7 @@ func (v *visit) copyRejects(ctx context.Context, from ledger.Handle, to string) 
 	return true, err
 }
 
-// rewrite removes the marker, deletes what is stale, copies what differs, and puts the marker.
+// rewrite replaces the objects in which the published folder differs from want.
 func (v *visit) rewrite(ctx context.Context, home ledger.Handle, want, live *fileset.Manifest) error {
 	var stale []string
 	var changed []fileset.File
@@ -76,16 +77,24 @@ func (v *visit) rewrite(ctx context.Context, home ledger.Handle, want, live *fil
 			changed = append(changed, f)
 		}
 	}
+
+	// Remove the marker, which tells readers that the folder is not whole.
 	g := &guard{visit: v}
-	if err := g.check(ctx); err != nil {
+	if err := cmp.Or(g.check(ctx), sink.Checkpoint(ctx, "found the entry unchanged")); err != nil {
 		return err
 	}
-	sink.Checkpoint(ctx, "found the entry unchanged")
 	v.dirty = true
 	if err := v.store.Delete(ctx, v.published+"/"+fileset.Marker); err != nil {
 		return err
 	}
-	sink.Checkpoint(ctx, "removed the marker")
+	if err := sink.Checkpoint(ctx, "removed the marker"); err != nil {
+		return err
+	}
+
+	// Copy before deleting: a store that refuses copies could not put back what was deleted.
+	if err := v.copyFiles(ctx, v.data(home), v.published, changed, g.check); err != nil {
+		return err
+	}
 	for some := range slices.Chunk(stale, 1000) {
 		if err := g.check(ctx); err != nil {
 			return err
@@ -93,16 +102,17 @@ func (v *visit) rewrite(ctx context.Context, home ledger.Handle, want, live *fil
 		if err := v.store.Delete(ctx, some...); err != nil {
 			return err
 		}
-		sink.Checkpoint(ctx, "deleted stale objects")
+		if err := sink.Checkpoint(ctx, "deleted stale objects"); err != nil {
+			return err
+		}
 	}
-	if err := v.copyFiles(ctx, v.data(home), v.published, changed, g.check); err != nil {
-		return err
-	}
+
+	// Put the marker. It is a promise to readers, so the entry is always checked first.
 	marker, ok := want.Find(fileset.Marker)
 	if !ok {
 		return nil
 	}
-	g.checked = time.Time{} // the marker is a promise to readers, and is always worth a look
+	g.checked = time.Time{}
 	return v.copyFiles(ctx, v.data(home), v.published, []fileset.File{marker}, g.check)
 }
 
@@ -140,10 +150,10 @@ func (v *visit) copyFiles(ctx context.Context, from, to string, files []fileset.
 				err = before(ctx)
 			}
 			if err == nil {
-				copies[i].ETag, err = v.store.Copy(ctx, objectOf(from, f), to+"/"+f.Name)
+				copies[i].ETag, err = v.copyFile(ctx, objectOf(from, f), to+"/"+f.Name)
 			}
 			if err == nil {
-				sink.Checkpoint(ctx, "copied "+f.Name)
+				err = sink.Checkpoint(ctx, "copied "+f.Name)
 			}
 			return err
 		})
@@ -153,4 +163,13 @@ func (v *visit) copyFiles(ctx context.Context, from, to string, files []fileset.
 	}
 	v.remember(copies)
 	return nil
+}
+
+// copyFile puts an empty object rather than copy it, so that the marker can be
+// restored where copies are refused.
+func (v *visit) copyFile(ctx context.Context, from store.Object, to string) (etag string, err error) {
+	if from.Size == 0 {
+		return v.store.Put(ctx, to, nil)
+	}
+	return v.store.Copy(ctx, from, to)
 }

@@ -23,7 +23,9 @@ func (s *Sink) Stage(ctx context.Context, date period.Period, to ledger.Handle, 
 		if _, err := s.store.Put(ctx, v.data(to)+"/"+fileset.Marker, nil); err != nil {
 			return nil, err
 		}
-		sink.Checkpoint(ctx, "began the staging")
+		if err := sink.Checkpoint(ctx, "began the staging"); err != nil {
+			return nil, err
+		}
 		layout, err := parquet.Write(ctx, content.Rows, s.partitionBy, staging{s.store, v.data(to)})
 		if err != nil {
 			return nil, err
@@ -62,7 +64,7 @@ type stagedFile struct {
 func (f stagedFile) Close() error {
 	err := f.WriteCloser.Close()
 	if err == nil {
-		sink.Checkpoint(f.ctx, "staged a file")
+		err = sink.Checkpoint(f.ctx, "staged a file")
 	}
 	return err
 }
@@ -146,7 +148,7 @@ func (v *visit) seal(ctx context.Context, h ledger.Handle, manifest *fileset.Man
 		_, err = v.store.Put(ctx, v.manifestPath(h), data)
 	}
 	if err == nil {
-		sink.Checkpoint(ctx, "sealed the staging")
+		err = sink.Checkpoint(ctx, "sealed the staging")
 	}
 	return err
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/idemdata/idem/internal/commit"
 	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/sink"
@@ -13,42 +14,20 @@ import (
 	"github.com/idemdata/idem/internal/store"
 )
 
-// Sweep implements sink.Sink.
-func (s *Sink) Sweep(ctx context.Context, date period.Period) error {
-	if entry, err := s.Entry(ctx, date); err != nil || entry.ID == "" {
-		return err
-	}
-	v, err := s.change(ctx, date, func(ctx context.Context, v *visit) error { return v.resolve(ctx) })
-	if err != nil {
-		return err
-	}
-	return v.sweep(ctx)
-}
-
-// tidy sweeps for a step that does not depend on it. What it cannot delete
-// stays garbage, and Sweep says why.
-func (v *visit) tidy(ctx context.Context) { _ = v.sweep(ctx) }
-
-// sweep needs no lock, because what an entry calls garbage no later entry can need.
-// All that a lost entry left stays: here its retired versions are named like staging.
-func (v *visit) sweep(ctx context.Context) error {
-	// Only the stored entry may condemn anything, not a change that failed to be saved.
-	entry, err := ledger.DecodeEntry(v.stored, v.entryPath())
-	if err != nil || entry.ID == "" {
-		return err
-	}
+// List implements commit.Tx. All that a lost entry left stays, because here its
+// retired versions are named like staging.
+func (v *visit) List(ctx context.Context) ([]commit.Item, error) {
 	// An upload may be all that a killed attempt left. Not every policy or store allows listing them.
 	_ = v.store.AbortUploads(ctx, v.dir, func(name string) bool {
 		h, ok := fileset.HandleOf(name)
-		return ok && entry.Garbage(h)
+		return ok && v.entry.Garbage(h)
 	})
 	kept, err := v.kept(ctx, "")
+	var items []commit.Item
 	for _, h := range slices.Sorted(maps.Keys(kept)) {
-		if err == nil && entry.Garbage(h) {
-			err = v.delete(ctx, h, kept[h])
-		}
+		items = append(items, commit.Item{Handle: h, Delete: func() error { return v.delete(ctx, kept[h]) }})
 	}
-	return err
+	return items, err
 }
 
 // kept returns the objects of each version whose handle starts with prefix.
@@ -71,19 +50,15 @@ func (v *visit) remove(ctx context.Context, h ledger.Handle) error {
 	if err != nil {
 		return err
 	}
-	return v.delete(ctx, h, kept[h])
+	return v.delete(ctx, kept[h])
 }
 
-func (v *visit) delete(ctx context.Context, h ledger.Handle, objects []store.Object) error {
+func (v *visit) delete(ctx context.Context, objects []store.Object) error {
 	var paths []string
 	for _, o := range objects {
 		paths = append(paths, o.Path)
 	}
-	if err := v.store.Delete(ctx, paths...); err != nil {
-		return err
-	}
-	sink.Checkpoint(ctx, "deleted garbage")
-	return nil
+	return v.store.Delete(ctx, paths...)
 }
 
 // Stored implements sink.Viewer. The published version has a copy among them.

@@ -2,16 +2,18 @@ package s3folder
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"time"
 
+	"github.com/idemdata/idem/internal/commit"
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/sink"
 	"github.com/idemdata/idem/internal/sink/fileset"
-	"github.com/idemdata/idem/internal/store/s3"
+	"github.com/idemdata/idem/internal/store"
 )
 
 // visit is one call's view of a date.
@@ -32,10 +34,6 @@ type visit struct {
 	// dirty says that this visit has written to the published folder, and has
 	// not yet seen that folder agree with the entry.
 	dirty bool
-	// abandoned holds why this visit gave up the intents that it did.
-	abandoned map[ledger.Fence]error
-	// resolved says that it has met an open intent, which leaves garbage.
-	resolved bool
 
 	manifests map[ledger.Handle]*fileset.Manifest
 	digests   map[identity]string
@@ -47,7 +45,6 @@ func (s *Sink) visit(date period.Period) *visit {
 		published: s.Place(date),
 		dir:       s.ledger + "/" + fileset.DatesDir + "/" + date.String(),
 		rejected:  s.ledger + "/" + fileset.RejectedDir + "/" + date.RunID() + fileset.RejectsExt,
-		abandoned: map[ledger.Fence]error{},
 		manifests: map[ledger.Handle]*fileset.Manifest{},
 		digests:   map[identity]string{},
 	}
@@ -69,7 +66,7 @@ func (v *visit) load(ctx context.Context) (err error) {
 	return err
 }
 
-// save stores the entry if it has changed, or fails with s3.ErrConflict if someone else has changed it.
+// save stores the entry if it has changed, or fails with store.ErrConflict if someone else has changed it.
 func (v *visit) save(ctx context.Context) error {
 	data, err := v.entry.Encode()
 	if err != nil || bytes.Equal(data, v.saved) {
@@ -85,35 +82,48 @@ func (v *visit) save(ctx context.Context) error {
 		return err
 	}
 	v.etag, v.stored, v.saved = etag, data, data
-	sink.Checkpoint(ctx, "stored the entry")
-	return nil
+	return sink.Checkpoint(ctx, "stored the entry")
 }
 
-// change calls step with the date's latest entry, and again whenever another writer gets in between.
-func (s *Sink) change(ctx context.Context, date period.Period, step func(context.Context, *visit) error) (*visit, error) {
-	v := s.visit(date)
+// Transact implements commit.Backend, by a conditional put of the entry.
+func (s *Sink) Transact(ctx context.Context, date period.Period, work commit.Work) error {
 	if !s.claimed.Load() {
 		if err := s.UpdateHead(ctx, nil); err != nil {
-			return v, err
-		}
-	}
-	lingering, stop := linger(ctx)
-	defer stop()
-	return v, untilSettled(lingering, func() error {
-		if ctx.Err() != nil && !v.dirty {
-			return ctx.Err()
-		}
-		reading := ctx
-		if v.dirty {
-			reading = lingering
-		}
-		if err := v.load(reading); err != nil {
 			return err
 		}
-		if v.dirty || v.entry.Intent != nil {
-			return step(lingering, v)
+	}
+	v := s.visit(date)
+	lingering, stop := linger(ctx)
+	defer stop()
+	// intended is the staging of the intent that work last met.
+	var intended ledger.Handle
+	return untilSettled(lingering, func() error {
+		// Once the published folder may be written to, cancelling no longer stops the work at once.
+		if v.dirty {
+			ctx = lingering
 		}
-		return step(ctx, v)
+		if err := cmp.Or(ctx.Err(), v.load(ctx)); err != nil {
+			return err
+		}
+		open := v.entry.Intent
+		if open != nil {
+			ctx = lingering
+		}
+
+		// The last round may have written for an intent that has ended since.
+		if v.dirty && (open == nil || open.Next.Home != intended) {
+			if err := v.repair(ctx); err != nil {
+				return err
+			}
+			v.dirty = false
+		}
+		if open != nil {
+			intended = open.Next.Home
+		}
+		if err := work(ctx, &v.entry, v); err != nil {
+			return err
+		}
+		return v.save(ctx)
 	})
 }
 
@@ -130,11 +140,11 @@ func linger(ctx context.Context) (context.Context, func()) {
 
 // raced turns the failure of a step that another writer has disturbed into a reason to start over.
 func (v *visit) raced(ctx context.Context, err error) error {
-	if err == nil || errors.Is(err, s3.ErrConflict) {
+	if err == nil || errors.Is(err, store.ErrConflict) {
 		return err
 	}
-	if fault.KindOf(err) == fault.Moved || errors.Is(v.unchanged(ctx, v.entryPath(), v.etag), s3.ErrConflict) {
-		return errors.Join(err, s3.ErrConflict)
+	if fault.KindOf(err) == fault.Moved || errors.Is(v.unchanged(ctx, v.entryPath(), v.etag), store.ErrConflict) {
+		return errors.Join(err, store.ErrConflict)
 	}
 	return err
 }
@@ -143,22 +153,5 @@ func (v *visit) raced(ctx context.Context, err error) error {
 func (s *Sink) Entry(ctx context.Context, date period.Period) (ledger.Entry, error) {
 	v := s.visit(date)
 	err := v.load(ctx)
-	return v.entry, err
-}
-
-// Update implements sink.Sink.
-func (s *Sink) Update(ctx context.Context, date period.Period, change func(*ledger.Entry) error) (ledger.Entry, error) {
-	v, err := s.change(ctx, date, func(ctx context.Context, v *visit) error {
-		if err := v.resolve(ctx); err != nil {
-			return err
-		}
-		if err := change(&v.entry); err != nil {
-			return err
-		}
-		return v.save(ctx)
-	})
-	if v.resolved {
-		v.tidy(ctx)
-	}
 	return v.entry, err
 }

@@ -34,19 +34,22 @@ type Attempt struct {
 	done bool
 }
 
-// Begin claims the sink and takes the run's fence.
+// Begin claims the sink, takes the run's fence, and recovers an interrupted commit.
 func (a *Attempt) Begin(ctx context.Context, s sink.Sink) error {
 	if err := s.UpdateHead(ctx, func(*ledger.Head) error { return nil }); err != nil {
 		return err
 	}
-	_, err := s.Update(ctx, Day(a.Day), func(e *ledger.Entry) error {
+	e, err := s.Update(ctx, Day(a.Day), func(e *ledger.Entry) error {
 		a.Plan.Fence = e.Issue(a.RunID)
-		if a.done = e.Done(a.Plan.Fence); a.done {
-			return nil
-		}
-		return e.Admit(a.Plan.Fence)
+		return nil
 	})
-	return err
+	if err == nil && e.Intent != nil {
+		e, err = s.Recover(ctx, Day(a.Day))
+	}
+	if a.done = e.Done(a.Plan.Fence); a.done || err != nil {
+		return err
+	}
+	return e.Admit(a.Plan.Fence)
 }
 
 // Stage stages the run's content under a new handle.

@@ -94,6 +94,15 @@ func (b *bench) update(day int, change func(*ledger.Entry)) ledger.Entry {
 	return e
 }
 
+// abortOpenIntent does what gc does with the commit of a dead run.
+func (b *bench) abortOpenIntent(day int) {
+	b.Helper()
+	if open := b.entry(day).Intent; open != nil {
+		_, err := b.sink.Abort(b.Context(), Day(day), open.Fence)
+		b.must(err)
+	}
+}
+
 func (b *bench) shows(day int, want []Row) {
 	b.Helper()
 	if got := b.Read(Day(day)); !sameRows(got, want) {
@@ -136,13 +145,23 @@ func (b *bench) inspect(day int, want *ledger.Version, depth sink.Depth) sink.In
 	return found
 }
 
-// settled checks that readers, the ledger and the sink agree that a date holds rows.
+// settled is current for a date that has no open intent either.
 func (b *bench) settled(day int, rows []Row) ledger.Entry {
+	b.Helper()
+	e := b.current(day, rows)
+	if e.Intent != nil {
+		b.Fatalf("the entry has the open intent %+v", e.Intent)
+	}
+	return e
+}
+
+// current checks that readers, the ledger and the sink agree that a date holds rows.
+func (b *bench) current(day int, rows []Row) ledger.Entry {
 	b.Helper()
 	b.shows(day, rows)
 	e := b.entry(day)
-	if e.Intent != nil || e.Current == nil {
-		b.Fatalf("the entry has the intent %+v and the version %+v, want only a version", e.Intent, e.Current)
+	if e.Current == nil {
+		b.Fatal("the entry has no version")
 	}
 	if n := e.Current.Output.Rows; n != int64(len(rows)) && n != -1 {
 		b.Fatalf("the ledger counts %d rows, want %d", n, len(rows))

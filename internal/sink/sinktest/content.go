@@ -82,10 +82,6 @@ func everyStepRepeats(b *bench) {
 	untouched()
 	b.settled(1, rowsB)
 	b.retired(1, rowsA)
-
-	b.publish(1, rowsC)
-	b.do(a.Clear, a.Write)
-	b.settled(1, rowsC)
 }
 
 func shrinkingAndEmptyReruns(b *bench) {

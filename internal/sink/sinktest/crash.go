@@ -109,6 +109,7 @@ func crashes(t *testing.T, newPlace func(*testing.T) Place) {
 		{"FirstRunThenItsRetry", crashInFirstRun},
 		{"RerunThenItsRetry", crashThenRetry},
 		{"RerunThenAnotherRun", crashThenAnotherRun},
+		{"RerunThenGC", crashThenGC},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			atEveryCheckpoint(t, func(t *testing.T, n int64) bool { return c.test(newBench(t, newPlace), n) })
@@ -164,7 +165,7 @@ func crashThenAnotherRun(b *bench, n int64) bool {
 	if !slices.ContainsFunc([][]Row{rowsA, rowsB}, func(rows []Row) bool { return sameRows(rows, survivor) }) {
 		b.Fatalf("after recovery readers see %v, want the old or the new version", survivor)
 	}
-	b.settled(1, survivor)
+	b.current(1, survivor)
 	b.holds(1, ledger.Published, survivor)
 
 	b.do(next.Run)
@@ -172,5 +173,17 @@ func crashThenAnotherRun(b *bench, n int64) bool {
 	b.retired(1, survivor)
 	b.noGarbage(1)
 	neighbour()
+	return killed
+}
+
+func crashThenGC(b *bench, n int64) bool {
+	b.publish(1, rowsA)
+	killed := b.kill(newAttempt(1, rowsB), n)
+	want := rowsA
+	if sameRows(b.Read(Day(1)), rowsB) && (b.Whole == nil || b.Whole(Day(1))) {
+		want = rowsB
+	}
+	b.abortOpenIntent(1)
+	b.settled(1, want)
 	return killed
 }

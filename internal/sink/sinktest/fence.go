@@ -26,32 +26,57 @@ func olderRunIsShutOut(b *bench) {
 	b.retired(1)
 }
 
-func openIntentIsCompleted(b *bench) {
+func openIntent(b *bench) {
 	b.publish(1, rowsA)
 	a := newAttempt(1, rowsB)
 	b.do(a.Begin, a.Stage, a.Clear)
+
+	// Neither a change to the entry nor a sweep publishes it, or takes it from its run.
+	b.update(1, func(e *ledger.Entry) { e.Issue("another run") })
+	b.must(b.sink.Sweep(b.Context(), Day(1)))
 	if e := b.entry(1); !e.Intends(a.Plan.Fence) {
-		b.Fatalf("after Clear the entry is %+v, want the run's intent", e)
+		b.Fatalf("the entry is %+v, want the run's intent", e)
 	}
 	b.shows(1, rowsA)
-	b.update(1, func(e *ledger.Entry) {
-		if e.Intent != nil {
-			b.Error("Update was given an open intent")
-		}
-	})
-	b.settled(1, rowsB)
 	b.do(a.Write)
-
-	a = newAttempt(1, rowsC)
-	b.do(a.Begin, a.Stage, a.Clear)
-	b.must(b.sink.Sweep(b.Context(), Day(1)))
-	b.settled(1, rowsC)
-
-	older, newer := newAttempt(1, rowsA), newAttempt(1, rowsB)
-	b.do(older.Begin, newer.Begin, older.Stage, newer.Stage, older.Clear, newer.Clear, newer.Write, older.Write)
 	b.settled(1, rowsB)
-	b.retired(1, rowsA)
+
+	older, newer := newAttempt(1, rowsA), newAttempt(1, rowsC)
+	b.do(older.Begin, newer.Begin, older.Stage, newer.Stage, older.Clear, newer.Clear)
+	replaced := b.Read(Day(1))
+	b.do(newer.Write)
+	b.fails(fault.Superseded, older.Write(b.Context(), b.sink))
+	b.settled(1, rowsC)
+	b.retired(1, replaced)
 	b.noGarbage(1)
+}
+
+func abortedCommitNeverLands(b *bench) {
+	b.publish(1, rowsA)
+	untouched := b.untouched(1)
+	a := newAttempt(1, rowsB)
+	b.do(a.Begin, a.Stage, a.Clear)
+	for range 2 {
+		e, err := b.sink.Abort(b.Context(), Day(1), a.Plan.Fence)
+		if b.must(err); e.Done(a.Plan.Fence) {
+			b.Fatal("aborting has committed the run")
+		}
+		b.noGarbage(1)
+		b.fails(fault.Moved, a.Write(b.Context(), b.sink))
+		b.fails(fault.Moved, a.Clear(b.Context(), b.sink))
+	}
+	b.do(newAttempt(1, rowsC).Begin)
+	b.settled(1, rowsA)
+	untouched()
+}
+
+func repeatAfterALaterRunIsSuperseded(b *bench) {
+	a := newAttempt(1, rowsA)
+	b.do(a.Run)
+	b.publish(1, rowsB)
+	b.do(a.Clear)
+	b.fails(fault.Superseded, a.Write(b.Context(), b.sink))
+	b.settled(1, rowsB)
 }
 
 func sweepSparesLiveRuns(b *bench) {

@@ -11,9 +11,9 @@ import (
 	"github.com/idemdata/idem/internal/sink"
 )
 
-// patience is how long a rival may be silent before it counts as waiting for
+// rivalSilence is how long a rival may be silent before it counts as waiting for
 // the lock. Guessing wrong only makes a race of the case, which a sink must survive too.
-const patience = 150 * time.Millisecond
+const rivalSilence = 150 * time.Millisecond
 
 func pauses(t *testing.T, newPlace func(*testing.T) Place) {
 	t.Run("WhileANewerRunGoes", func(t *testing.T) {
@@ -103,7 +103,7 @@ func (b *bench) overtake(slow, rival *Attempt, n int64) (errs []error, paused bo
 			going = !strings.HasPrefix(step, "waiting")
 		case <-rivalEnded:
 			going = false
-		case <-time.After(patience):
+		case <-time.After(rivalSilence):
 			going = false
 		}
 	}

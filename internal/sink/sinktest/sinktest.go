@@ -5,6 +5,7 @@
 // process with SIGKILL at a sink.Checkpoint. It pauses a sink by blocking a
 // Checkpoint, and gives a rival run a moment to finish or to meet the lock; a
 // sink saves it that moment with a Checkpoint whose name starts with "waiting".
+// It also has each Checkpoint return errors, transient and lasting.
 package sinktest
 
 import (
@@ -72,7 +73,9 @@ func Run(t *testing.T, newPlace func(*testing.T) Place) {
 		{"LedgerLostDuringRun", ledgerLostDuringRun},
 		{"NewerFormatIsRefused", newerFormatIsRefused},
 		{"OlderRunIsShutOut", olderRunIsShutOut},
-		{"OpenIntentIsCompleted", openIntentIsCompleted},
+		{"OpenIntent", openIntent},
+		{"AbortedCommitNeverLands", abortedCommitNeverLands},
+		{"RepeatAfterALaterRunIsSuperseded", repeatAfterALaterRunIsSuperseded},
 		{"SweepSparesLiveRuns", sweepSparesLiveRuns},
 		{"DatesAtOnce", datesAtOnce},
 		{"RunsOfOneDateAtOnce", runsOfOneDateAtOnce},
@@ -80,5 +83,6 @@ func Run(t *testing.T, newPlace func(*testing.T) Place) {
 		t.Run(c.name, func(t *testing.T) { c.test(newBench(t, newPlace)) })
 	}
 	t.Run("Crash", func(t *testing.T) { crashes(t, newPlace) })
+	t.Run("Errors", func(t *testing.T) { storageErrors(t, newPlace) })
 	t.Run("Pause", func(t *testing.T) { pauses(t, newPlace) })
 }

@@ -167,7 +167,9 @@ func TestACommitThatCannotSucceedBlocksNobody(t *testing.T) {
 		r.must(r.run(d2, r.ids("2")))
 		r.fails(r.run(d1, r.ids("2")), fault.Data, "id")
 		db.Want("SELECT id FROM final", "1", "2")
-		if e := r.entry(d1); e.Intent != nil || len(e.Retired) > 0 || len(db.Tables(stagingPrefix)) > 0 {
+		e := r.entry(d1)
+		_, err := r.sink.Abort(t.Context(), r.date(d1), ledger.Fence{Ledger: e.ID, N: e.Issued})
+		if r.must(err); e.Intent != nil || len(e.Retired) > 0 || len(db.Tables(stagingPrefix)) > 0 {
 			t.Fatalf("the entry is %+v, and the tables are %q", e, db.Tables(""))
 		}
 
@@ -263,7 +265,6 @@ func TestBrokenConnections(t *testing.T) {
 		"reset before the insert": {pgtest.Reset, []string{"OVERRIDING"}, "1"},
 		"reset before the commit": {pgtest.Reset, []string{"OVERRIDING", "COMMIT"}, "1"},
 		"reply to commit lost":    {pgtest.LoseReply, []string{"OVERRIDING", "COMMIT"}, "2"},
-		"reset in the clean-up":   {pgtest.Reset, []string{"DROP TABLE"}, "2"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			db := sqltest.Postgres(t)
@@ -286,6 +287,24 @@ func TestBrokenConnections(t *testing.T) {
 				t.Errorf("the entry is %+v, and the tables are %q", entry, db.Tables(""))
 			}
 		})
+	}
+}
+
+func TestCleanUpThatFailsLeavesTheCommit(t *testing.T) {
+	db := sqltest.Postgres(t)
+	proxy := pgtest.NewProxy(t, db.Address)
+	r := newRig(t, proxy.Address)
+	plan, err := r.stage(d1, r.ids("2"))
+	r.must(err)
+	r.must(r.sink.Clear(t.Context(), r.date(d1), plan))
+	proxy.Inject(pgtest.Reset, "DROP TABLE")
+	written, err := r.sink.Write(t.Context(), r.date(d1), plan.Fence)
+	if r.must(err); written.CleanUp == nil {
+		t.Error("the failed clean-up is not reported")
+	}
+	db.Want("SELECT id FROM final", "2")
+	if r.must(r.sink.Sweep(t.Context(), r.date(d1))); len(db.Tables(stagingPrefix)) > 0 {
+		t.Errorf("the tables are %q", db.Tables(""))
 	}
 }
 

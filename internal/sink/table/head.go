@@ -52,7 +52,7 @@ func (s *Sink) UpdateHead(ctx context.Context, change func(*ledger.Head) error) 
 			t.own(headsTable), t.targetKey(), t.scopeKey(), database.Value(string(after))))
 	})
 	if err == nil {
-		sink.Checkpoint(ctx, "updated the head")
+		err = sink.Checkpoint(ctx, "updated the head")
 	}
 	return err
 }

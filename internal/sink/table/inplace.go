@@ -53,8 +53,7 @@ func (p inPlace) Stage(ctx context.Context, date period.Period, to ledger.Handle
 	case err != nil:
 		return sink.Transfer{}, err
 	}
-	sink.Checkpoint(ctx, "sealed the staging")
-	return done, nil
+	return done, sink.Checkpoint(ctx, "sealed the staging")
 }
 
 // stageQuery fills staging straight from the source's query, in the query's own types.

@@ -56,7 +56,7 @@ func (s *Sink) loadInChunks(ctx context.Context, date period.Period, l *layout, 
 		defer release()
 		err := s.extend(ctx, date, l.Handle, func(t *session) error { return t.load(l, batch.Of(rows.Schema(), gathered...)) })
 		if err == nil {
-			sink.Checkpoint(ctx, "staged some rows")
+			err = sink.Checkpoint(ctx, "staged some rows")
 		}
 		return err
 	}

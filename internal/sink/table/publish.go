@@ -26,8 +26,8 @@ func (t *dateTx) staged(next ledger.Version) (*content, error) {
 	return c, err
 }
 
-// commit carries out the open intent, all in one transaction.
-func (t *dateTx) commit(ctx context.Context) error {
+// Publish implements commit.Tx.
+func (t *dateTx) Publish(ctx context.Context) error {
 	plan := t.entry.Intent.Plan
 	next, err := t.staged(plan.Next)
 	if err != nil {
@@ -53,7 +53,9 @@ func (t *dateTx) commit(ctx context.Context) error {
 		if err := t.retire(now, old, *retire, previous); err != nil {
 			return err
 		}
-		sink.Checkpoint(ctx, "retired the old rows")
+		if err := sink.Checkpoint(ctx, "retired the old rows"); err != nil {
+			return err
+		}
 	}
 	// Rows that are already right stay, with the values of their other columns.
 	if now.exists() && (found == nil || found.Digest != next.Output.Digest) {
@@ -148,7 +150,9 @@ func (t *dateTx) replace(ctx context.Context, now live, found *ledger.Output, ne
 		if deleted > found.Rows {
 			return t.disturbed() // some of them were not retired
 		}
-		sink.Checkpoint(ctx, "deleted the old rows")
+		if err := sink.Checkpoint(ctx, "deleted the old rows"); err != nil {
+			return err
+		}
 		if err := between(); err != nil {
 			return err
 		}
@@ -157,7 +161,9 @@ func (t *dateTx) replace(ctx context.Context, now live, found *ledger.Output, ne
 	if err != nil {
 		return fmt.Errorf("the table %q refuses the new rows, and keeps the old ones: %w", t.target, err)
 	}
-	sink.Checkpoint(ctx, "inserted the new rows")
+	if err := sink.Checkpoint(ctx, "inserted the new rows"); err != nil {
+		return err
+	}
 	tracker, trusted, err := t.originTracker()
 	if err != nil {
 		return err

@@ -40,8 +40,7 @@ func (s *Sink) Restage(ctx context.Context, date period.Period, to ledger.Handle
 	if err != nil {
 		return ledger.Output{}, err
 	}
-	sink.Checkpoint(ctx, "sealed the staging")
-	return l.Output, nil
+	return l.Output, sink.Checkpoint(ctx, "sealed the staging")
 }
 
 // intact returns a retired version's content, having read it through.

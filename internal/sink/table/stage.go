@@ -50,8 +50,10 @@ func (s *Sink) Stage(ctx context.Context, date period.Period, to ledger.Handle, 
 		})
 	} else if err = s.write(ctx, create); err == nil {
 		// Many transactions, so that other runs get the database's one lock in between.
-		sink.Checkpoint(ctx, "created the staging table")
-		if err = s.loadInChunks(ctx, date, l, from.Rows); err == nil {
+		if err = sink.Checkpoint(ctx, "created the staging table"); err == nil {
+			err = s.loadInChunks(ctx, date, l, from.Rows)
+		}
+		if err == nil {
 			err = s.extend(ctx, date, to, finish)
 		}
 		if err != nil {
@@ -63,8 +65,7 @@ func (s *Sink) Stage(ctx context.Context, date period.Period, to ledger.Handle, 
 	if err != nil {
 		return ledger.Output{}, err
 	}
-	sink.Checkpoint(ctx, "sealed the staging")
-	return l.Output, nil
+	return l.Output, sink.Checkpoint(ctx, "sealed the staging")
 }
 
 // extend goes on with staging, unless a later run has swept it away.

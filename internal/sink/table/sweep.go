@@ -4,27 +4,6 @@ import (
 	"github.com/idemdata/idem/internal/database"
 )
 
-// sweep removes garbage, and the staging of the published version.
-func (t *dateTx) sweep() error {
-	all, err := t.contents(t.date)
-	for _, c := range all {
-		switch current := t.entry.Current; {
-		case err != nil:
-		case t.entry.Garbage(c.Handle):
-			err = t.unlessInUse(func() error { return t.remove(c) })
-		case current != nil && current.Home == c.Handle && c.Table != "":
-			err = t.unlessInUse(func() error {
-				if err := t.dropRows(c); err != nil {
-					return err
-				}
-				c.Table = ""
-				return t.saveContent(t.date, c)
-			})
-		}
-	}
-	return err
-}
-
 // unlessInUse leaves a removal to the next sweep if something like pg_dump holds the table.
 func (t *dateTx) unlessInUse(remove func() error) error {
 	locker, ok := t.Dialect.(database.Locker)

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/idemdata/idem/internal/commit"
 	"github.com/idemdata/idem/internal/database"
 	"github.com/idemdata/idem/internal/database/dialects"
 	"github.com/idemdata/idem/internal/fault"
@@ -33,6 +34,7 @@ const (
 
 // Sink is a table, or the part of one that a scope selects.
 type Sink struct {
+	commit.Protocol
 	db         *database.DB
 	named      database.Table
 	dateColumn string
@@ -78,6 +80,7 @@ func New(p *pipeline.Pipeline, calendar period.Calendar) (*Sink, error) {
 	}
 	key, _ := json.Marshal(folded) // strings always encode
 	s.scopeKey = string(key)
+	s.Protocol = commit.New(s)
 	return s, nil
 }
 
