@@ -23,9 +23,9 @@ type content struct {
 	// Shared says that Table holds other versions too.
 	Shared bool `json:"shared,omitempty"`
 	// Written are the columns that idem writes, and that the digest covers.
-	Written []slot `json:"written"`
+	Written []targetColumn `json:"written"`
 	// Others are the target's other columns, which a retired version keeps too.
-	Others []slot `json:"others,omitempty"`
+	Others []targetColumn `json:"others,omitempty"`
 	// Output has no digest until staging is sealed.
 	Output ledger.Output `json:"output"`
 	// Untyped says that no row has told the columns' types, so no target is created from them.
@@ -34,29 +34,29 @@ type content struct {
 	Origin database.Origin `json:"witness,omitzero"`
 }
 
-// slot is a column of the target.
-type slot struct {
+// targetColumn is a column of the target.
+type targetColumn struct {
 	database.Column
-	// Held is the column as staging has it, if that is with another type.
-	Held *database.Column `json:"held,omitempty"`
+	// Staged is the column as staging has it, if its type there is another.
+	Staged *database.Column `json:"held,omitempty"`
 }
 
-func (s slot) held() database.Column {
-	if s.Held != nil {
-		return *s.Held
+func (s targetColumn) inStaging() database.Column {
+	if s.Staged != nil {
+		return *s.Staged
 	}
 	return s.Column
 }
 
-func columnsOf(slots []slot) []database.Column {
-	columns := make([]database.Column, len(slots))
-	for i, s := range slots {
+func columnsOf(allColumns []targetColumn) []database.Column {
+	columns := make([]database.Column, len(allColumns))
+	for i, s := range allColumns {
 		columns[i] = s.Column
 	}
 	return columns
 }
 
-func (c *content) slots() []slot { return slices.Concat(c.Written, c.Others) }
+func (c *content) allColumns() []targetColumn { return slices.Concat(c.Written, c.Others) }
 
 func (c *content) sealed() bool { return c != nil && c.Output.Digest != "" }
 
@@ -70,7 +70,7 @@ func (t *session) stored(c *content) database.SQL {
 
 // rows returns the content's rows as the target would hold them.
 func (t *session) rows(c *content) database.SQL {
-	list := database.List(c.slots(), func(s slot) database.SQL { return database.Build("%s AS %s", t.cast(s), s.SQL()) })
+	list := database.List(c.allColumns(), func(s targetColumn) database.SQL { return database.Build("%s AS %s", t.cast(s), s.SQL()) })
 	return database.Build("(SELECT %s FROM %s) AS content", list, t.stored(c))
 }
 
@@ -178,7 +178,7 @@ func (l live) written(c *content) []database.Column {
 }
 
 // lacks reports whether the target has lost a column, or has it with another type.
-func (l live) lacks(s slot) bool {
+func (l live) lacks(s targetColumn) bool {
 	column, ok := named(l.columns, s.Name)
 	return !ok || column.Type != s.Type
 }

@@ -8,9 +8,9 @@ import (
 )
 
 // cast selects a staged column with the type that it has in the target.
-func (t *session) cast(s slot) database.SQL {
-	if converter, ok := t.Dialect.(database.Converter); ok && s.Held != nil {
-		return converter.Cast(*s.Held, s.Column)
+func (t *session) cast(s targetColumn) database.SQL {
+	if converter, ok := t.Dialect.(database.Converter); ok && s.Staged != nil {
+		return converter.Cast(*s.Staged, s.Column)
 	}
 	return s.SQL()
 }
@@ -21,18 +21,18 @@ func (t *session) checkFit(c *content) error {
 	if !ok {
 		return nil
 	}
-	var converted []slot
+	var converted []targetColumn
 	var conditions []database.SQL
-	for _, s := range c.slots() {
-		if s.Held != nil {
-			converted, conditions = append(converted, s), append(conditions, converter.Altered(*s.Held, s.Column))
+	for _, s := range c.allColumns() {
+		if s.Staged != nil {
+			converted, conditions = append(converted, s), append(conditions, converter.Altered(*s.Staged, s.Column))
 		}
 	}
 	if len(converted) == 0 {
 		return nil
 	}
 	var example *string
-	search := func(s slot, condition database.SQL) (found bool, err error) {
+	search := func(s targetColumn, condition database.SQL) (found bool, err error) {
 		err = t.Try(func() (err error) {
 			value := database.Build(t.AsText, s.SQL())
 			found, err = t.One(database.Build("SELECT %s FROM %s WHERE %s LIMIT 1", value, t.stored(c), condition), &example)

@@ -66,29 +66,29 @@ func (p inPlace) stageQuery(t *session, date period.Period, to ledger.Handle) (d
 	if err != nil {
 		return done, err
 	}
-	l, err := t.layOut(date, to, given)
+	m, err := t.mapColumns(date, to, given)
 	if err != nil {
 		return done, err
 	}
-	if err := t.createStaging(date, l.content); err != nil {
+	if err := t.createStaging(date, m.content); err != nil {
 		return done, err
 	}
-	if err := t.fill(l, given, rows); err != nil {
+	if err := t.fill(m, given, rows); err != nil {
 		return done, fmt.Errorf("reading the source: %w", err)
 	}
 	// The input's digest is taken from staging, since the query may never give the same rows again.
 	renamed := make([]database.SQL, len(given))
 	for i, column := range given {
-		renamed[i] = database.Build("%s AS %s", l.Written[i].SQL(), column.SQL())
+		renamed[i] = database.Build("%s AS %s", m.Written[i].SQL(), column.SQL())
 	}
-	read, err := t.measure(database.Build("(SELECT %s FROM %s) AS given", database.Join(renamed, ", "), t.own(l.Table)), given)
+	read, err := t.measure(database.Build("(SELECT %s FROM %s) AS given", database.Join(renamed, ", "), t.own(m.Table)), given)
 	if err != nil {
 		return done, err
 	}
-	if err := t.seal(date, l, false); err != nil {
+	if err := t.seal(date, m, false); err != nil {
 		return done, err
 	}
-	return sink.Transfer{Staged: true, Input: &ledger.Input{Digest: read.Digest, Rows: read.Rows}, Output: l.Output}, nil
+	return sink.Transfer{Staged: true, Input: &ledger.Input{Digest: read.Digest, Rows: read.Rows}, Output: m.Output}, nil
 }
 
 // typesOf learns a query's exact types from an empty table that it makes of it.
@@ -125,23 +125,23 @@ func (p inPlace) stageCopy(
 	for i, c := range rows.Columns {
 		given[i] = t.ColumnFor(c.Field)
 	}
-	l, err := t.layOut(date, to, given)
+	m, err := t.mapColumns(date, to, given)
 	if err != nil {
 		return done, err
 	}
-	if err := t.createStaging(date, l.content); err != nil {
+	if err := t.createStaging(date, m.content); err != nil {
 		return done, err
 	}
-	if fits, err := typer.LoadCopy(t.Tx, t.loadInto(l), rows.Copy); !fits || err != nil {
+	if fits, err := typer.LoadCopy(t.Tx, t.loadInto(m), rows.Copy); !fits || err != nil {
 		return done, err
 	}
 	if err := t.Exec(database.Build("DROP TABLE %s", scratch.SQL())); err != nil {
 		return done, err
 	}
-	if err := t.seal(date, l, !t.tellsTypes(given)); err != nil {
+	if err := t.seal(date, m, !t.typesAreKnown(given)); err != nil {
 		return done, err
 	}
-	done.Staged, done.Output = true, l.Output
+	done.Staged, done.Output = true, m.Output
 	return done, nil
 }
 

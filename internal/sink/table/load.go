@@ -13,33 +13,33 @@ import (
 )
 
 // load adds rows to the staging table.
-func (t *session) load(l *layout, rows batch.Reader) error {
+func (t *session) load(m *mapping, rows batch.Reader) error {
 	batches := func(yield func(arrow.RecordBatch, error) bool) {
 		for b, err := range batch.All(rows) {
 			if err == nil && b.NumRows() > 0 {
-				err = t.refuseStrangers(l.strangers)
+				err = t.refuseUnmatched(m.unmatched)
 			}
 			if !yield(b, err) {
 				return
 			}
 		}
 	}
-	err := t.Dialect.Load(t.Tx, t.loadInto(l), batches)
+	err := t.Dialect.Load(t.Tx, t.loadInto(m), batches)
 	if misfit, ok := errors.AsType[*database.Misfit](err); ok {
-		return t.misfit(l.Written[misfit.Column], misfit.Err)
+		return t.misfit(m.Written[misfit.Column], misfit.Err)
 	}
 	return err
 }
 
-func (t *session) loadInto(l *layout) database.Load {
-	return database.Load{Table: t.own(l.Table), Columns: columnsOf(l.Written), Constants: l.constants}
+func (t *session) loadInto(m *mapping) database.Load {
+	return database.Load{Table: t.own(m.Table), Columns: columnsOf(m.Written), Constants: m.constants}
 }
 
 // chunkRows is how many rows are gathered for one transaction.
 const chunkRows = 20_000
 
 // loadInChunks is load for a database with one writer. It keeps no lock while it waits for rows.
-func (s *Sink) loadInChunks(ctx context.Context, date period.Period, l *layout, rows batch.Reader) error {
+func (s *Sink) loadInChunks(ctx context.Context, date period.Period, m *mapping, rows batch.Reader) error {
 	var gathered []arrow.RecordBatch
 	var count int64
 	release := func() {
@@ -54,7 +54,7 @@ func (s *Sink) loadInChunks(ctx context.Context, date period.Period, l *layout, 
 			return nil
 		}
 		defer release()
-		err := s.extend(ctx, date, l.Handle, func(t *session) error { return t.load(l, batch.Of(rows.Schema(), gathered...)) })
+		err := s.extend(ctx, date, m.Handle, func(t *session) error { return t.load(m, batch.Of(rows.Schema(), gathered...)) })
 		if err == nil {
 			err = sink.Checkpoint(ctx, "staged some rows")
 		}

@@ -37,7 +37,7 @@ func (t *dateTx) Publish(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	old, found, err := t.survey(now, next)
+	old, found, err := t.measureCurrent(now, next)
 	if err != nil {
 		return err
 	}
@@ -78,7 +78,7 @@ func (t *dateTx) prepareTarget(next *content) (now live, created bool, err error
 			return now, false, err
 		}
 		if now, err = t.live(t.date); err == nil && !now.exists() {
-			if err := t.Exec(database.Build("CREATE TABLE %s (%s)", t.target.SQL(), t.Define(columnsOf(next.slots())))); err != nil {
+			if err := t.Exec(database.Build("CREATE TABLE %s (%s)", t.target.SQL(), t.Define(columnsOf(next.allColumns())))); err != nil {
 				return now, false, err
 			}
 			now, err = t.live(t.date)
@@ -88,7 +88,7 @@ func (t *dateTx) prepareTarget(next *content) (now live, created bool, err error
 	if err != nil || next.Output.Rows == 0 {
 		return now, false, err
 	}
-	for _, s := range next.slots() {
+	for _, s := range next.allColumns() {
 		if now.lacks(s) {
 			return now, false, fault.Errorf(fault.Moved, "the column %q of the %s changed during the run", s.Name, t.sink.place())
 		}
@@ -111,9 +111,9 @@ func (t *dateTx) index(now live) error {
 	return t.Exec(database.Build("CREATE INDEX %s ON %s (%s)", name, t.target.SQL(), database.List(keys, database.Column.SQL)))
 }
 
-// survey measures what the date holds, over the columns that were written. It
+// measureCurrent measures what the date holds, over the columns that were written. It
 // finds nothing where there are no rows, unless that is a version in its own right.
-func (t *dateTx) survey(now live, next *content) (written []database.Column, found *ledger.Output, err error) {
+func (t *dateTx) measureCurrent(now live, next *content) (written []database.Column, found *ledger.Output, err error) {
 	current, described := t.entry.Current, next
 	if current != nil {
 		known, err := t.content(t.date, current.Home)
@@ -148,7 +148,7 @@ func (t *dateTx) replace(ctx context.Context, now live, found *ledger.Output, ne
 			return fmt.Errorf("deleting the date's rows from %q: %w", t.target, err)
 		}
 		if deleted > found.Rows {
-			return t.disturbed() // some of them were not retired
+			return t.changedMeanwhile() // some of them were not retired
 		}
 		if err := sink.Checkpoint(ctx, "deleted the old rows"); err != nil {
 			return err
@@ -181,7 +181,7 @@ func (t *dateTx) insert(next *content) (int64, error) {
 	if next.Output.Rows == 0 {
 		return 0, nil
 	}
-	return t.Change(database.Build(t.Insert, t.target.SQL(), database.List(next.slots(), slot.SQL), t.rows(next)))
+	return t.Change(database.Build(t.Insert, t.target.SQL(), database.List(next.allColumns(), targetColumn.SQL), t.rows(next)))
 }
 
 // confirm checks that the target holds just what was staged.
@@ -201,6 +201,6 @@ func (t *dateTx) confirm(now live, next *content) error {
 		"look for a trigger, rule, policy or generated key that changes the pipeline's columns", t.sink.place(), staged.Rows, published.Rows)
 }
 
-func (t *dateTx) disturbed() error {
+func (t *dateTx) changedMeanwhile() error {
 	return fmt.Errorf("someone else changed %s while it was being replaced", t.sink.Place(t.date))
 }

@@ -12,35 +12,35 @@ import (
 
 // Restage implements sink.Sink. The copy has the target's other columns too.
 func (s *Sink) Restage(ctx context.Context, date period.Period, to ledger.Handle, from ledger.Version) (ledger.Output, error) {
-	var l *layout
+	var m *mapping
 	err := s.write(ctx, func(t *session) error {
 		old, err := t.intact(date, from)
 		if err != nil {
 			return err
 		}
-		if l, err = t.layOut(date, to, columnsOf(old.Written)); err != nil {
+		if m, err = t.mapColumns(date, to, columnsOf(old.Written)); err != nil {
 			return err
 		}
-		if l.Others, err = t.placeOthers(old.Others); err != nil {
+		if m.Others, err = t.placeOthers(old.Others); err != nil {
 			return err
 		}
-		if err := t.createStaging(date, l.content); err != nil {
+		if err := t.createStaging(date, m.content); err != nil {
 			return err
 		}
 		if old.Output.Rows > 0 {
-			if err := t.fill(l, columnsOf(old.Written), t.rows(old)); err != nil {
+			if err := t.fill(m, columnsOf(old.Written), t.rows(old)); err != nil {
 				return err
 			}
 		}
 		if err := t.copyRejects(from.Home, to); err != nil {
 			return err
 		}
-		return t.seal(date, l, true)
+		return t.seal(date, m, true)
 	})
 	if err != nil {
 		return ledger.Output{}, err
 	}
-	return l.Output, sink.Checkpoint(ctx, "sealed the staging")
+	return m.Output, sink.Checkpoint(ctx, "sealed the staging")
 }
 
 // intact returns a retired version's content, having read it through.
@@ -61,31 +61,31 @@ func (t *session) intact(date period.Period, version ledger.Version) (*content, 
 }
 
 // placeOthers returns those of a retired version's other columns that the target still takes.
-func (t *session) placeOthers(others []slot) ([]slot, error) {
+func (t *session) placeOthers(others []targetColumn) ([]targetColumn, error) {
 	columns, err := t.Columns(t.target)
 	if len(columns) == 0 || err != nil {
 		return others, err
 	}
-	var placed []slot
+	var placed []targetColumn
 	for _, other := range others {
 		if target, ok := named(columns, other.Name); ok && !target.Generated {
-			placed = append(placed, t.slot(target, other.Column))
+			placed = append(placed, t.placeColumn(target, other.Column))
 		}
 	}
 	return placed, nil
 }
 
 // fill loads staging from rows in the same database.
-func (t *session) fill(l *layout, given []database.Column, rows database.SQL) error {
+func (t *session) fill(m *mapping, given []database.Column, rows database.SQL) error {
 	var values []database.SQL
 	for _, column := range given {
 		values = append(values, column.SQL())
 	}
-	for _, constant := range l.constants {
+	for _, constant := range m.constants {
 		values = append(values, database.Value(constant))
 	}
-	for _, other := range l.Others {
+	for _, other := range m.Others {
 		values = append(values, other.SQL())
 	}
-	return t.Exec(database.Build("INSERT INTO %s SELECT %s FROM %s", t.own(l.Table), database.Join(values, ", "), rows))
+	return t.Exec(database.Build("INSERT INTO %s SELECT %s FROM %s", t.own(m.Table), database.Join(values, ", "), rows))
 }

@@ -16,11 +16,11 @@ var ownTableRows int64 = 250_000
 func (t *dateTx) retire(now live, written []database.Column, version ledger.Version, previous ledger.Handle) error {
 	c := &content{Handle: version.Home, Output: version.Output}
 	for _, column := range written {
-		c.Written = append(c.Written, slot{Column: column})
+		c.Written = append(c.Written, targetColumn{Column: column})
 	}
 	for _, column := range now.columns {
 		if _, ok := named(written, column.Name); !ok && !column.Generated {
-			c.Others = append(c.Others, slot{Column: column})
+			c.Others = append(c.Others, targetColumn{Column: column})
 		}
 	}
 	if version.Output.Rows > 0 {
@@ -29,7 +29,7 @@ func (t *dateTx) retire(now live, written []database.Column, version ledger.Vers
 			return err
 		}
 		if copied != version.Output.Rows {
-			return t.disturbed()
+			return t.changedMeanwhile()
 		}
 	}
 	if err := t.copyRejects(previous, c.Handle); err != nil {

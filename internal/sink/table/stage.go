@@ -23,18 +23,18 @@ func (s *Sink) Stage(ctx context.Context, date period.Period, to ledger.Handle, 
 	for _, field := range from.Rows.Schema().Fields() {
 		given = append(given, s.db.ColumnFor(field))
 	}
-	var l *layout
+	var m *mapping
 	create := func(t *session) (err error) {
-		if l, err = t.layOut(date, to, given); err != nil {
+		if m, err = t.mapColumns(date, to, given); err != nil {
 			return err
 		}
-		return t.createStaging(date, l.content)
+		return t.createStaging(date, m.content)
 	}
 	finish := func(t *session) error {
 		if err := t.saveRejects(to, from.Rejects); err != nil {
 			return err
 		}
-		return t.seal(date, l, !t.tellsTypes(given))
+		return t.seal(date, m, !t.typesAreKnown(given))
 	}
 	var err error
 	if !s.db.OneWriter {
@@ -43,7 +43,7 @@ func (s *Sink) Stage(ctx context.Context, date period.Period, to ledger.Handle, 
 			if err := create(t); err != nil {
 				return err
 			}
-			if err := t.load(l, from.Rows); err != nil {
+			if err := t.load(m, from.Rows); err != nil {
 				return err
 			}
 			return finish(t)
@@ -51,7 +51,7 @@ func (s *Sink) Stage(ctx context.Context, date period.Period, to ledger.Handle, 
 	} else if err = s.write(ctx, create); err == nil {
 		// Many transactions, so that other runs get the database's one lock in between.
 		if err = sink.Checkpoint(ctx, "created the staging table"); err == nil {
-			err = s.loadInChunks(ctx, date, l, from.Rows)
+			err = s.loadInChunks(ctx, date, m, from.Rows)
 		}
 		if err == nil {
 			err = s.extend(ctx, date, to, finish)
@@ -65,7 +65,7 @@ func (s *Sink) Stage(ctx context.Context, date period.Period, to ledger.Handle, 
 	if err != nil {
 		return ledger.Output{}, err
 	}
-	return l.Output, sink.Checkpoint(ctx, "sealed the staging")
+	return m.Output, sink.Checkpoint(ctx, "sealed the staging")
 }
 
 // extend goes on with staging, unless a later run has swept it away.
@@ -80,51 +80,51 @@ func (s *Sink) extend(ctx context.Context, date period.Period, h ledger.Handle, 
 	})
 }
 
-// tellsTypes reports whether columns have their types even without rows. Text
+// typesAreKnown reports whether columns have their types even without rows. Text
 // may be only what a column is taken for when there is nothing to infer from.
-func (t *session) tellsTypes(given []database.Column) bool {
+func (t *session) typesAreKnown(given []database.Column) bool {
 	return len(given) > 0 && !slices.ContainsFunc(given, func(c database.Column) bool { return c.Type == t.Types[database.SortText].Type })
 }
 
 func (t *session) createStaging(date period.Period, c *content) error {
-	var held []database.Column
-	for _, s := range c.slots() {
-		held = append(held, s.held())
+	var columns []database.Column
+	for _, s := range c.allColumns() {
+		columns = append(columns, s.inStaging())
 	}
-	if err := t.Exec(database.Build(t.CreateStaging+" %s (%s)", t.own(c.Table), t.Define(held))); err != nil {
+	if err := t.Exec(database.Build(t.CreateStaging+" %s (%s)", t.own(c.Table), t.Define(columns))); err != nil {
 		return fmt.Errorf("creating a staging table beside %q: %w", t.target, err)
 	}
 	return t.saveContent(date, c)
 }
 
 // seal checks that the staged rows can replace the date's, and records their digest.
-func (t *session) seal(date period.Period, l *layout, guessedTypes bool) (err error) {
-	if err := t.checkFit(l.content); err != nil {
+func (t *session) seal(date period.Period, m *mapping, guessedTypes bool) (err error) {
+	if err := t.checkFit(m.content); err != nil {
 		return err
 	}
-	if l.Output, err = t.measure(t.rows(l.content), columnsOf(l.Written)); err != nil {
+	if m.Output, err = t.measure(t.rows(m.content), columnsOf(m.Written)); err != nil {
 		return err
 	}
-	if l.Untyped = guessedTypes && l.Output.Rows == 0; l.Output.Rows > 0 {
-		if err := t.refuseStrangers(l.strangers); err != nil {
+	if m.Untyped = guessedTypes && m.Output.Rows == 0; m.Output.Rows > 0 {
+		if err := t.refuseUnmatched(m.unmatched); err != nil {
 			return err
 		}
 	}
-	if err := t.checkWithin(date, l); err != nil {
+	if err := t.checkWithin(date, m); err != nil {
 		return err
 	}
-	return t.saveContent(date, l.content)
+	return t.saveContent(date, m.content)
 }
 
 // checkWithin refuses rows that the date's own DELETE would never remove.
-func (t *session) checkWithin(date period.Period, l *layout) error {
-	columns := columnsOf(l.slots())
+func (t *session) checkWithin(date period.Period, m *mapping) error {
+	columns := columnsOf(m.allColumns())
 	within, err := t.within(columns, date)
 	if err != nil {
 		return err
 	}
-	rows := t.rows(l.content)
-	filled := len(l.constants) == 1+len(t.sink.scope)
+	rows := t.rows(m.content)
+	filled := len(m.constants) == 1+len(t.sink.scope)
 	if filled { // one row then stands for all
 		rows = database.Build("(SELECT * FROM %s LIMIT 1) AS first", rows)
 	}
@@ -152,5 +152,5 @@ func (t *session) checkWithin(date period.Period, l *layout) error {
 	}
 	return fault.Errorf(fault.Data, "%d of %d rows lie outside the run's date or scope (%s), so no rerun would remove them; one has %s: "+
 		"keep only the date's rows, with source.date_column or a filter, or name a new column as sink.date_column to have it filled",
-		n, l.Output.Rows, t.sink.Place(date), strings.Join(values, " and "))
+		n, m.Output.Rows, t.sink.Place(date), strings.Join(values, " and "))
 }

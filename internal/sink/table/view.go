@@ -193,7 +193,7 @@ func (t *session) size(c *content) (bytes int64, err error) {
 	}
 	switch sizer, ok := t.Dialect.(database.Sizer); {
 	case !ok:
-		err = t.Stream(t.rows(c), columnsOf(c.slots()), func(row database.Row) error {
+		err = t.Stream(t.rows(c), columnsOf(c.allColumns()), func(row database.Row) error {
 			bytes += int64(len(row))
 			return nil
 		})

@@ -11,22 +11,22 @@ import (
 	"github.com/idemdata/idem/internal/period"
 )
 
-// layout is how a run's columns go into the target.
-type layout struct {
+// mapping is how a run's columns go into the target.
+type mapping struct {
 	*content
 	// constants are the values of the last columns, which the rows lack: the date and the scope.
 	constants []string
-	// strangers are the columns that the target has no place for. That matters only if there are rows.
-	strangers []database.Column
+	// unmatched are the columns that the target has no place for. That matters only if there are rows.
+	unmatched []database.Column
 }
 
-// layOut matches the columns of a run's rows with the target's.
-func (t *session) layOut(date period.Period, h ledger.Handle, given []database.Column) (*layout, error) {
+// mapColumns matches the columns of a run's rows with the target's.
+func (t *session) mapColumns(date period.Period, h ledger.Handle, given []database.Column) (*mapping, error) {
 	now, err := t.live(date)
 	if err != nil {
 		return nil, err
 	}
-	l := &layout{content: &content{Handle: h, Table: stagingPrefix + string(h)}}
+	m := &mapping{content: &content{Handle: h, Table: stagingPrefix + string(h)}}
 	given = slices.Clone(given)
 	for i := range given {
 		given[i].Name = t.Shorten(given[i].Name)
@@ -34,7 +34,7 @@ func (t *session) layOut(date period.Period, h ledger.Handle, given []database.C
 	fill := func(name string, as database.Column, value string) {
 		if _, err := t.Find(given, name); err != nil {
 			as.Name = t.Shorten(name)
-			given, l.constants = append(given, as), append(l.constants, value)
+			given, m.constants = append(given, as), append(m.constants, value)
 		}
 	}
 	if date.Unit == period.Hour {
@@ -49,36 +49,36 @@ func (t *session) layOut(date period.Period, h ledger.Handle, given []database.C
 		target, err := t.Find(now.columns, column.Name)
 		if err != nil || target.Generated {
 			if target = column; now.exists() {
-				l.strangers = append(l.strangers, column)
+				m.unmatched = append(m.unmatched, column)
 			}
 		}
-		if _, taken := named(columnsOf(l.Written), target.Name); taken || target.Name == "" || strings.ContainsRune(target.Name, 0) {
+		if _, taken := named(columnsOf(m.Written), target.Name); taken || target.Name == "" || strings.ContainsRune(target.Name, 0) {
 			return nil, fault.Errorf(fault.Data, "the %s cannot take the column %q, whose name is empty, has a NUL or is the same to it as another's: rename the column in a transform", t.sink.place(), column.Name)
 		}
-		l.Written = append(l.Written, t.slot(target, column))
+		m.Written = append(m.Written, t.placeColumn(target, column))
 	}
-	return l, nil
+	return m, nil
 }
 
-// slot returns the place in the target of values that arrive in another column.
-func (t *session) slot(target, arriving database.Column) slot {
+// placeColumn returns the place in the target of values that arrive in another column.
+func (t *session) placeColumn(target, arriving database.Column) targetColumn {
 	if _, converts := t.Dialect.(database.Converter); !converts || arriving.Type == target.Type {
-		return slot{Column: target}
+		return targetColumn{Column: target}
 	}
 	arriving.Name = target.Name
-	return slot{Column: target, Held: &arriving}
+	return targetColumn{Column: target, Staged: &arriving}
 }
 
-func (t *session) refuseStrangers(strangers []database.Column) error {
-	if len(strangers) == 0 {
+func (t *session) refuseUnmatched(unmatched []database.Column) error {
+	if len(unmatched) == 0 {
 		return nil
 	}
 	return fault.Errorf(fault.Data, "the %s has no column that can be written for %q: leave it out in a transform, or add it with ALTER TABLE %s ADD COLUMN %s",
-		t.sink.place(), database.Names(strangers), t.target.SQL(), t.Define(strangers[:1]))
+		t.sink.place(), database.Names(unmatched), t.target.SQL(), t.Define(unmatched[:1]))
 }
 
 // misfit is the error for a value that its column of the target would not keep as it is.
-func (t *session) misfit(s slot, cause error) error {
+func (t *session) misfit(s targetColumn, cause error) error {
 	return fault.Errorf(fault.Data, "the column %q (%s) of the %s does not fit: %w; change the column's type, or convert the values with source.columns or a transform",
 		s.Name, s.Type, t.sink.place(), cause)
 }
