@@ -28,7 +28,7 @@ type content struct {
 	Others []targetColumn `json:"others,omitempty"`
 	// Output has no digest until staging is sealed.
 	Output ledger.Output `json:"output"`
-	// Untyped says that no row has told the columns' types, so no target is created from them.
+	// Untyped says that there was no row to infer the types from, so no target is created from them.
 	Untyped bool `json:"untyped,omitempty"`
 	// Origin is that of the published rows. The commit sets it, if the database tracks origins.
 	Origin database.Origin `json:"witness,omitzero"`
@@ -93,7 +93,7 @@ func (t *session) contents(date period.Period) (all []*content, err error) {
 	return all, err
 }
 
-// valid matters because the table that a record names is dropped in the end.
+// valid checks that a record names one of idem's own tables, since a sweep will drop that table.
 func (c *content) valid() bool {
 	own := []string{"", stagingPrefix + string(c.Handle), retiredPrefix + string(c.Handle)}
 	return c.Format == ledger.Format && len(c.Written) > 0 && (c.Shared || slices.Contains(own, c.Table))
@@ -136,8 +136,10 @@ func (t *session) saveContent(date period.Period, c *content) error {
 	if err != nil {
 		return err
 	}
-	return t.Exec(database.Build("INSERT INTO %s VALUES (%s, %s, %s, %s, %s) ON CONFLICT (target, scope, date, handle) DO UPDATE SET content = excluded.content",
-		t.own(contentsTable), t.targetKey(), t.scopeKey(), database.Value(date.String()), database.Value(string(c.Handle)), database.Value(string(encoded))))
+	return t.Exec(database.Build("INSERT INTO %s VALUES (%s, %s, %s, %s, %s) "+
+		"ON CONFLICT (target, scope, date, handle) DO UPDATE SET content = excluded.content",
+		t.own(contentsTable), t.targetKey(), t.scopeKey(),
+		database.Value(date.String()), database.Value(string(c.Handle)), database.Value(string(encoded))))
 }
 
 // live is a date's part of the target.

@@ -30,7 +30,8 @@ type probe struct {
 	name    string
 	rows    database.SQL
 	columns []database.Column
-	seen    [][]string // facets
+	// seen has the result of database.Tx.Facets for each stage.
+	seen [][]string
 }
 
 // replaceUnlessRead is replace, unless an input gives other rows without the date's
@@ -48,7 +49,7 @@ func (t *dateTx) replaceUnlessRead(now live, plan ledger.Plan, replace func(betw
 	if len(probes) == 0 {
 		return unwatched()
 	}
-	look := func() error {
+	runInputs := func() error {
 		for _, p := range probes {
 			facets, err := t.Facets(p.rows, p.columns)
 			if err != nil {
@@ -58,14 +59,15 @@ func (t *dateTx) replaceUnlessRead(now live, plan ledger.Plan, replace func(betw
 		}
 		return nil
 	}
-	if err := look(); err != nil {
+	// Run the inputs before the delete, after it, and after the insert. If any result differs, undo the replacement.
+	if err := runInputs(); err != nil {
 		return err
 	}
 	err = t.Try(func() error {
-		if err := replace(look); err != nil {
+		if err := replace(runInputs); err != nil {
 			return err
 		}
-		if err := look(); err != nil || !slices.ContainsFunc(probes, (*probe).changed) {
+		if err := runInputs(); err != nil || !slices.ContainsFunc(probes, (*probe).changed) {
 			return err
 		}
 		return errFeedback
@@ -73,12 +75,14 @@ func (t *dateTx) replaceUnlessRead(now live, plan ledger.Plan, replace func(betw
 	if !errors.Is(err, errFeedback) {
 		return err
 	}
-	// The cause may as well be a clock, or another session. Only what changes back with the rows depends on them.
-	if err := look(); err != nil {
+	// The difference may come from a clock or another session, so run the inputs once more
+	// on the old rows. Only a result that has changed back depends on those rows.
+	if err := runInputs(); err != nil {
 		return err
 	}
 	if i := slices.IndexFunc(probes, (*probe).changedBack); i >= 0 {
-		return fault.Errorf(fault.Settings, "%s depends on the rows that this run would replace (%s), so each run would feed on the last, and the old rows stay: "+
+		return fault.Errorf(fault.Settings, "%s depends on the rows that this run would replace (%s), "+
+			"so each run would feed on the last, and the old rows stay: "+
 			"let its query or view read only earlier dates of %q, as with %s < $run_date, or write to another table",
 			probes[i].name, t.sink.Place(t.date), t.target, database.Name(t.sink.dateColumn))
 	}
@@ -119,7 +123,7 @@ func (s *Sink) FeedsItself(ctx context.Context, date period.Period) (feeds bool,
 
 // probes returns the inputs that read any table that holds the date's rows.
 func (t *session) probes(date period.Period, now live) (probes []*probe, err error) {
-	homes, err := t.Dialect.Reads(t.Tx, now.rows())
+	targets, err := t.Dialect.Reads(t.Tx, now.rows())
 	if err != nil {
 		return nil, err
 	}
@@ -130,16 +134,17 @@ func (t *session) probes(date period.Period, now live) (probes []*probe, err err
 			if p.rows, err = t.sink.watched[name].Select(t.Tx, date); err != nil {
 				return err
 			}
-			if p.columns, err = t.Describe(p.rows); err == nil {
-				read, err = t.Dialect.Reads(t.Tx, p.rows)
+			if p.columns, err = t.Describe(p.rows); err != nil {
+				return err
 			}
+			read, err = t.Dialect.Reads(t.Tx, p.rows)
 			return err
 		})
 		switch kind := fault.KindOf(err); {
 		case kind == fault.NotArrived || kind == fault.Settings: // it has gone since it was read
 		case err != nil:
 			return nil, err
-		case slices.ContainsFunc(read, func(table database.Table) bool { return slices.Contains(homes, table) }):
+		case slices.ContainsFunc(read, func(table database.Table) bool { return slices.Contains(targets, table) }):
 			probes = append(probes, p)
 		}
 	}

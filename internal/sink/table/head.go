@@ -73,8 +73,9 @@ func (t *session) head() (head ledger.Head, err error) {
 		case scope == t.sink.scopeKey:
 			head = found
 		case overlap(scope, t.sink.scopeKey):
-			return fault.Errorf(fault.Settings, "the table %q of %s belongs to the pipeline %q with the scope %s, and with the scope %s this one would replace its rows: "+
-				"give each a different value for one column in sink.scope, or, if that scope is no longer used, delete its rows from %s and %s",
+			return fault.Errorf(fault.Settings, "the table %q of %s belongs to the pipeline %q with the scope %s, "+
+				"and with the scope %s this one would replace its rows: give each a different value for one column in sink.scope, "+
+				"or, if that scope is no longer used, delete its rows from %s and %s",
 				t.target, t.sink.db.Place, found.Owner.Pipeline, scope, t.sink.scopeKey, headsTable, datesTable)
 		}
 		return nil

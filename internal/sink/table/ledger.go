@@ -18,10 +18,14 @@ const (
 	rejectsTable  = ledgerPrefix + "rejects"
 )
 
+// A row's key starts with the target and the scope, except among the rejects.
+const scopeColumns = "target text NOT NULL, scope text NOT NULL, "
+
 var ledgerTables = []struct{ name, columns string }{
-	{headsTable, "target text NOT NULL, scope text NOT NULL, head text NOT NULL, PRIMARY KEY (target, scope)"},
-	{datesTable, "target text NOT NULL, scope text NOT NULL, date text NOT NULL, entry text NOT NULL, PRIMARY KEY (target, scope, date)"},
-	{contentsTable, "target text NOT NULL, scope text NOT NULL, date text NOT NULL, handle text NOT NULL, content text NOT NULL, PRIMARY KEY (target, scope, date, handle)"},
+	{headsTable, scopeColumns + "head text NOT NULL, PRIMARY KEY (target, scope)"},
+	{datesTable, scopeColumns + "date text NOT NULL, entry text NOT NULL, PRIMARY KEY (target, scope, date)"},
+	{contentsTable, scopeColumns + "date text NOT NULL, handle text NOT NULL, content text NOT NULL, " +
+		"PRIMARY KEY (target, scope, date, handle)"},
 	{rejectsTable, "handle text NOT NULL, part bigint NOT NULL, lines {blob} NOT NULL, PRIMARY KEY (handle, part)"},
 }
 
@@ -37,7 +41,7 @@ func (t *session) ledgerExists() (bool, error) {
 }
 
 func (t *session) createLedger() error {
-	// Side by side, CREATE TABLE IF NOT EXISTS can fail.
+	// CREATE TABLE IF NOT EXISTS can fail when two sessions run it at once.
 	if err := t.Lock(t.target.Schema); err != nil {
 		return err
 	}
@@ -95,6 +99,7 @@ func (t *session) changeEntry(date period.Period, entry *ledger.Entry, change fu
 		return err
 	}
 	entry.Format = ledger.Format
-	return t.Exec(database.Build("INSERT INTO %s VALUES (%s, %s, %s, %s) ON CONFLICT (target, scope, date) DO UPDATE SET entry = excluded.entry",
+	return t.Exec(database.Build("INSERT INTO %s VALUES (%s, %s, %s, %s) "+
+		"ON CONFLICT (target, scope, date) DO UPDATE SET entry = excluded.entry",
 		t.own(datesTable), t.targetKey(), t.scopeKey(), database.Value(date.String()), database.Value(string(after))))
 }

@@ -31,6 +31,7 @@ func (t *session) mapColumns(date period.Period, h ledger.Handle, given []databa
 	for i := range given {
 		given[i].Name = t.Shorten(given[i].Name)
 	}
+	// The date column and the scope columns become constants if the rows lack them.
 	fill := func(name string, as database.Column, value string) {
 		if _, err := t.Find(given, name); err != nil {
 			as.Name = t.Shorten(name)
@@ -45,15 +46,18 @@ func (t *session) mapColumns(date period.Period, h ledger.Handle, given []databa
 	for _, name := range t.sink.scopeNames() {
 		fill(name, t.Types[database.SortText], t.sink.scope[name])
 	}
+	// Each column gets the name and type that the target has for it, or keeps its own if there is none.
 	for _, column := range given {
 		target, err := t.Find(now.columns, column.Name)
 		if err != nil || target.Generated {
-			if target = column; now.exists() {
+			target = column
+			if now.exists() {
 				m.unmatched = append(m.unmatched, column)
 			}
 		}
 		if _, taken := named(columnsOf(m.Written), target.Name); taken || target.Name == "" || strings.ContainsRune(target.Name, 0) {
-			return nil, fault.Errorf(fault.Data, "the %s cannot take the column %q, whose name is empty, has a NUL or is the same to it as another's: rename the column in a transform", t.sink.place(), column.Name)
+			return nil, fault.Errorf(fault.Data, "the %s cannot take the column %q, whose name is empty, has a NUL "+
+				"or is the same to it as another's: rename the column in a transform", t.sink.place(), column.Name)
 		}
 		m.Written = append(m.Written, t.placeColumn(target, column))
 	}
@@ -73,12 +77,14 @@ func (t *session) refuseUnmatched(unmatched []database.Column) error {
 	if len(unmatched) == 0 {
 		return nil
 	}
-	return fault.Errorf(fault.Data, "the %s has no column that can be written for %q: leave it out in a transform, or add it with ALTER TABLE %s ADD COLUMN %s",
+	return fault.Errorf(fault.Data, "the %s has no column that can be written for %q: leave it out in a transform, "+
+		"or add it with ALTER TABLE %s ADD COLUMN %s",
 		t.sink.place(), database.Names(unmatched), t.target.SQL(), t.Define(unmatched[:1]))
 }
 
 // misfit is the error for a value that its column of the target would not keep as it is.
 func (t *session) misfit(s targetColumn, cause error) error {
-	return fault.Errorf(fault.Data, "the column %q (%s) of the %s does not fit: %w; change the column's type, or convert the values with source.columns or a transform",
+	return fault.Errorf(fault.Data, "the column %q (%s) of the %s does not fit: %w; "+
+		"change the column's type, or convert the values with source.columns or a transform",
 		s.Name, s.Type, t.sink.place(), cause)
 }

@@ -41,6 +41,7 @@ func (t *dateTx) Publish(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// The entry records what was really found, which decides whether there is a version to retire.
 	var previous ledger.Handle
 	if t.entry.Current != nil {
 		previous = t.entry.Current.Home
@@ -73,11 +74,18 @@ func (t *dateTx) Publish(ctx context.Context) error {
 // prepareTarget creates the target if it is absent, and otherwise checks that it
 // is the one that the staging was fitted to.
 func (t *dateTx) prepareTarget(next *content) (now live, created bool, err error) {
-	if now, err = t.live(t.date); err == nil && !now.exists() && !next.Untyped {
+	if now, err = t.live(t.date); err != nil {
+		return now, false, err
+	}
+	if !now.exists() && !next.Untyped {
+		// Another date may create the table while this one waits for the lock, so look again.
 		if err := t.lock("create"); err != nil {
 			return now, false, err
 		}
-		if now, err = t.live(t.date); err == nil && !now.exists() {
+		if now, err = t.live(t.date); err != nil {
+			return now, false, err
+		}
+		if !now.exists() {
 			if err := t.Exec(database.Build("CREATE TABLE %s (%s)", t.target.SQL(), t.Define(columnsOf(next.allColumns())))); err != nil {
 				return now, false, err
 			}
@@ -85,11 +93,8 @@ func (t *dateTx) prepareTarget(next *content) (now live, created bool, err error
 			return now, true, err
 		}
 	}
-	if err != nil || next.Output.Rows == 0 {
-		return now, false, err
-	}
 	for _, s := range next.allColumns() {
-		if now.lacks(s) {
+		if next.Output.Rows > 0 && now.lacks(s) {
 			return now, false, fault.Errorf(fault.Moved, "the column %q of the %s changed during the run", s.Name, t.sink.place())
 		}
 	}
@@ -111,8 +116,8 @@ func (t *dateTx) index(now live) error {
 	return t.Exec(database.Build("CREATE INDEX %s ON %s (%s)", name, t.target.SQL(), database.List(keys, database.Column.SQL)))
 }
 
-// measureCurrent measures what the date holds, over the columns that were written. It
-// finds nothing where there are no rows, unless that is a version in its own right.
+// measureCurrent measures what the date holds, over the columns that were written. If there
+// are no rows, found is nil, unless the published version is itself one without rows.
 func (t *dateTx) measureCurrent(now live, next *content) (written []database.Column, found *ledger.Output, err error) {
 	current, described := t.entry.Current, next
 	if current != nil {
@@ -125,7 +130,8 @@ func (t *dateTx) measureCurrent(now live, next *content) (written []database.Col
 		}
 	}
 	output := ledger.Output{Digest: database.NoRows}
-	if written = columnsOf(described.Written); now.exists() {
+	written = columnsOf(described.Written)
+	if now.exists() {
 		written = now.written(described)
 		if output, err = t.measureLive(now, described); err != nil {
 			return nil, nil, err
@@ -137,7 +143,7 @@ func (t *dateTx) measureCurrent(now live, next *content) (written []database.Col
 	return written, &output, nil
 }
 
-// replace calls between when it has deleted old rows.
+// replace deletes the date's rows and inserts the staged ones. If there were old rows, it calls between after the delete.
 func (t *dateTx) replace(ctx context.Context, now live, found *ledger.Output, next *content, between func() error) error {
 	if found != nil {
 		if err := t.refuseCascade(now); err != nil {
@@ -164,6 +170,7 @@ func (t *dateTx) replace(ctx context.Context, now live, found *ledger.Output, ne
 	if err := sink.Checkpoint(ctx, "inserted the new rows"); err != nil {
 		return err
 	}
+	// A plain table has stored what was inserted, so noting the rows' origin is enough. Any other is read back.
 	tracker, trusted, err := t.originTracker()
 	if err != nil {
 		return err
@@ -197,8 +204,9 @@ func (t *dateTx) confirm(now live, next *content) error {
 	if staged != next.Output {
 		return t.gone(next.Handle)
 	}
-	return fault.Errorf(fault.Data, "the %s does not keep the rows as they are written (%d written, %d found, and not the same), so the old ones stay: "+
-		"look for a trigger, rule, policy or generated key that changes the pipeline's columns", t.sink.place(), staged.Rows, published.Rows)
+	return fault.Errorf(fault.Data, "the %s does not keep the rows as they are written (%d written, %d found, and not the same), "+
+		"so the old ones stay: look for a trigger, rule, policy or generated key that changes the pipeline's columns",
+		t.sink.place(), staged.Rows, published.Rows)
 }
 
 func (t *dateTx) changedMeanwhile() error {

@@ -55,7 +55,8 @@ func (s *Sink) Rejects(ctx context.Context, date period.Period) (io.ReadCloser, 
 			return err
 		}
 		var lines []byte
-		query := database.Build("SELECT lines FROM %s WHERE handle = %s ORDER BY part", t.own(rejectsTable), database.Value(string(entry.Current.Home)))
+		query := database.Build("SELECT lines FROM %s WHERE handle = %s ORDER BY part",
+			t.own(rejectsTable), database.Value(string(entry.Current.Home)))
 		return t.Each(query, []any{&lines}, func() error {
 			found = true
 			_, err := file.Write(lines)

@@ -50,11 +50,13 @@ func (t *session) intact(date period.Period, version ledger.Version) (*content, 
 		return c, err
 	}
 	var found ledger.Output
-	if c, err = t.present(date, version.Home); err == nil {
+	c, err = t.present(date, version.Home)
+	if err == nil {
 		found, err = t.measure(t.rows(c), columnsOf(c.Written))
 	}
 	if fault.KindOf(err) == fault.Moved || err == nil && found.Digest != version.Output.Digest {
-		return nil, fault.Errorf(fault.Data, "the retired version %s of %s is gone or has been changed, and cannot be restored: run the date again from its input",
+		return nil, fault.Errorf(fault.Data, "the retired version %s of %s is gone or has been changed, and cannot be restored: "+
+			"run the date again from its input",
 			version.Home, t.sink.Place(date))
 	}
 	return c, err

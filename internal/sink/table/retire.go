@@ -12,7 +12,7 @@ import (
 // which needs no index and is dropped at once, where deleted rows would leave bloat.
 var ownTableRows int64 = 250_000
 
-// retire copies the date's whole rows aside. previous is where their quarantine is.
+// retire copies the date's rows aside, with all their columns and with the quarantine that is stored under previous.
 func (t *dateTx) retire(now live, written []database.Column, version ledger.Version, previous ledger.Handle) error {
 	c := &content{Handle: version.Home, Output: version.Output}
 	for _, column := range written {
@@ -48,7 +48,8 @@ func (t *dateTx) copyAside(now live, c *content) (copied int64, err error) {
 	if err := t.createShared(c.Table, now.columns); err != nil {
 		return 0, err
 	}
-	return t.Change(database.Build("INSERT INTO %s SELECT %s, %s FROM %s", t.own(c.Table), database.Value(string(c.Handle)), list, now.selection))
+	return t.Change(database.Build("INSERT INTO %s SELECT %s, %s FROM %s",
+		t.own(c.Table), database.Value(string(c.Handle)), list, now.selection))
 }
 
 // sharedTable names the table for the target's retired versions. A target whose

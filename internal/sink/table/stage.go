@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/idemdata/idem/internal/batch"
 	"github.com/idemdata/idem/internal/database"
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/ledger"
@@ -37,7 +38,13 @@ func (s *Sink) Stage(ctx context.Context, date period.Period, to ledger.Handle, 
 		return t.seal(date, m, !t.typesAreKnown(given))
 	}
 	var err error
-	if !s.db.OneWriter {
+	if s.db.OneWriter {
+		// Many transactions, so that other runs get the database's one lock in between.
+		if err := s.write(ctx, create); err != nil {
+			return ledger.Output{}, err
+		}
+		err = s.loadAndFinish(ctx, date, m, from.Rows, finish)
+	} else {
 		// One transaction, so that a failure or a crash leaves nothing.
 		err = s.write(ctx, func(t *session) error {
 			if err := create(t); err != nil {
@@ -48,24 +55,28 @@ func (s *Sink) Stage(ctx context.Context, date period.Period, to ledger.Handle, 
 			}
 			return finish(t)
 		})
-	} else if err = s.write(ctx, create); err == nil {
-		// Many transactions, so that other runs get the database's one lock in between.
-		if err = sink.Checkpoint(ctx, "created the staging table"); err == nil {
-			err = s.loadInChunks(ctx, date, m, from.Rows)
-		}
-		if err == nil {
-			err = s.extend(ctx, date, to, finish)
-		}
-		if err != nil {
-			cleanUp, cancel := context.WithTimeout(context.WithoutCancel(ctx), discardTimeout)
-			defer cancel()
-			_ = s.Discard(cleanUp, date, to) // or else the next run does
-		}
 	}
 	if err != nil {
 		return ledger.Output{}, err
 	}
 	return m.Output, sink.Checkpoint(ctx, "sealed the staging")
+}
+
+// loadAndFinish completes a staging table that has been committed empty, or else discards it.
+func (s *Sink) loadAndFinish(ctx context.Context, date period.Period, m *mapping, rows batch.Reader, finish func(*session) error) error {
+	err := sink.Checkpoint(ctx, "created the staging table")
+	if err == nil {
+		err = s.loadInChunks(ctx, date, m, rows)
+	}
+	if err == nil {
+		err = s.extend(ctx, date, m.Handle, finish)
+	}
+	if err != nil {
+		cleanUp, cancel := context.WithTimeout(context.WithoutCancel(ctx), discardTimeout)
+		defer cancel()
+		_ = s.Discard(cleanUp, date, m.Handle) // or else the next run does
+	}
+	return err
 }
 
 // extend goes on with staging, unless a later run has swept it away.
@@ -105,7 +116,8 @@ func (t *session) seal(date period.Period, m *mapping, guessedTypes bool) (err e
 	if m.Output, err = t.measure(t.rows(m.content), columnsOf(m.Written)); err != nil {
 		return err
 	}
-	if m.Untyped = guessedTypes && m.Output.Rows == 0; m.Output.Rows > 0 {
+	m.Untyped = guessedTypes && m.Output.Rows == 0
+	if m.Output.Rows > 0 {
 		if err := t.refuseUnmatched(m.unmatched); err != nil {
 			return err
 		}
@@ -125,7 +137,7 @@ func (t *session) checkWithin(date period.Period, m *mapping) error {
 	}
 	rows := t.rows(m.content)
 	filled := len(m.constants) == 1+len(t.sink.scope)
-	if filled { // one row then stands for all
+	if filled { // idem fills the date and the scope alike in all rows, so one is enough to check
 		rows = database.Build("(SELECT * FROM %s LIMIT 1) AS first", rows)
 	}
 	outside := database.Build("SELECT * FROM %s WHERE (%s) IS NOT TRUE", rows, within)
@@ -134,14 +146,16 @@ func (t *session) checkWithin(date period.Period, m *mapping) error {
 		return err
 	}
 	if filled {
-		return fault.Errorf(fault.Settings, "the columns of %s cannot hold the run's date and scope as they are spelt, so no rerun would find the rows: "+
-			"spell the scope as the database does, and give hours a column with a time zone", t.sink.Place(date))
+		return fault.Errorf(fault.Settings, "the columns of %s cannot hold the run's date and scope as they are spelt, "+
+			"so no rerun would find the rows: spell the scope as the database does, and give hours a column with a time zone",
+			t.sink.Place(date))
 	}
 	var values []string
 	for _, name := range append([]string{t.sink.dateColumn}, t.sink.scopeNames()...) {
 		column, _ := t.Find(columns, name)
 		var value *string
-		if _, err := t.One(database.Build("SELECT CAST(%s AS text) FROM (%s LIMIT 1) AS outside", column.SQL(), outside), &value); err != nil {
+		example := database.Build("SELECT CAST(%s AS text) FROM (%s LIMIT 1) AS outside", column.SQL(), outside)
+		if _, err := t.One(example, &value); err != nil {
 			return err
 		}
 		if value == nil {

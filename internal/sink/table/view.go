@@ -48,7 +48,8 @@ func (s *Sink) Inspect(ctx context.Context, date period.Period, want *ledger.Ver
 	exists, digested := false, want != nil && depth > sink.Glance
 	err := s.read(ctx, func(t *session) error {
 		now, err := t.live(date)
-		if exists = now.exists(); !exists || err != nil {
+		exists = now.exists()
+		if !exists || err != nil {
 			return err
 		}
 		if !digested {
@@ -78,9 +79,11 @@ func (s *Sink) Inspect(ctx context.Context, date period.Period, want *ledger.Ver
 	case !exists && want.Output.Rows > 0:
 		inspection.Damage = []string{fmt.Sprintf("the table %q is missing", s.named)}
 	case found.Rows != want.Output.Rows:
-		inspection.Damage = []string{fmt.Sprintf("the table %q has %d rows for the date, and %d were published", s.named, found.Rows, want.Output.Rows)}
+		inspection.Damage = []string{fmt.Sprintf("the table %q has %d rows for the date, and %d were published",
+			s.named, found.Rows, want.Output.Rows)}
 	case digested && found.Digest != want.Output.Digest:
-		inspection.Damage = []string{fmt.Sprintf("rows of the table %q were changed after they were published", s.named)}
+		inspection.Damage = []string{fmt.Sprintf("rows of the table %q were changed after they were published",
+			s.named)}
 	}
 	return inspection, err
 }
@@ -191,7 +194,8 @@ func (t *session) size(c *content) (bytes int64, err error) {
 	if exists, err := t.Exists(t.target.Beside(c.Table)); !exists || err != nil {
 		return 0, err
 	}
-	switch sizer, ok := t.Dialect.(database.Sizer); {
+	sizer, ok := t.Dialect.(database.Sizer)
+	switch {
 	case !ok:
 		err = t.Stream(t.rows(c), columnsOf(c.allColumns()), func(row database.Row) error {
 			bytes += int64(len(row))

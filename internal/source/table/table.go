@@ -119,8 +119,8 @@ func (s *Source) selection(tx *database.Tx, date period.Period) (selection, erro
 		return selection{}, fault.Errorf(fault.Settings, "source.date_column: in %s %w", s.place, err)
 	}
 	if declared, _ := s.declared(dated.Name); len(declared.Formats) > 0 {
-		return selection{}, fault.Errorf(fault.Settings, "source.date_column: the database picks the rows by %q, and cannot apply its formats: "+
-			"use source.query, and convert the column there", dated.Name)
+		return selection{}, fault.Errorf(fault.Settings, "source.date_column: the database picks the rows by %q, "+
+			"and cannot apply its formats: use source.query, and convert the column there", dated.Name)
 	}
 	within, err := tx.Dialect.InPeriod(dated, date)
 	if err != nil {
