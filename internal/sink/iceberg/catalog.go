@@ -4,22 +4,18 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
 	"io/fs"
 	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync"
-	"sync/atomic"
+	"time"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/catalog"
-	"github.com/apache/iceberg-go/catalog/glue"
 	"github.com/apache/iceberg-go/catalog/rest"
-	sqlcatalog "github.com/apache/iceberg-go/catalog/sql"
 	"github.com/apache/iceberg-go/table"
-	"github.com/aws/aws-sdk-go-v2/config"
 	"modernc.org/sqlite"
 	sqlitecodes "modernc.org/sqlite/lib"
 
@@ -29,27 +25,71 @@ import (
 	"github.com/idemdata/idem/pipeline"
 )
 
+// metadataFile is one version of a table.
+type metadataFile struct {
+	meta     table.Metadata
+	location string
+}
+
+// tableCatalog is what the sink needs of a catalog, for its one table.
+type tableCatalog interface {
+	// load returns the current version, or catalog.ErrNoSuchTable or ErrNoSuchNamespace.
+	load(files *storage) (metadataFile, error)
+	// create makes the table, and its namespace if that is missing.
+	create(files *storage, columns *iceberg.Schema, properties iceberg.Properties) error
+	// commit applies the updates to the current version, if that meets the requirements.
+	commit(files *storage, requirements []table.Requirement, updates []table.Update) (metadataFile, error)
+}
+
+// boundCatalog lets the library's transactions commit to a tableCatalog.
+type boundCatalog struct {
+	catalog tableCatalog
+	files   *storage
+}
+
+func (b boundCatalog) table(name table.Identifier, file metadataFile) *table.Table {
+	return table.New(name, file.meta, file.location, b.files.load, b)
+}
+
+// LoadTable implements table.CatalogIO.
+func (b boundCatalog) LoadTable(_ context.Context, name table.Identifier) (*table.Table, error) {
+	file, err := b.catalog.load(b.files)
+	if err != nil {
+		return nil, err
+	}
+	return b.table(name, file), nil
+}
+
+// CommitTable implements table.CatalogIO.
+func (b boundCatalog) CommitTable(
+	_ context.Context, _ table.Identifier, requirements []table.Requirement, updates []table.Update,
+) (table.Metadata, string, error) {
+	file, err := b.catalog.commit(b.files, requirements, updates)
+	return file.meta, file.location, err
+}
+
 // connection opens a catalog when it is first needed.
 type connection struct {
 	address string
-	shown   string // the address without secrets
 	name    table.Identifier
 	// warehouse is a REST catalog's name for it. For the others, location is where a new table goes.
 	warehouse, location string
+	// timeout is how long a catalog's server may take to answer.
+	timeout time.Duration
+	// maxConflicts is how often in a row one commit may lose to others.
+	maxConflicts int
 
 	mu     sync.Mutex
-	opened catalog.Catalog
+	opened tableCatalog
 	db     *sql.DB
-	// latest is the table as it was last loaded or committed.
-	latest atomic.Pointer[table.Table]
 }
 
 func newConnection(p *pipeline.Pipeline, name table.Identifier) (*connection, error) {
-	c := &connection{address: p.Sink.Catalog, shown: p.Sink.Catalog, name: name}
-	switch address, err := url.Parse(c.address); {
+	c := &connection{address: p.Sink.Catalog, name: name, timeout: time.Minute, maxConflicts: 100}
+	address, err := url.Parse(c.address)
+	switch {
 	case strings.HasPrefix(c.address, "sqlite:"):
 		c.address = p.Locate(c.address)
-		c.shown = c.address
 	case c.address == "glue":
 	case err != nil || address.Scheme != "http" && address.Scheme != "https":
 		return nil, fault.Errorf(fault.Settings, "sink.catalog: use sqlite:FILE, the http:// or https:// address of a REST catalog, or glue")
@@ -68,81 +108,41 @@ func newConnection(p *pipeline.Pipeline, name table.Identifier) (*connection, er
 	} else if store.Check(warehouse) != nil && !strings.HasPrefix(warehouse, filePrefix+"/") {
 		return nil, fault.Errorf(fault.Settings, "sink.warehouse: use a folder on disk or under s3://")
 	}
-	c.location = warehouse + "/" + strings.Join(catalog.NamespaceFromIdent(name), ".") + ".db/" + catalog.TableNameFromIdent(name)
+	c.location = warehouse + "/" + namespaceOf(name) + ".db/" + catalog.TableNameFromIdent(name)
 	return c, checkLocation(c.location)
 }
 
 // open returns the catalog. Unless create is set, it returns nil for a SQLite catalog that does not exist.
-func (c *connection) open(ctx context.Context, create bool) (catalog.Catalog, error) {
+func (c *connection) open(ctx context.Context, create bool) (tableCatalog, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.opened != nil {
 		return c.opened, nil
 	}
-	var opened catalog.Catalog
-	var err error
-	if file, ok := strings.CutPrefix(c.address, "sqlite:"); ok {
-		opened, err = c.openSQLite(ctx, file, create)
-	} else if c.address == "glue" {
-		opened, err = openGlue(ctx)
-	} else {
-		opened, err = c.openREST(ctx)
-	}
-	if err != nil {
-		return nil, err
-	}
-	c.opened = opened
-	return opened, nil
-}
-
-// load returns the table as it is now. A run looks a dozen times, and parsing takes longer with every
-// snapshot, so while a SQLite catalog names the same metadata file, which never changes, it is not read again.
-func (c *connection) load(files *storage, cat catalog.Catalog) (*table.Table, error) {
-	c.mu.Lock()
-	db := c.db
-	c.mu.Unlock()
-	latest := c.latest.Load()
-	if own, ok := cat.(*sqlcatalog.Catalog); ok && db != nil && latest != nil {
-		var current bool
-		err := db.QueryRowContext(files.ctx, `SELECT count(*) FROM iceberg_tables
-				WHERE catalog_name = ? AND table_namespace = ? AND table_name = ? AND metadata_location = ?`,
-			own.Name(), strings.Join(catalog.NamespaceFromIdent(c.name), "."), catalog.TableNameFromIdent(c.name), latest.MetadataLocation()).Scan(&current)
+	switch file, isSQLite := strings.CutPrefix(c.address, "sqlite:"); {
+	case isSQLite:
+		m, err := c.openSQLite(ctx, file, create)
+		if m == nil {
+			return nil, err
+		}
+		c.opened = &metastoreCatalog{metastore: m, name: c.name, location: c.location}
+	case c.address == "glue":
+		m, err := newGlueMetastore(ctx, c.name, c.timeout)
 		if err != nil {
 			return nil, err
 		}
-		if current {
-			return table.New(c.name, latest.Metadata(), latest.MetadataLocation(), files.load, cat), nil
+		c.opened = &metastoreCatalog{metastore: m, name: c.name, location: c.location}
+	default:
+		server, err := newRESTCatalog(ctx, c.address, c.warehouse, c.name, c.timeout)
+		if err != nil {
+			return nil, err
 		}
+		c.opened = server
 	}
-	t, err := cat.LoadTable(files.ctx, c.name)
-	c.latest.Store(t)
-	return t, err
+	return c.opened, nil
 }
 
-func (c *connection) openREST(ctx context.Context) (catalog.Catalog, error) {
-	credential := os.Getenv("ICEBERG_REST_CREDENTIAL")
-	opened, err := rest.NewCatalog(ctx, "idem", c.address, rest.WithWarehouseLocation(c.warehouse),
-		rest.WithOAuthToken(os.Getenv("ICEBERG_REST_TOKEN")), rest.WithCredential(credential),
-		// A server's default may be to leave out old snapshots, whose files would then look unused.
-		rest.WithAdditionalProps(iceberg.Properties{"snapshot-loading-mode": string(rest.SnapshotModeAll)}))
-	if err != nil && credential != "" { // the library's text is empty if the server has no such exchange
-		return nil, fmt.Errorf("%w (with ICEBERG_REST_CREDENTIAL: check it and that the catalog has v1/oauth/tokens, or set ICEBERG_REST_TOKEN instead)", err)
-	}
-	return opened, err
-}
-
-func openGlue(ctx context.Context) (catalog.Catalog, error) {
-	settings, err := config.LoadDefaultConfig(ctx)
-	if err != nil {
-		return nil, fault.Errorf(fault.Storage, "the AWS settings cannot be used: %w", err)
-	}
-	if settings.Region == "" {
-		return nil, fault.Errorf(fault.Settings, "Glue needs a region: set AWS_REGION")
-	}
-	return glue.NewCatalog(glue.WithAwsConfig(settings))
-}
-
-func (c *connection) openSQLite(ctx context.Context, file string, create bool) (catalog.Catalog, error) {
+func (c *connection) openSQLite(ctx context.Context, file string, create bool) (*sqliteMetastore, error) {
 	if _, err := os.Stat(file); errors.Is(err, fs.ErrNotExist) && !create {
 		return nil, nil
 	}
@@ -150,37 +150,23 @@ func (c *connection) openSQLite(ctx context.Context, file string, create bool) (
 		return nil, err
 	}
 	if c.db == nil {
-		address := url.URL{Scheme: "file", Path: file, RawQuery: "_txlock=immediate&_pragma=busy_timeout(10000)&_pragma=synchronous(extra)"}
-		db, err := sql.Open("sqlite", address.String())
+		options := "_txlock=immediate&_pragma=busy_timeout(10000)&_pragma=synchronous(extra)"
+		db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: file, RawQuery: options}).String())
 		if err != nil {
 			return nil, err
 		}
 		db.SetMaxOpenConns(1)
 		c.db = db
 	}
-	var ready bool
-	if err := c.db.QueryRowContext(ctx, `SELECT count(*) FROM sqlite_schema WHERE name = 'iceberg_tables'`).Scan(&ready); err != nil || !ready && !create {
-		return nil, err
-	}
-	// One file can hold several catalogs. Ours is the one that has the table, or else the one that is there.
-	name := "default"
-	if ready {
-		err := c.db.QueryRowContext(ctx, `SELECT catalog_name FROM iceberg_tables
-			ORDER BY (table_namespace = ? AND table_name = ?) DESC, catalog_name = 'default' DESC, catalog_name LIMIT 1`,
-			strings.Join(catalog.NamespaceFromIdent(c.name), "."), catalog.TableNameFromIdent(c.name)).Scan(&name)
-		if err != nil && !errors.Is(err, sql.ErrNoRows) {
-			return nil, err
-		}
-	}
-	defer hushLayoutWarning()()
-	return sqlcatalog.NewCatalog(name, c.db, sqlcatalog.SQLite, iceberg.Properties{})
+	return newSQLiteMetastore(ctx, c.db, c.name, create)
 }
 
 func (c *connection) close() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	db := c.db
-	if c.opened, c.db = nil, nil; db == nil {
+	c.opened, c.db = nil, nil
+	if db == nil {
 		return nil
 	}
 	return db.Close()
@@ -190,7 +176,8 @@ func (c *connection) close() error {
 func catalogKind(err error) fault.Kind {
 	if e, ok := errors.AsType[*sqlite.Error](err); ok {
 		switch e.Code() & 0xff {
-		case sqlitecodes.SQLITE_FULL, sqlitecodes.SQLITE_READONLY, sqlitecodes.SQLITE_CANTOPEN, sqlitecodes.SQLITE_NOTADB, sqlitecodes.SQLITE_CORRUPT, sqlitecodes.SQLITE_PERM:
+		case sqlitecodes.SQLITE_FULL, sqlitecodes.SQLITE_READONLY, sqlitecodes.SQLITE_CANTOPEN,
+			sqlitecodes.SQLITE_NOTADB, sqlitecodes.SQLITE_CORRUPT, sqlitecodes.SQLITE_PERM:
 			return fault.Storage
 		}
 	}

@@ -16,7 +16,6 @@ package iceberg
 
 import (
 	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -84,16 +83,6 @@ func New(p *pipeline.Pipeline, calendar period.Calendar) (*Sink, error) {
 	return s, nil
 }
 
-// checkLocation refuses what the library would percent-encode in the table's
-// metadata, where other engines take paths as they are.
-func checkLocation(location string) error {
-	if parsed, err := url.Parse(location); err != nil || parsed.JoinPath("x").String() != strings.TrimSuffix(location, "/")+"/x" || strings.Contains(location, "%") {
-		return fault.Errorf(fault.Settings, "the table's location %q has a space or another character that engines spell differently: "+
-			"use a warehouse and a table name of ASCII letters, digits and - _ . /, through a symbolic link if need be", location)
-	}
-	return nil
-}
-
 // Guarantee implements sink.Viewer.
 func (s *Sink) Guarantee() sink.Guarantee { return sink.Guarantee{Atomic: true} }
 
@@ -103,7 +92,7 @@ func (s *Sink) Place(date period.Period) string {
 }
 
 func (s *Sink) place() string {
-	return fmt.Sprintf("the Iceberg table %s in %s", strings.Join(s.name, "."), s.catalog.shown)
+	return fmt.Sprintf("the Iceberg table %s in %s", strings.Join(s.name, "."), s.catalog.address)
 }
 
 // Close implements sink.Sink.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"log"
 	"maps"
 	"os"
 	"path/filepath"
@@ -366,22 +365,6 @@ func TestWrongSettings(t *testing.T) {
 	s.must(os.WriteFile(s.file, []byte(strings.Repeat("not a database ", 100)), 0o600))
 	_, err = s.open().Dates(t.Context())
 	s.fails(err, fault.Storage, s.file)
-}
-
-// The library warns once a process, so this must be the first to open such a catalog: the other tests that do are parallel.
-func TestACatalogOfTheOlderLayoutOpensSilently(t *testing.T) {
-	s := newSite(t, "")
-	s.execute(`ALTER TABLE iceberg_tables DROP COLUMN iceberg_type`)
-	var logged strings.Builder
-	defer log.SetOutput(log.Writer())
-	log.SetOutput(&logged)
-	s.publish(s.open(), 1, rowsA)
-	restore := hushLayoutWarning()
-	log.Print("something else")
-	restore()
-	if got := logged.String(); strings.Count(got, "\n") != 1 || !strings.Contains(got, "something else") {
-		t.Errorf("the log has %q", got)
-	}
 }
 
 // DuckDB reads the published rows from cgo callbacks, each locked to its thread.

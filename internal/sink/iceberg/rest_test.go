@@ -4,12 +4,14 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/catalog"
@@ -18,7 +20,6 @@ import (
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/sink/sinktest"
-	"github.com/idemdata/idem/internal/store"
 	_ "github.com/idemdata/idem/internal/store/s3"
 )
 
@@ -29,14 +30,26 @@ type restServer struct {
 	beforeCommit atomic.Pointer[func()]
 	loseReplies  atomic.Bool
 	token        atomic.Pointer[string]
+	// stalls makes requests of this method hang, and refusesCommits answers each commit with a conflict.
+	stalls         atomic.Pointer[string]
+	refusesCommits atomic.Bool
+	// dropsTags removes idem's tag before each commit's reply, or after it.
+	dropsTags atomic.Pointer[string]
+	commits   atomic.Int64
 }
 
 func serveREST(t *testing.T, s *site) *restServer {
 	server, mux, cat := &restServer{}, http.NewServeMux(), s.outside()
-	stores := new(store.Pool)
-	reach := func(r *http.Request) context.Context { return newStorage(r.Context(), stores).ctx }
+	stores := new(Sink)
+	reach := func(r *http.Request) context.Context { return context.WithValue(r.Context(), storesKey{}, stores) }
 	handle := func(pattern string, answer func(*http.Request) (any, error)) {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			if stalled := server.stalls.Load(); stalled != nil && *stalled == r.Method {
+				_, _ = io.Copy(io.Discard, r.Body)
+				w.(http.Flusher).Flush()
+				<-r.Context().Done()
+				return
+			}
 			body, err := answer(r)
 			status, kind := http.StatusOK, ""
 			switch token := server.token.Load(); {
@@ -104,7 +117,20 @@ func serveREST(t *testing.T, s *site) *restServer {
 		}
 		committing.Lock()
 		defer committing.Unlock()
+		server.commits.Add(1)
+		if server.refusesCommits.Load() {
+			return nil, table.ErrCommitFailed
+		}
 		meta, location, err := cat.CommitTable(reach(r), tableName, request.Requirements, request.Updates)
+		if when := server.dropsTags.Load(); when != nil && err == nil {
+			for name := range turnTags(table.New(tableName, meta, location, nil, nil)) {
+				bare, at, err := cat.CommitTable(reach(r), tableName, nil, []table.Update{table.NewRemoveSnapshotRefUpdate(name)})
+				s.must(err)
+				if *when == "before" {
+					meta, location = bare, at
+				}
+			}
+		}
 		if err == nil && server.loseReplies.Load() {
 			err = errors.ErrUnsupported
 		}
@@ -192,5 +218,48 @@ func TestRESTCredentialWithoutAnExchange(t *testing.T) {
 	t.Setenv("ICEBERG_REST_CREDENTIAL", "id:hunter2")
 	if _, err := s.open().Dates(t.Context()); err == nil || !strings.Contains(err.Error(), "v1/oauth/tokens") || strings.Contains(err.Error(), "hunter2") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestAStalledCatalogTimesOut(t *testing.T) {
+	for _, method := range []string{http.MethodGet, http.MethodPost} {
+		s, server := newRESTSite(t)
+		s.publish(s.open(), 1, rowsA)
+		out := s.open()
+		out.catalog.timeout = 300 * time.Millisecond
+		server.stalls.Store(&method)
+		a := &sinktest.Attempt{RunID: "stalled", Day: 1, Rows: rowsB}
+		s.fails(a.Run(t.Context(), out), fault.Transient, server.URL, "did not answer within 300ms")
+		s.shows(1, rowsA)
+		server.stalls.Store(nil)
+		s.must(a.Run(t.Context(), s.open()))
+		s.shows(1, rowsB)
+	}
+}
+
+func TestACatalogThatDropsTagsIsRefused(t *testing.T) {
+	for _, when := range []string{"before", "after"} {
+		s, server := newRESTSite(t)
+		server.dropsTags.Store(&when)
+		a := &sinktest.Attempt{RunID: "untagged", Day: 1, Rows: rowsA}
+		s.fails(a.Run(t.Context(), s.open()), fault.Storage, "does not keep the tag idem-turn-")
+		if commits := server.commits.Load(); commits > 2*maxTagCommits {
+			t.Errorf("dropping tags %s the reply led to %d commits", when, commits)
+		}
+		s.shows(1, nil)
+	}
+}
+
+func TestConflictsAreBounded(t *testing.T) {
+	s, server := newRESTSite(t)
+	out := s.open()
+	s.publish(out, 1, rowsA)
+	out.catalog.maxConflicts = 4
+	server.refusesCommits.Store(true)
+	server.commits.Store(0)
+	a := &sinktest.Attempt{RunID: "refused", Day: 1, Rows: rowsB}
+	s.fails(a.Begin(t.Context(), out), fault.Transient, "4 commits in a row")
+	if commits := server.commits.Load(); commits != 4 {
+		t.Errorf("there were %d commits", commits)
 	}
 }

@@ -79,7 +79,7 @@ func (s *Sink) stage(ctx context.Context, date period.Period, to ledger.Handle, 
 // Discard implements sink.Sink.
 func (s *Sink) Discard(ctx context.Context, date period.Period, staging ledger.Handle) error {
 	st, err := s.look(ctx, date, false)
-	if _, ok := staging.Fence(); err != nil || st.table == nil || !ok || slices.Contains(st.entry.Homes(), staging) {
+	if _, ok := staging.Fence(); err != nil || st.table == nil || !ok || st.oldLedger != "" || slices.Contains(st.entry.Homes(), staging) {
 		return err
 	}
 	if used, err := st.inSnapshots(staging); err != nil || used {

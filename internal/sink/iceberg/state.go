@@ -1,6 +1,7 @@
 package iceberg
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,6 +30,8 @@ type state struct {
 	date  period.Period
 	// table is nil if there is none yet.
 	table *table.Table
+	// oldLedger is the date's ledger folder in another bucket, if recoverEntry found it there and left it.
+	oldLedger string
 	// pointer names the entry's file, and is empty if the date has none.
 	pointer string
 	entry   ledger.Entry
@@ -49,12 +52,12 @@ func (s *Sink) load(files *storage, create bool) (*table.Table, error) {
 	}
 	var failure error
 	for attempt := range 4 {
-		t, err := s.catalog.load(files, cat)
+		t, err := boundCatalog{cat, files}.LoadTable(files.ctx, s.name)
 		switch {
 		case err == nil && t.Metadata().Version() > 2:
 			return nil, fault.Errorf(fault.Settings, "%s has format version %d: idem writes versions 1 and 2", s.place(), t.Metadata().Version())
 		case err == nil:
-			return t, checkLocation(t.Location())
+			return t, cmp.Or(checkLocation(t.Location()), checkLocation(metadataFolder(t)))
 		case errors.Is(err, fs.ErrNotExist): // later commits may have pushed this metadata out of the log
 			failure = &fault.Error{Kind: fault.Storage, Err: fmt.Errorf("the catalog names metadata that is gone; restore it, or drop the table: %w", err)}
 		case !errors.Is(err, catalog.ErrNoSuchTable) && !errors.Is(err, catalog.ErrNoSuchNamespace):
@@ -62,7 +65,7 @@ func (s *Sink) load(files *storage, create bool) (*table.Table, error) {
 		case !create:
 			return nil, nil
 		default:
-			if failure = s.create(files.ctx, cat); failure == nil {
+			if failure = s.create(files, cat); failure == nil {
 				if err := sink.Checkpoint(files.ctx, "table created"); err != nil {
 					return nil, err
 				}
@@ -78,25 +81,16 @@ func (s *Sink) load(files *storage, create bool) (*table.Table, error) {
 
 // create makes a table that only holds the ledger, since the first fence is
 // taken before the columns are known. The first rows bring their columns with them.
-func (s *Sink) create(ctx context.Context, cat catalog.Catalog) error {
-	namespace := catalog.NamespaceFromIdent(s.name)
-	if exists, err := cat.CheckNamespaceExists(ctx, namespace); err != nil {
-		return err
-	} else if !exists {
-		if err := cat.CreateNamespace(ctx, namespace, nil); err != nil && !errors.Is(err, catalog.ErrNamespaceAlreadyExists) {
-			return err
-		}
-	}
+func (s *Sink) create(files *storage, cat tableCatalog) error {
 	columns := iceberg.NewSchema(0, iceberg.NestedField{ID: 1, Name: s.dateColumn, Type: s.filledType()})
-	_, err := cat.CreateTable(ctx, s.name, columns, catalog.WithLocation(s.catalog.location), catalog.WithProperties(iceberg.Properties{
+	return cat.create(files, columns, iceberg.Properties{
 		table.PropertyFormatVersion:               "2",
 		table.ManifestMergeEnabledKey:             "true",
 		table.MetadataDeleteAfterCommitEnabledKey: "true",
 		table.MetadataPreviousVersionsMaxKey:      "30",
 		table.MaxSnapshotAgeMsKey:                 strconv.FormatInt(snapshotAge.Milliseconds(), 10),
 		partitionProperty:                         noColumnsYet,
-	}))
-	return err
+	})
 }
 
 // look reads the table and the date's entry.
@@ -113,6 +107,9 @@ func (s *Sink) look(ctx context.Context, date period.Period, create bool) (*stat
 		data, err := []byte(nil), fs.ErrNotExist
 		if entryName.MatchString(st.pointer) {
 			data, err = st.files.read(st.sideFolder() + "/" + st.pointer)
+			if errors.Is(err, fs.ErrNotExist) && missing == st.pointer {
+				data, err = st.recoverEntry(create)
+			}
 		}
 		switch {
 		case err == nil:
@@ -145,10 +142,8 @@ func dateFolder(date string) string { return strings.ReplaceAll(date, "+", "_") 
 
 func (st *state) dataFolder() string { return ownData(st.table) + "/" + dateFolder(st.date.String()) }
 
-func (st *state) sideFolder() string { return beside(st.table) + "/" + dateFolder(st.date.String()) }
-
-func beside(t *table.Table) string {
-	return strings.TrimSuffix(t.Location(), "/") + ".idem/" + t.Metadata().TableUUID().String()
+func (st *state) sideFolder() string {
+	return cmp.Or(st.oldLedger, ledgerRoot(st.table)+"/"+dateFolder(st.date.String()))
 }
 
 func metadataFolder(t *table.Table) string {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"net/url"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -20,8 +19,8 @@ import (
 
 const filePrefix = "file://"
 
-// storage is the library's way to disk and S3 for the span of one context. The
-// library's own does not sync what it writes, and links the clients of three clouds.
+// storage gives the library the stores as its file system, for as long as one context lasts.
+// The library's own does not sync what it writes, and links the clients of three clouds.
 type storage struct {
 	ctx    context.Context
 	stores *store.Pool
@@ -35,34 +34,8 @@ type storage struct {
 
 var _ iceio.WriteFileIO = (*storage)(nil)
 
-type storageKey struct{}
-
-// Catalogs find their storage by scheme, in a registry that the whole process shares.
-var register = sync.OnceFunc(func() {
-	for _, scheme := range []string{"", "file", "s3", "s3a"} {
-		iceio.Unregister(scheme)
-		iceio.Register(scheme, func(ctx context.Context, _ *url.URL, _ map[string]string) (iceio.IO, error) {
-			if own, ok := ctx.Value(storageKey{}).(*storage); ok {
-				return own, nil
-			}
-			if strings.HasPrefix(scheme, "s3") {
-				return newStorage(ctx, new(store.Pool)), nil
-			}
-			return iceio.LocalFS{}, nil
-		})
-	}
-})
-
-// newStorage returns a storage, which the library uses for every call that is given its ctx.
-func newStorage(ctx context.Context, stores *store.Pool) *storage {
-	s := &storage{stores: stores, written: map[string]bool{}}
-	s.ctx = context.WithValue(ctx, storageKey{}, s)
-	return s
-}
-
 func (s *Sink) storage(ctx context.Context) *storage {
-	register()
-	return newStorage(ctx, &s.stores)
+	return &storage{ctx: ctx, stores: &s.stores, written: map[string]bool{}}
 }
 
 func (s *storage) load(context.Context) (iceio.IO, error) { return s, nil }

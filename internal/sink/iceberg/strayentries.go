@@ -15,14 +15,14 @@ func (s *Sink) tidyEntries(files *storage, dryRun bool) (removed []stray, err er
 	if t == nil || err != nil {
 		return nil, err
 	}
-	objects, err := files.list(beside(t))
+	objects, err := files.list(ledgerRoot(t))
 	if err != nil {
 		return nil, err
 	}
 	byFolder := map[string][]stray{}
 	for _, o := range objects {
 		if entryName.MatchString(path.Base(o.Path)) {
-			byFolder[path.Dir(o.Path)] = append(byFolder[path.Dir(o.Path)], stray{beside(t) + "/" + o.Path, o.Size})
+			byFolder[path.Dir(o.Path)] = append(byFolder[path.Dir(o.Path)], stray{ledgerRoot(t) + "/" + o.Path, o.Size})
 		}
 	}
 	for key, pointer := range t.Properties() {
@@ -49,7 +49,7 @@ func (s *Sink) removeEntries(ctx context.Context, name string, found []stray) er
 		return err
 	}
 	st, err := s.look(ctx, date, false)
-	if err != nil || st.table == nil || st.entry.Lost != "" {
+	if err != nil || st.table == nil || st.entry.Lost != "" || st.oldLedger != "" {
 		return err
 	}
 	if err := st.commit(nil); err != nil && !errors.Is(err, errChanged) {

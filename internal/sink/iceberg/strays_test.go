@@ -11,7 +11,6 @@ import (
 	"testing"
 
 	"github.com/apache/iceberg-go"
-	"github.com/apache/iceberg-go/catalog"
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/idemdata/idem/internal/ledger"
@@ -21,13 +20,13 @@ import (
 
 // interrupted is a catalog that calls around in place of each commit that adds a snapshot.
 type interrupted struct {
-	catalog.Catalog
+	tableCatalog
 	around func(commit func() error) error
 }
 
-func (c interrupted) CommitTable(ctx context.Context, name table.Identifier, requirements []table.Requirement, updates []table.Update) (meta table.Metadata, location string, err error) {
+func (c interrupted) commit(files *storage, requirements []table.Requirement, updates []table.Update) (next metadataFile, err error) {
 	commit := func() (err error) {
-		meta, location, err = c.Catalog.CommitTable(ctx, name, requirements, updates)
+		next, err = c.tableCatalog.commit(files, requirements, updates)
 		return err
 	}
 	if slices.ContainsFunc(updates, func(u table.Update) bool { return u.Action() == table.UpdateAddSnapshot }) {
@@ -35,7 +34,7 @@ func (c interrupted) CommitTable(ctx context.Context, name table.Identifier, req
 	} else {
 		err = commit()
 	}
-	return meta, location, err
+	return next, err
 }
 
 // cleared returns a run of day 1 that is about to commit, through around.
@@ -63,11 +62,7 @@ func (s *site) execute(statement string) {
 
 // theirs creates another engine's table, in which days 1 and 2 share a file.
 func (s *site) theirs() {
-	columns, err := table.ArrowSchemaToIcebergWithFreshIDs(sinktest.Schema, false)
-	s.must(err)
-	s.must(s.outside().CreateNamespace(s.Context(), tableName[:1], nil))
-	_, err = s.outside().CreateTable(s.Context(), tableName, columns)
-	s.must(err)
+	s.createAt("")
 	rows := rowsWith(s.T, `[{"id":8,"state":"MA","day":"2024-03-01"},{"id":9,"state":"RI","day":"2024-03-02"}]`, sinktest.Schema.Fields()...)
 	s.commit(func(tx *table.Transaction) error { return tx.Append(s.Context(), s.recordsOf(rows), nil) })
 }
@@ -122,7 +117,7 @@ func TestTidyRemovesTheEntryOfAFailedCommit(t *testing.T) {
 	s.must(err)
 	s.tidies(t.Context(), true, 2) // with the metadata file
 	s.tidies(t.Context(), false, 2)
-	root := storePath(beside(s.table()))
+	root := storePath(ledgerRoot(s.table()))
 	left, _ := filepath.Glob(root + "/*/entry-*")
 	if after, err := out.Entry(t.Context(), date); err != nil || !reflect.DeepEqual(after, before) || len(left) != 1 {
 		t.Errorf("the entry was %+v and is %+v (%v), in the files %q", before, after, err, left)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	mathrand "math/rand/v2"
 	"slices"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/idemdata/idem/internal/backoff"
+	"github.com/idemdata/idem/internal/fault"
 )
 
 // A catalog checks only what a commit asserts, and the protocol has no way to
@@ -63,28 +65,48 @@ func (s *Sink) swap(ctx context.Context, build func(*table.Table, *storage, *edi
 		return nil, ctx.Err()
 	}
 	base, err := s.load(s.storage(ctx), true)
-	for conflicts := 0; err == nil; {
+	for conflicts, tagged := 0, 0; err == nil; {
+		// Without the tag nothing can be asserted, so a first commit only adds it.
 		files, e := s.storage(ctx), &edit{}
-		armed := len(turnTags(base)) > 0
-		if armed {
-			if err = build(base, files, e); err != nil || len(e.updates) == 0 && !e.turnOnly {
+		hasTag := len(turnTags(base)) > 0
+		if !hasTag && tagged == maxTagCommits {
+			return nil, fault.Errorf(fault.Storage, "the catalog of %s does not keep the tag %s…, without which one run could undo another: "+
+				"use a catalog that supports tags, or stop what removes them", s.place(), turnTag)
+		}
+		if hasTag {
+			err = build(base, files, e)
+			if err != nil || len(e.updates) == 0 && !e.turnOnly {
 				files.removeWritten()
 				return base, err
 			}
 		}
-		var next *table.Table
-		if next, err = s.attempt(base, files, e); err == nil && armed {
-			return next, nil
-		}
-		if errors.Is(err, errChanged) {
+		base, err = s.attempt(base, files, e)
+		switch {
+		case err == nil && hasTag:
+			return base, nil
+		case err == nil:
+			tagged++
+		case errors.Is(err, errChanged):
 			conflicts++
-			if err = backoff.Wait(ctx, min(conflicts-1, 3)); err == nil {
-				next, err = s.load(s.storage(ctx), true)
-			}
+			base, err = s.reloadAfter(ctx, conflicts)
 		}
-		base = next
 	}
 	return nil, err
+}
+
+// maxTagCommits is how often one swap adds a missing tag before it blames the catalog.
+const maxTagCommits = 3
+
+// reloadAfter waits and then loads the table for another attempt, unless there have been too many conflicts.
+func (s *Sink) reloadAfter(ctx context.Context, conflicts int) (*table.Table, error) {
+	if conflicts >= s.catalog.maxConflicts {
+		return nil, fmt.Errorf("%d commits in a row to %s were refused as conflicts: run fewer writers at once, or check the catalog",
+			conflicts, s.place())
+	}
+	if err := backoff.Wait(ctx, min(conflicts-1, 3)); err != nil {
+		return nil, err
+	}
+	return s.load(s.storage(ctx), true)
 }
 
 // attempt commits an edit once. It returns errChanged if the table has moved on, with or without it.
@@ -97,17 +119,14 @@ func (s *Sink) attempt(base *table.Table, files *storage, e *edit) (*table.Table
 	if err != nil {
 		return nil, err
 	}
-	meta, location, err := cat.CommitTable(files.ctx, s.name, e.requirements, e.updates)
+	committed, err := cat.commit(files, e.requirements, e.updates)
 	if err == nil {
 		// These files are no longer part of the table, and any that stay are only orphans.
-		for _, old := range append(dropped, unlogged(base.Metadata(), meta)...) {
+		for _, old := range append(dropped, unlogged(base.Metadata(), committed.meta)...) {
 			_ = files.Remove(old)
 		}
-		committed := table.New(s.name, meta, location, files.load, cat)
-		s.catalog.latest.Store(committed)
-		return committed, nil
+		return boundCatalog{cat, files}.table(s.name, committed), nil
 	}
-	s.catalog.latest.Store(nil) // the fault may be in the metadata file
 	now, loadErr := s.load(s.storage(files.ctx), false)
 	refused := errors.Is(err, table.ErrCommitFailed) || strings.Contains(strings.ToLower(err.Error()), "requirement failed")
 	if loadErr != nil || now == nil || !refused && now.MetadataLocation() == base.MetadataLocation() {

@@ -88,6 +88,9 @@ func (s *Sink) Inspect(ctx context.Context, date period.Period, want *ledger.Ver
 // Scan implements sink.Viewer.
 func (s *Sink) Scan(ctx context.Context, date period.Period, h ledger.Handle, columns []string) (batch.Reader, error) {
 	st, err := s.glimpse(ctx, date)
+	if err == nil && st.table != nil && atBucketRoot(st.table) {
+		st, err = s.look(ctx, date, false) // finds which bucket has the date's retired versions
+	}
 	if err != nil {
 		return nil, err
 	}
