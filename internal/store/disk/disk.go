@@ -34,7 +34,8 @@ func (Store) Stat(_ context.Context, name string) (store.Object, error) {
 	case info.Mode&unix.S_IFMT == unix.S_IFDIR:
 		return store.Object{}, fmt.Errorf("%q is a folder: %w", name, fs.ErrNotExist)
 	case info.Mode&unix.S_IFMT != unix.S_IFREG:
-		return store.Object{}, fault.Errorf(fault.Settings, "%q is a pipe or a device, which cannot be read again when a step is retried: save it to a file first", name)
+		return store.Object{}, fault.Errorf(fault.Settings,
+			"%q is a pipe or a device, which cannot be read again when a step is retried: save it to a file first", name)
 	}
 	return object(name, info), nil
 }
@@ -42,6 +43,7 @@ func (Store) Stat(_ context.Context, name string) (store.Object, error) {
 // List implements store.Store.
 func (Store) List(ctx context.Context, folder string, skip func(string, bool) bool) ([]store.Object, error) {
 	var objects []store.Object
+	// above holds the device and inode of each folder on the way here, so that a loop of links ends.
 	var walk func(relative string, above [][2]uint64) error
 	walk = func(relative string, above [][2]uint64) error {
 		if err := ctx.Err(); err != nil {
@@ -131,7 +133,7 @@ func object(name string, info *unix.Stat_t) store.Object {
 	return o
 }
 
-// stamp includes the change time, which no program can set back.
+// stamp includes the change time, because a program can set the modification time back but not that.
 func stamp(info *unix.Stat_t) string {
 	return fmt.Sprintf("%d %d %d %d", info.Ino, info.Size, info.Mtim.Nano(), info.Ctim.Nano())
 }

@@ -47,7 +47,8 @@ func (s *Store) Folders(ctx context.Context, folder string) ([]string, error) {
 		return nil, err
 	}
 	var names []string
-	for pages := sdk.NewListObjectsV2Paginator(t, &sdk.ListObjectsV2Input{Bucket: t.bucket, Prefix: t.key, Delimiter: new("/")}); pages.HasMorePages(); {
+	pages := sdk.NewListObjectsV2Paginator(t, &sdk.ListObjectsV2Input{Bucket: t.bucket, Prefix: t.key, Delimiter: new("/")})
+	for pages.HasMorePages() {
 		page, err := pages.NextPage(ctx)
 		if err != nil {
 			return nil, t.explain("list", err)
@@ -68,7 +69,8 @@ func (s *Store) Walk(ctx context.Context, prefix string) iter.Seq2[store.Object,
 			return
 		}
 		// Without URL encoding, a key with a control character would break the reply's XML.
-		pages := sdk.NewListObjectsV2Paginator(t, &sdk.ListObjectsV2Input{Bucket: t.bucket, Prefix: t.key, EncodingType: types.EncodingTypeUrl})
+		in := &sdk.ListObjectsV2Input{Bucket: t.bucket, Prefix: t.key, EncodingType: types.EncodingTypeUrl}
+		pages := sdk.NewListObjectsV2Paginator(t, in)
 		for pages.HasMorePages() {
 			page, err := pages.NextPage(ctx)
 			if err != nil {
@@ -80,7 +82,10 @@ func (s *Store) Walk(ctx context.Context, prefix string) iter.Seq2[store.Object,
 				if plain, err := url.QueryUnescape(key); err == nil && page.EncodingType == types.EncodingTypeUrl {
 					key = plain
 				}
-				if strings.HasPrefix(key, *t.key) && !strings.HasSuffix(key, "/") && !yield(object(scheme+*t.bucket+"/"+key, item.Size, item.ETag), nil) {
+				if !strings.HasPrefix(key, *t.key) || strings.HasSuffix(key, "/") {
+					continue
+				}
+				if !yield(object(scheme+*t.bucket+"/"+key, item.Size, item.ETag), nil) {
 					return
 				}
 			}

@@ -23,38 +23,39 @@ const (
 	chunkBytes = 4 << 20
 	// chunksAhead bounds the requests in flight, and so the memory, of one sequential reader.
 	chunksAhead = 6
-	// stall is how long a reply may bring nothing before its connection counts as dropped.
-	stall = time.Minute
+	// stallTimeout is how long a reply may bring nothing before its connection counts as dropped.
+	stallTimeout = time.Minute
 )
 
 // Get implements store.Store.
 func (s *Store) Get(ctx context.Context, path string) (data []byte, etag string, err error) {
 	t, err := s.at(ctx, path)
 	for attempt := 0; err == nil; attempt++ {
-		var body *watched
+		var body *timedBody
 		if body, err = t.get(ctx, &sdk.GetObjectInput{}); err != nil {
 			break
 		}
 		data, err = io.ReadAll(body)
 		body.close()
 		if err == nil {
-			return data, bare(body.ETag), nil
+			return data, bareETag(body.ETag), nil
 		}
-		if err = fmt.Errorf("cannot read %q: %w", path, err); attempt < attempts-1 {
+		err = fmt.Errorf("cannot read %q: %w", path, err)
+		if attempt < attempts-1 {
 			err = backoff.Wait(ctx, attempt)
 		}
 	}
 	return nil, "", err
 }
 
-// watched is a reply whose body fails when it stalls.
-type watched struct {
+// timedBody is a reply whose body fails when it stalls.
+type timedBody struct {
 	*sdk.GetObjectOutput
 	timer  *time.Timer
 	cancel context.CancelFunc
 }
 
-func (t target) get(ctx context.Context, in *sdk.GetObjectInput) (*watched, error) {
+func (t target) get(ctx context.Context, in *sdk.GetObjectInput) (*timedBody, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	in.Bucket, in.Key = t.bucket, t.key
 	out, err := t.GetObject(ctx, in)
@@ -65,15 +66,15 @@ func (t target) get(ctx context.Context, in *sdk.GetObjectInput) (*watched, erro
 		}
 		return nil, t.explain("read", err)
 	}
-	return &watched{out, time.AfterFunc(stall, cancel), cancel}, nil
+	return &timedBody{out, time.AfterFunc(stallTimeout, cancel), cancel}, nil
 }
 
-func (w *watched) Read(p []byte) (int, error) {
-	w.timer.Reset(stall)
+func (w *timedBody) Read(p []byte) (int, error) {
+	w.timer.Reset(stallTimeout)
 	return w.Body.Read(p)
 }
 
-func (w *watched) close() {
+func (w *timedBody) close() {
 	w.timer.Stop()
 	_ = w.Body.Close()
 	w.cancel()
@@ -144,7 +145,8 @@ func (f *file) ReadAt(p []byte, offset int64) (int, error) {
 func (f *file) Read(p []byte) (int, error) {
 	if f.object.Size <= chunkBytes {
 		n, err := f.ReadAt(p, f.next)
-		if f.next += int64(n); n > 0 {
+		f.next += int64(n)
+		if n > 0 {
 			err = nil
 		}
 		return n, err
@@ -152,16 +154,20 @@ func (f *file) Read(p []byte) (int, error) {
 	if f.next == 0 {
 		f.fetch(nil) // a reader that only looks at the start costs one request
 	} else if len(f.ahead) > 0 && f.used == len(f.ahead[0].data) {
+		// The first chunk is used up. Top up the chunks ahead, and let the first of them reuse its buffer.
 		spare := f.ahead[0].data
-		for f.ahead, f.used = f.ahead[1:], 0; len(f.ahead) < chunksAhead && f.next < f.object.Size; spare = nil {
+		f.ahead, f.used = f.ahead[1:], 0
+		for len(f.ahead) < chunksAhead && f.next < f.object.Size {
 			f.fetch(spare)
+			spare = nil
 		}
 	}
 	if len(f.ahead) == 0 {
 		return 0, io.EOF
 	}
 	first := f.ahead[0]
-	if <-first.ready; first.err != nil {
+	<-first.ready
+	if first.err != nil {
 		return 0, first.err
 	}
 	n := copy(p, first.data[f.used:])
@@ -185,37 +191,43 @@ func (f *file) fetch(buffer []byte) {
 
 // fill reads len(p) bytes at offset. After a dropped connection it asks for the rest.
 func (f *file) fill(p []byte, offset int64) error {
-	for fruitless := 0; len(p) > 0; {
+	for emptyReplies := 0; len(p) > 0; {
 		body, err := f.request(offset, int64(len(p)))
 		if err != nil {
 			return err
 		}
 		n, err := io.ReadFull(body, p)
 		body.close()
-		if p, offset = p[n:], offset+int64(n); n > 0 {
-			fruitless = 0
-		} else if fruitless++; fruitless == attempts {
+		p, offset = p[n:], offset+int64(n)
+		if n > 0 {
+			emptyReplies = 0
+			continue
+		}
+		emptyReplies++
+		if emptyReplies == attempts {
 			// Not wrapped: a parser would take an EOF for the end of the file.
 			return fmt.Errorf("cannot read %q, as the connection keeps dropping: %s", f.path, err.Error())
-		} else if err := backoff.Wait(f.ctx, fruitless); err != nil {
+		}
+		if err := backoff.Wait(f.ctx, emptyReplies); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// request goes by ETag while that holds, since reading by version needs one more permission.
-func (f *file) request(offset, size int64) (*watched, error) {
+// request asks for a range of the object as it was when listed. It names the object by
+// its ETag until it is overwritten, because reading by version needs one more permission.
+func (f *file) request(offset, size int64) (*timedBody, error) {
 	in := &sdk.GetObjectInput{Range: new(fmt.Sprintf("bytes=%d-%d", offset, offset+size-1))}
 	byVersion := f.overwritten.Load()
 	if byVersion {
 		in.VersionId = &f.object.Version
 	} else {
-		in.IfMatch = quoted(f.object.ETag)
+		in.IfMatch = quotedETag(f.object.ETag)
 	}
 	body, err := f.get(f.ctx, in)
 	if err == nil {
-		if etag := bare(body.ETag); etag != "" && f.object.ETag != "" && etag != f.object.ETag {
+		if etag := bareETag(body.ETag); etag != "" && f.object.ETag != "" && etag != f.object.ETag {
 			err = store.ErrConflict // this store ignores If-Match
 		} else if got := aws.ToInt64(body.ContentLength); got < size && body.ContentLength != nil {
 			err = store.ErrConflict
@@ -233,7 +245,7 @@ func (f *file) request(offset, size int64) (*watched, error) {
 	if byVersion && fault.KindOf(err) == fault.Storage {
 		err = store.ErrConflict // earlier versions are not ours to read
 	}
-	return nil, pinned(f.path, err)
+	return nil, asMoved(f.path, err)
 }
 
 func (f *file) Close() error {

@@ -65,7 +65,8 @@ func (s *Store) connect(ctx context.Context) (*sdk.Client, error) {
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
-		return nil, fault.Errorf(fault.Storage, "there are no AWS credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE (%w)", err)
+		return nil, fault.Errorf(fault.Storage,
+			"there are no AWS credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE (%w)", err)
 	}
 	s.client = sdk.NewFromConfig(settings, func(o *sdk.Options) {
 		o.Retryer = newRetryer(cmp.Or(settings.RetryMaxAttempts, attempts))
@@ -133,7 +134,7 @@ func (s *Store) Stat(ctx context.Context, path string) (store.Object, error) {
 	return o, nil
 }
 
-// checkBucket is needed because the reply to a HEAD does not say what it is that is missing.
+// checkBucket fails if the bucket does not exist. The 404 of a HEAD does not say whether the object or the bucket is missing.
 func (s *Store) checkBucket(ctx context.Context, t target) error {
 	if _, known := s.buckets.Load(*t.bucket); known {
 		return nil
@@ -146,17 +147,17 @@ func (s *Store) checkBucket(ctx context.Context, t target) error {
 }
 
 func object(path string, size *int64, etag *string) store.Object {
-	o := store.Object{Path: path, Size: aws.ToInt64(size), ETag: bare(etag)}
+	o := store.Object{Path: path, Size: aws.ToInt64(size), ETag: bareETag(etag)}
 	if o.ETag != "" {
 		o.Stamp = fmt.Sprint(o.Size, " ", o.ETag)
 	}
 	return o
 }
 
-// bare drops an ETag's quotes, which stores put in some replies and not in others.
-func bare(etag *string) string { return strings.Trim(aws.ToString(etag), `"`) }
+// bareETag drops an ETag's quotes, which stores put in some replies and not in others.
+func bareETag(etag *string) string { return strings.Trim(aws.ToString(etag), `"`) }
 
-func quoted(etag string) *string {
+func quotedETag(etag string) *string {
 	if etag == "" {
 		return nil
 	}

@@ -55,7 +55,8 @@ func (u *upload) send() {
 			u.parts, u.err = t.begin(u.ctx)
 		}
 	}
-	if u.wait(); u.err != nil {
+	u.wait()
+	if u.err != nil {
 		return
 	}
 	part, sent := u.filling, make(chan error, 1)
@@ -85,7 +86,7 @@ func (u *upload) Close() error {
 	return u.err
 }
 
-// tokenKey is the metadata by which an upload knows its own object.
+// tokenKey names a random token in the object's metadata, by which an upload can tell that it has completed.
 const tokenKey = "idem-upload"
 
 type multipart struct {
@@ -97,7 +98,9 @@ type multipart struct {
 
 func (t target) begin(ctx context.Context) (*multipart, error) {
 	token := rand.Text()
-	out, err := t.CreateMultipartUpload(ctx, &sdk.CreateMultipartUploadInput{Bucket: t.bucket, Key: t.key, Metadata: map[string]string{tokenKey: token}})
+	out, err := t.CreateMultipartUpload(ctx, &sdk.CreateMultipartUploadInput{
+		Bucket: t.bucket, Key: t.key, Metadata: map[string]string{tokenKey: token},
+	})
 	if err != nil {
 		return nil, t.explain("write", err)
 	}
@@ -128,17 +131,19 @@ func (m *multipart) end(ctx context.Context, failure error) (etag string, err er
 			Bucket: m.bucket, Key: m.key, UploadId: m.id, MultipartUpload: &types.CompletedMultipartUpload{Parts: m.parts},
 		})
 		if err == nil {
-			return bare(out.ETag), nil
+			return bareETag(out.ETag), nil
 		}
 		// If a reply was lost, the retry has found the upload completed.
-		if head, err := m.HeadObject(ctx, &sdk.HeadObjectInput{Bucket: m.bucket, Key: m.key}); err == nil && head.Metadata[tokenKey] == m.token {
-			return bare(head.ETag), nil
+		head, headErr := m.HeadObject(ctx, &sdk.HeadObjectInput{Bucket: m.bucket, Key: m.key})
+		if headErr == nil && head.Metadata[tokenKey] == m.token {
+			return bareETag(head.ETag), nil
 		}
 		failure = m.explain("write", err)
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
 	defer cancel()
-	_, _ = m.AbortMultipartUpload(ctx, &sdk.AbortMultipartUploadInput{Bucket: m.bucket, Key: m.key, UploadId: m.id}) // AbortUploads gets another chance
+	// If this fails, AbortUploads gets another chance.
+	_, _ = m.AbortMultipartUpload(ctx, &sdk.AbortMultipartUploadInput{Bucket: m.bucket, Key: m.key, UploadId: m.id})
 	return "", failure
 }
 
@@ -157,7 +162,8 @@ func (s *Store) AbortUploads(ctx context.Context, folder string, dead func(name 
 		if name, _, _ := strings.Cut(path, "/"); !inside || !dead(name) {
 			continue
 		}
-		if _, err := t.AbortMultipartUpload(ctx, &sdk.AbortMultipartUploadInput{Bucket: t.bucket, Key: upload.Key, UploadId: upload.UploadId}); err != nil {
+		_, err := t.AbortMultipartUpload(ctx, &sdk.AbortMultipartUploadInput{Bucket: t.bucket, Key: upload.Key, UploadId: upload.UploadId})
+		if err != nil {
 			return t.explain("abort an upload in", err)
 		}
 	}

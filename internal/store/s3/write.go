@@ -29,7 +29,7 @@ func (s *Store) Put(ctx context.Context, path string, data []byte) (etag string,
 
 // Swap implements store.Bucket.
 func (s *Store) Swap(ctx context.Context, path string, data []byte, was string) (etag string, err error) {
-	in := &sdk.PutObjectInput{IfMatch: quoted(was)}
+	in := &sdk.PutObjectInput{IfMatch: quotedETag(was)}
 	if was == "" {
 		in.IfNoneMatch = new("*")
 	}
@@ -56,7 +56,7 @@ func (s *Store) put(ctx context.Context, path string, data []byte, in *sdk.PutOb
 	if err != nil {
 		return "", t.explain("write", err)
 	}
-	return bare(out.ETag), nil
+	return bareETag(out.ETag), nil
 }
 
 func contentMD5(data []byte) *string {
@@ -76,14 +76,16 @@ func (s *Store) Copy(ctx context.Context, from store.Object, to string) (etag st
 	source := strings.NewReplacer("+", "%20", "%2F", "/").Replace(url.QueryEscape(strings.TrimPrefix(from.Path, scheme)))
 	if from.Size > largestCopy {
 		etag, err = t.copyParts(ctx, from, source)
-		return etag, pinned(from.Path, err)
+		return etag, asMoved(from.Path, err)
 	}
-	out, err := t.CopyObject(ctx, &sdk.CopyObjectInput{Bucket: t.bucket, Key: t.key, CopySource: &source, CopySourceIfMatch: quoted(from.ETag)})
+	out, err := t.CopyObject(ctx, &sdk.CopyObjectInput{
+		Bucket: t.bucket, Key: t.key, CopySource: &source, CopySourceIfMatch: quotedETag(from.ETag),
+	})
 	if err != nil {
-		return "", pinned(from.Path, t.explain("write", err))
+		return "", asMoved(from.Path, t.explain("write", err))
 	}
 	if out.CopyObjectResult != nil {
-		etag = bare(out.CopyObjectResult.ETag)
+		etag = bareETag(out.CopyObjectResult.ETag)
 	}
 	return etag, nil
 }
@@ -97,7 +99,7 @@ func (t target) copyParts(ctx context.Context, from store.Object, source string)
 		var out *sdk.UploadPartCopyOutput
 		out, err = t.UploadPartCopy(ctx, &sdk.UploadPartCopyInput{
 			Bucket: t.bucket, Key: t.key, UploadId: m.id, PartNumber: m.nextPart(),
-			CopySource: &source, CopySourceIfMatch: quoted(from.ETag),
+			CopySource: &source, CopySourceIfMatch: quotedETag(from.ETag),
 			CopySourceRange: new(fmt.Sprintf("bytes=%d-%d", offset, min(offset+largestCopy, from.Size)-1)),
 		})
 		if err = t.explain("write", err); err == nil && out.CopyPartResult != nil {
@@ -165,7 +167,8 @@ func (t target) deleteAll(ctx context.Context, keys []types.ObjectIdentifier) er
 			break
 		}
 		if first := failed[0]; attempt == attempts-1 {
-			return fault.Errorf(fault.Storage, "the store will not delete %q (%s: %.200q): check the bucket's policy and the object's locks",
+			return fault.Errorf(fault.Storage,
+				"the store will not delete %q (%s: %.200q): check the bucket's policy and the object's locks",
 				scheme+*t.bucket+"/"+aws.ToString(first.Key), aws.ToString(first.Code), aws.ToString(first.Message))
 		}
 		keys = nil
