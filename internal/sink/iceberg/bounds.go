@@ -36,7 +36,7 @@ func restoreEmptyBounds(t *table.Table, files *storage) error {
 			if at >= len(summaries) {
 				break
 			}
-			// If the values are all null after all, these bounds only cost a reader a look.
+			// If the values are all null after all, these bounds only make a reader open one manifest more.
 			for _, bound := range []**[]byte{&summaries[at].LowerBound, &summaries[at].UpperBound} {
 				if *bound == nil || **bound == nil {
 					*bound, lacking = &[]byte{}, true
@@ -51,7 +51,9 @@ func restoreEmptyBounds(t *table.Table, files *storage) error {
 		return nil
 	}
 	var list bytes.Buffer
-	if err := iceberg.WriteManifestList(t.Metadata().Version(), &list, snapshot.SnapshotID, snapshot.ParentSnapshotID, &snapshot.SequenceNumber, 0, manifests); err != nil {
+	err = iceberg.WriteManifestList(t.Metadata().Version(), &list,
+		snapshot.SnapshotID, snapshot.ParentSnapshotID, &snapshot.SequenceNumber, 0, manifests)
+	if err != nil {
 		return err
 	}
 	return files.WriteFile(snapshot.ManifestList, list.Bytes())

@@ -92,9 +92,11 @@ func newConnection(p *pipeline.Pipeline, name table.Identifier) (*connection, er
 		c.address = p.Locate(c.address)
 	case c.address == "glue":
 	case err != nil || address.Scheme != "http" && address.Scheme != "https":
-		return nil, fault.Errorf(fault.Settings, "sink.catalog: use sqlite:FILE, the http:// or https:// address of a REST catalog, or glue")
+		return nil, fault.Errorf(fault.Settings,
+			"sink.catalog: use sqlite:FILE, the http:// or https:// address of a REST catalog, or glue")
 	case address.User != nil || address.RawQuery != "":
-		return nil, fault.Errorf(fault.Settings, "sink.catalog: the address cannot carry credentials or a query: set ICEBERG_REST_TOKEN or ICEBERG_REST_CREDENTIAL")
+		return nil, fault.Errorf(fault.Settings,
+			"sink.catalog: the address cannot carry credentials or a query: set ICEBERG_REST_TOKEN or ICEBERG_REST_CREDENTIAL")
 	default:
 		c.warehouse = p.Sink.Warehouse
 		return c, nil

@@ -29,13 +29,13 @@ type content struct {
 
 func (c *content) occupied() bool { return c.Rows > 0 || len(c.damage) > 0 }
 
-// effort is how far measure goes.
+// effort is how much measure reads.
 type effort int
 
 const (
-	countRows  effort = iota // leaves the digest empty where no seal gives it
-	trustSeals               // takes a seal's word for the rows in files whose bytes match it
-	readRows
+	countRows  effort = iota // leaves the digest empty unless a file list has it
+	trustSeals               // takes the rows' digest from the file list, if the files' bytes match it
+	readRows                 // digests every row
 )
 
 // plan finds the files that may hold the date's rows.
@@ -81,12 +81,14 @@ func signature(tasks []table.FileScanTask) (locations []string) {
 	return slices.Compact(locations)
 }
 
+// measure counts and digests the rows that the table has of the date, and notes damage to idem's own files.
 func (st *state) measure(how effort) (*content, error) {
 	tasks, err := st.plan(st.table)
 	if err != nil {
 		return nil, err
 	}
 	c := &content{tasks: tasks}
+	// If the files are exactly those of one staging, its file list may spare reading the rows.
 	sealed, err := st.sealOf(tasks)
 	if err != nil {
 		return nil, err
@@ -100,17 +102,19 @@ func (st *state) measure(how effort) (*content, error) {
 			return c, nil
 		}
 	}
+	// Otherwise read file by file. An unreadable file of idem's is damage, which a run
+	// may replace. Another engine's may hold other dates too, so it stops the run.
 	var sum rowSum
 	for _, file := range byFile(tasks) {
 		location := file[0].File.FilePath()
 		part, failure, err := st.sumFile(file, how)
-		if _, _, own := st.stagingOf(location); failure != nil || err != nil && !own {
-			kind := fault.Data
-			if failure != nil {
-				kind, err = fault.KindOf(failure), failure
-			}
-			return nil, fault.Errorf(kind, "%q, a file of %s, cannot be read: %w", location, st.place(), err)
-		} else if err != nil {
+		const unreadable = "%q, a file of %s, cannot be read: %w"
+		switch _, _, own := st.stagingOf(location); {
+		case failure != nil:
+			return nil, fault.Errorf(fault.KindOf(failure), unreadable, location, st.place(), failure)
+		case err != nil && !own:
+			return nil, fault.Errorf(fault.Data, unreadable, location, st.place(), err)
+		case err != nil:
 			quoted := strconv.Quote(location)
 			if !slices.ContainsFunc(c.damage, func(known string) bool { return strings.HasPrefix(known, quoted) }) {
 				c.damage = append(c.damage, quoted+" cannot be read")
@@ -121,7 +125,8 @@ func (st *state) measure(how effort) (*content, error) {
 		c.readable = append(c.readable, file...)
 		c.Files, c.Bytes = c.Files+1, c.Bytes+file[0].File.FileSizeBytes()
 	}
-	if c.Rows = sum.rows; len(c.damage) > 0 {
+	c.Rows = sum.rows
+	if len(c.damage) > 0 {
 		c.Digest = digest.Of(sum.String(), "damaged")
 	} else if how != countRows {
 		c.Digest = sum.String()
@@ -129,7 +134,7 @@ func (st *state) measure(how effort) (*content, error) {
 	return c, nil
 }
 
-// sealOf returns the seal of the staging whose files, and no others, the tasks read.
+// sealOf returns the file list of the staging whose files, and no others, the tasks read.
 func (st *state) sealOf(tasks []table.FileScanTask) (*seal, error) {
 	if len(tasks) == 0 {
 		return nil, nil
@@ -144,7 +149,8 @@ func (st *state) sealOf(tasks []table.FileScanTask) (*seal, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	if !slices.EqualFunc(sealed.Files, signature(tasks), func(f sealedFile, location string) bool { return sealed.location(f) == location }) {
+	isAt := func(f sealedFile, location string) bool { return sealed.location(f) == location }
+	if !slices.EqualFunc(sealed.Files, signature(tasks), isAt) {
 		return nil, nil
 	}
 	// A column that was dropped or renamed since reads differently from the same bytes.
@@ -156,6 +162,7 @@ func (st *state) sealOf(tasks []table.FileScanTask) (*seal, error) {
 	return sealed, nil
 }
 
+// compare checks the files against their list, and records either the list or the damage.
 func (c *content) compare(sealed *seal, files *storage, how effort) error {
 	if how == countRows {
 		err := sealed.checkSizes(files)
@@ -181,19 +188,21 @@ func (st *state) sumFile(tasks []table.FileScanTask, how effort) (sum rowSum, fa
 	files := st.storage(st.files.ctx)
 	var columns []string
 	if how == countRows {
-		dated, _ := st.datedBy(st.table.Schema()) // plan has found it
+		dated, _ := st.datedBy(st.table.Schema()) // planFiles has found it
 		columns = []string{dated.Name}
 	}
 	rows, err := st.readTasks(st.bind(st.table.Metadata(), files, nil), tasks, inside, columns)
 	if err == nil {
 		for b, readErr := range batch.All(rows) {
-			if err = readErr; err == nil {
+			err = readErr
+			if err == nil {
 				sum.add(b)
 			}
 		}
 		_ = rows.Close()
 	}
-	if failure = files.ctx.Err(); failure == nil && err != nil {
+	failure = files.ctx.Err()
+	if failure == nil && err != nil {
 		files.mu.Lock()
 		defer files.mu.Unlock()
 		failure = files.failure

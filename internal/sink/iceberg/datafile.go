@@ -45,14 +45,17 @@ var _ parquet.Index = (*dataWriter)(nil)
 
 // writeFiles writes rows that have the table's columns as its data files, without committing them.
 // A file's location is prefix and its name. The same rows give the same names and bytes.
-func (s *Sink) writeFiles(files *storage, t *table.Table, rows batch.Reader, prefix string) (written []sealedFile, partitions int, err error) {
+func (s *Sink) writeFiles(
+	files *storage, t *table.Table, rows batch.Reader, prefix string,
+) (written []sealedFile, partitions int, err error) {
 	w := &dataWriter{sink: s, files: files, prefix: prefix, spec: t.Spec(), version: t.Metadata().Version()}
 	if w.partitions, err = newPartitioner(w.spec, t.Schema()); err != nil {
 		return nil, 0, w.unpartitionable(err)
 	}
 	// Like other engines' files, these spell names as Avro would: Issue_x20Date.
 	if w.schema, err = iceberg.SanitizeColumnNames(t.Schema()); err != nil {
-		return nil, 0, fault.Errorf(fault.Settings, "the columns of %s cannot be told apart in its files: %w: rename one", s.place(), cmp.Or(speltAlike(t.Schema()), err))
+		return nil, 0, fault.Errorf(fault.Settings,
+			"the columns of %s cannot be told apart in its files: %w: rename one", s.place(), cmp.Or(speltAlike(t.Schema()), err))
 	}
 	w.properties = metricsModes(t, w.schema)
 	stored, err := table.SchemaToArrowSchema(w.schema, nil, true, false)
@@ -124,7 +127,7 @@ func (w *dataWriter) numbered(rows batch.Reader) batch.Reader {
 }
 
 // flatName turns the writer's name for a file into the table's. Readers take partition values from
-// manifests, so paths do without them, and with that without the limits on what can name a folder.
+// manifests, so the name leaves them out, and a value need not be fit to name a folder.
 func flatName(name string) (flat string, partition int, err error) {
 	var part int
 	_, err = fmt.Sscanf(name, numberColumn+"=%d/part-%d.parquet", &partition, &part)
@@ -162,7 +165,9 @@ func (w *dataWriter) Record(file parquet.File, footer []byte) error {
 	}
 	entry, err := codec.EncodeDataFile(described, w.spec, w.schema, w.version)
 	if err != nil {
-		return fault.Errorf(fault.Settings, "the partitions of %s cannot be written; their fields need names of ASCII letters, digits and underscores: %w", w.sink.place(), err)
+		return fault.Errorf(fault.Settings,
+			"the partitions of %s cannot be written; their fields need names of ASCII letters, digits and underscores: %w",
+			w.sink.place(), err)
 	}
 	file.Name = name
 	w.written = append(w.written, sealedFile{file, entry})

@@ -78,7 +78,7 @@ type fitter struct {
 	rows  batch.Reader
 	first arrow.RecordBatch // taken from rows already
 	ended bool
-	// side is outside for rows of other dates, which come from the table itself and need no checks.
+	// side says whose rows these are. Those of other dates come from the table itself, and need no checks.
 	side side
 
 	schema *arrow.Schema
@@ -90,6 +90,7 @@ type fitter struct {
 
 var _ batch.Reader = (*fitter)(nil)
 
+// aim sets the table's columns as the target, and finds each one's source among the rows' columns.
 func (f *fitter) aim(columns *iceberg.Schema) (err error) {
 	if f.dates, err = f.state.span(columns); err != nil {
 		return err
@@ -116,11 +117,13 @@ func (f *fitter) Close() error {
 }
 
 func (f *fitter) Next() (b arrow.RecordBatch, err error) {
-	if b, f.first = f.first, nil; b == nil {
+	b, f.first = f.first, nil
+	if b == nil {
 		if !f.ended {
 			b, err = firstRows(f.rows)
 		}
-		if f.ended = b == nil; f.ended {
+		if b == nil {
+			f.ended = true
 			return nil, cmp.Or(err, io.EOF)
 		}
 	}
@@ -161,7 +164,9 @@ func (f *fitter) column(b arrow.RecordBatch, i int) (arrow.Array, error) {
 	}
 	converted, err := cast(column, field.Type, f.state.calendar.Zone)
 	if err != nil {
-		return nil, fault.Errorf(fault.Data, "the column %q of %s cannot take the run's values: %w: cast them in a sql step, change the table's column, or write to a new table",
+		return nil, fault.Errorf(fault.Data,
+			"the column %q of %s cannot take the run's values: %w: cast them in a sql step, change the table's column, "+
+				"or write to a new table",
 			field.Name, f.state.place(), err)
 	}
 	return converted, nil
@@ -170,7 +175,9 @@ func (f *fitter) column(b arrow.RecordBatch, i int) (arrow.Array, error) {
 func (f *fitter) check(field arrow.Field, column arrow.Array) error {
 	if field.Name != f.dates.field.Name {
 		if !field.Nullable && column.NullN() > 0 {
-			return fault.Errorf(fault.Data, "%s requires a value in the column %q, and a row has none: fill it in a sql step, or make the column optional", f.state.place(), field.Name)
+			return fault.Errorf(fault.Data,
+				"%s requires a value in the column %q, and a row has none: fill it in a sql step, or make the column optional",
+				f.state.place(), field.Name)
 		}
 		return nil
 	}

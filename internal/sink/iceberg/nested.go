@@ -71,7 +71,8 @@ func castFields(values arrow.Array, to arrow.DataType, places []int, zone *time.
 				return nil, err
 			}
 		}
-		if children = append(children, child); !field.Nullable && holdsNull(values, child) {
+		children = append(children, child)
+		if !field.Nullable && holdsNull(values, child) {
 			return nil, fmt.Errorf("the table requires a value for %q, and a row has none", field.Name)
 		}
 	}

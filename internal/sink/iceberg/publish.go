@@ -74,6 +74,7 @@ func (st *state) intend(plan ledger.Plan) (*seal, *content, error) {
 
 // replace adds to an edit the one snapshot that puts staged in the place of found.
 func (st *state) replace(now *table.Table, files *storage, e *edit, h ledger.Handle, staged *seal, found *content) error {
+	// Start again if another engine has changed the date's files since they were retired.
 	tasks, err := st.plan(now)
 	if err != nil {
 		return err
@@ -81,6 +82,7 @@ func (st *state) replace(now *table.Table, files *storage, e *edit, h ledger.Han
 	if !slices.Equal(signature(tasks), signature(found.tasks)) {
 		return errChanged
 	}
+	// If the table has these rows already, add no snapshot, and only require that it stays as it is.
 	if found.Digest == staged.Output.Digest && !partitionedOtherwise(now, tasks, staged) {
 		var main *int64
 		if current := now.CurrentSnapshot(); current != nil {
@@ -89,7 +91,8 @@ func (st *state) replace(now *table.Table, files *storage, e *edit, h ledger.Han
 		e.requirements = append(e.requirements, table.AssertRefSnapshotID(table.MainBranch, main))
 		return nil
 	}
-	// Only the library sees this property: the edit takes the transaction's updates alone.
+	// Have the library write its manifests to idem's own folder. The property is set on a
+	// copy of the metadata, outside the transaction, so it is never committed.
 	redirected, err := table.UpdateTableMetadata(now.Metadata(), []table.Update{
 		table.NewSetPropertiesUpdate(iceberg.Properties{table.WriteMetadataPathKey: manifestFolder(now)}),
 	}, "")
@@ -105,12 +108,14 @@ func (st *state) replace(now *table.Table, files *storage, e *edit, h ledger.Han
 	if err != nil {
 		return err
 	}
+	// Swap the files in one snapshot.
 	var removed []iceberg.DataFile
 	for _, file := range byFile(tasks) {
 		removed = append(removed, file[0].File)
 	}
 	summary := iceberg.Properties{summaryDate: st.date.String(), summaryStaging: string(h)}
-	err = tx.ReplaceDataFilesWithDataFiles(files.ctx, removed, append(added, others...), summary, table.WithoutAutoNameMapping(), table.WithoutDuplicateCheck())
+	err = tx.ReplaceDataFilesWithDataFiles(files.ctx, removed, append(added, others...), summary,
+		table.WithoutAutoNameMapping(), table.WithoutDuplicateCheck())
 	if err != nil {
 		return st.explain("writing a snapshot of", err)
 	}
@@ -122,6 +127,7 @@ func (st *state) replace(now *table.Table, files *storage, e *edit, h ledger.Han
 		return st.explain("writing a snapshot of", err)
 	}
 	e.snapshot = next.CurrentSnapshot().SnapshotID
+	// The transaction commits to the edit, which takes its updates and sends nothing.
 	if _, err := tx.Commit(files.ctx); !errors.Is(err, errCaptured) {
 		return fmt.Errorf("preparing the commit to %s: %w", st.place(), err)
 	}
@@ -137,7 +143,9 @@ func partitionedOtherwise(t *table.Table, tasks []table.FileScanTask, staged *se
 }
 
 // otherDates writes again the rows of other dates, or of none, that share a file with this date's.
-func (st *state) otherDates(tx *table.Transaction, now *table.Table, files *storage, tasks []table.FileScanTask) ([]iceberg.DataFile, error) {
+func (st *state) otherDates(
+	tx *table.Transaction, now *table.Table, files *storage, tasks []table.FileScanTask,
+) ([]iceberg.DataFile, error) {
 	foreign := slices.DeleteFunc(slices.Clone(tasks), func(task table.FileScanTask) bool {
 		_, _, own := st.stagingOf(task.File.FilePath())
 		return own

@@ -1,6 +1,7 @@
 package iceberg
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"iter"
@@ -65,9 +66,7 @@ func (st *state) readTasks(t *table.Table, tasks []table.FileScanTask, wanted si
 			r, more := next()
 			b, err := r.batch, r.err
 			if !more {
-				if err = ctx.Err(); err == nil {
-					err = io.EOF
-				}
+				err = cmp.Or(ctx.Err(), io.EOF)
 			}
 			if err != nil {
 				return nil, err

@@ -19,7 +19,8 @@ const (
 	rejectsName = "rejects.jsonl"
 )
 
-// seal lists the files of a staged or retired version. It lies among them, and is written last.
+// seal describes the files of a staged or retired version. It lies among them, and
+// is written last, so a version without one is not whole.
 type seal struct {
 	Format int           `json:"format"`
 	Output ledger.Output `json:"output"`
@@ -96,7 +97,7 @@ func (s *seal) checkSizes(files *storage) error {
 	return nil
 }
 
-// altered returns the names of the files whose bytes are no longer those that were sealed.
+// altered returns the names of the files whose bytes are no longer those that were listed.
 func (s *seal) altered(files *storage) (names []string, err error) {
 	for _, f := range s.Files {
 		var sum string

@@ -19,6 +19,7 @@ import (
 // noColumnsYet is the partitionProperty of a table that has had no rows.
 const noColumnsYet = "none yet"
 
+// filledType is the type of a date column that the rows lack, and that idem fills.
 func (s *Sink) filledType() iceberg.Type {
 	if s.calendar.Unit == period.Hour {
 		return iceberg.PrimitiveTypes.TimestampTz
@@ -66,18 +67,24 @@ func (s *Sink) columnsFor(t *table.Table, rows *arrow.Schema) ([]iceberg.NestedF
 		existing = t.Schema().Fields()
 	}
 	for i, f := range rows.Fields() {
-		if first := slices.IndexFunc(rows.Fields(), func(g arrow.Field) bool { return schema.Fold(g.Name) == schema.Fold(f.Name) }); first != i {
-			return nil, fault.Errorf(fault.Settings, "the columns %q and %q are one to Iceberg's readers: rename one", rows.Field(first).Name, f.Name)
+		first := slices.IndexFunc(rows.Fields(), func(g arrow.Field) bool { return schema.Fold(g.Name) == schema.Fold(f.Name) })
+		if first != i {
+			return nil, fault.Errorf(fault.Settings,
+				"the columns %q and %q are one to Iceberg's readers: rename one", rows.Field(first).Name, f.Name)
 		}
 		if _, err := findField(existing, f.Name); err == nil {
 			continue
 		}
 		if !created && !s.allowNew {
-			return nil, fault.Errorf(fault.Data, "%s has no column %q: add it to the table, leave it out with a sql step, or set source.allow_new_columns", s.place(), f.Name)
+			return nil, fault.Errorf(fault.Data,
+				"%s has no column %q: add it to the table, leave it out with a sql step, or set source.allow_new_columns",
+				s.place(), f.Name)
 		}
-		one, err := table.ArrowSchemaToIcebergWithFreshIDs(arrow.NewSchema([]arrow.Field{{Name: f.Name, Type: storedAs(f.Type), Nullable: true}}, nil), false)
+		stored := arrow.Field{Name: f.Name, Type: storedAs(f.Type), Nullable: true}
+		one, err := table.ArrowSchemaToIcebergWithFreshIDs(arrow.NewSchema([]arrow.Field{stored}, nil), false)
 		if err != nil {
-			return nil, fault.Errorf(fault.Data, "the column %q is %s, for which Iceberg has no type: cast it in a sql step", f.Name, batch.TypeOf(f.Type))
+			return nil, fault.Errorf(fault.Data,
+				"the column %q is %s, for which Iceberg has no type: cast it in a sql step", f.Name, batch.TypeOf(f.Type))
 		}
 		columns = append(columns, one.Field(0))
 	}
@@ -127,6 +134,11 @@ func (s *Sink) reshape(tx *table.Transaction, columns []iceberg.NestedField) (*t
 	return after.Table, nil
 }
 
+var periodTransforms = map[period.Unit]iceberg.Transform{
+	period.Hour: iceberg.HourTransform{}, period.Day: iceberg.DayTransform{}, period.Month: iceberg.MonthTransform{},
+}
+
+// repartition makes the table's partition fields the date column and the pipeline's partition_by.
 func (s *Sink) repartition(tx *table.Transaction) error {
 	t, err := tx.StagedTable()
 	if err != nil {
@@ -144,7 +156,9 @@ func (s *Sink) repartition(tx *table.Transaction) error {
 			return fault.Errorf(fault.Settings, "sink.partition_by: %w", err)
 		}
 		if _, nested := field.Type.(iceberg.NestedType); nested {
-			return fault.Errorf(fault.Settings, "sink.partition_by: the column %q is a %s, which Iceberg cannot partition by: make a column of one of its values in a sql step", field.Name, field.Type.Type())
+			return fault.Errorf(fault.Settings,
+				"sink.partition_by: the column %q is a %s, which Iceberg cannot partition by: "+
+					"make a column of one of its values in a sql step", field.Name, field.Type.Type())
 		}
 		if field.ID != dated.ID { // the date is a partition anyway
 			wanted = append(wanted, field)
@@ -160,8 +174,9 @@ func (s *Sink) repartition(tx *table.Transaction) error {
 			continue
 		}
 		transform, name := iceberg.Transform(iceberg.IdentityTransform{}), field.Name
-		if byDay := field.Type == iceberg.PrimitiveTypes.Date && s.calendar.Unit == period.Day; i == 0 && !byDay && field.Type != iceberg.PrimitiveTypes.String {
-			transform = map[period.Unit]iceberg.Transform{period.Hour: iceberg.HourTransform{}, period.Day: iceberg.DayTransform{}, period.Month: iceberg.MonthTransform{}}[s.calendar.Unit]
+		byDay := field.Type == iceberg.PrimitiveTypes.Date && s.calendar.Unit == period.Day
+		if i == 0 && !byDay && field.Type != iceberg.PrimitiveTypes.String {
+			transform = periodTransforms[s.calendar.Unit]
 			name += "_" + transform.String()
 		}
 		change = change.AddField(field.Name, transform, partitionName(name, field, t.Schema()))
@@ -185,7 +200,7 @@ func partitionName(name string, source iceberg.NestedField, columns *iceberg.Sch
 	}
 }
 
-// adopt reshapes the table for staged files, and returns them as its data files.
+// adopt gives the table the columns and partitions that staged files assume, and returns them as its data files.
 func (s *Sink) adopt(tx *table.Transaction, staged *seal) ([]iceberg.DataFile, error) {
 	if len(staged.Files) == 0 {
 		return nil, nil

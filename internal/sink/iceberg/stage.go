@@ -34,14 +34,17 @@ func (s *Sink) Restage(ctx context.Context, date period.Period, to ledger.Handle
 	return s.stage(ctx, date, to, func(st *state) (*seal, error) {
 		retired, err := st.openSeal(from.Home)
 		if errors.Is(err, fs.ErrNotExist) {
-			return nil, fault.Errorf(fault.Data, "the earlier version of %s is no longer kept: run the date again from its input", s.Place(date))
+			return nil, fault.Errorf(fault.Data,
+				"the earlier version of %s is no longer kept: run the date again from its input", s.Place(date))
 		} else if err != nil {
 			return nil, err
 		}
 		if altered, err := retired.altered(st.files); err != nil {
 			return nil, err
 		} else if len(altered) > 0 {
-			return nil, fault.Errorf(fault.Data, "the earlier version of %s is damaged, in %q: run the date again from its input", s.Place(date), retired.folder+"/"+altered[0])
+			return nil, fault.Errorf(fault.Data,
+				"the earlier version of %s is damaged, in %q: run the date again from its input",
+				s.Place(date), retired.folder+"/"+altered[0])
 		}
 		rows, err := retired.scan(st.files, nil)
 		if err != nil {
@@ -92,7 +95,7 @@ func (st *state) remove(h ledger.Handle) error {
 	return errors.Join(st.files.removeFolder(st.dataOf(h)), st.files.removeFolder(st.sideOf(h)))
 }
 
-// write stores the date's rows in a folder, as the table would be with their columns. The seal is not saved yet.
+// write stores the date's rows in a folder, as the table would be with their columns. The file list is not saved yet.
 func (st *state) write(rows batch.Reader, folder string) (*seal, error) {
 	result := &seal{folder: folder, Output: ledger.Output{Digest: rowSum{}.String()}}
 	fitted, t, err := st.fit(rows)

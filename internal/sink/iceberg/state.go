@@ -55,17 +55,19 @@ func (s *Sink) load(files *storage, create bool) (*table.Table, error) {
 		t, err := boundCatalog{cat, files}.LoadTable(files.ctx, s.name)
 		switch {
 		case err == nil && t.Metadata().Version() > 2:
-			return nil, fault.Errorf(fault.Settings, "%s has format version %d: idem writes versions 1 and 2", s.place(), t.Metadata().Version())
+			return nil, fault.Errorf(fault.Settings,
+				"%s has format version %d: idem writes versions 1 and 2", s.place(), t.Metadata().Version())
 		case err == nil:
 			return t, cmp.Or(checkLocation(t.Location()), checkLocation(metadataFolder(t)))
 		case errors.Is(err, fs.ErrNotExist): // later commits may have pushed this metadata out of the log
-			failure = &fault.Error{Kind: fault.Storage, Err: fmt.Errorf("the catalog names metadata that is gone; restore it, or drop the table: %w", err)}
+			failure = fault.Errorf(fault.Storage, "the catalog names metadata that is gone; restore it, or drop the table: %w", err)
 		case !errors.Is(err, catalog.ErrNoSuchTable) && !errors.Is(err, catalog.ErrNoSuchNamespace):
 			return nil, s.explain("loading", err)
 		case !create:
 			return nil, nil
 		default:
-			if failure = s.create(files, cat); failure == nil {
+			failure = s.create(files, cat)
+			if failure == nil {
 				if err := sink.Checkpoint(files.ctx, "table created"); err != nil {
 					return nil, err
 				}
@@ -93,15 +95,18 @@ func (s *Sink) create(files *storage, cat tableCatalog) error {
 	})
 }
 
-// look reads the table and the date's entry.
+// look reads the table and the date's entry. A commit deletes the entry file that it
+// replaces, so a missing file counts as lost only if a second load still names it.
 func (s *Sink) look(ctx context.Context, date period.Period, create bool) (*state, error) {
 	st := &state{Sink: s, files: s.storage(ctx), date: date}
 	for missing := ""; ; missing = st.pointer {
 		var err error
-		if st.table, err = s.load(st.files, create); st.table == nil || err != nil {
+		st.table, err = s.load(st.files, create)
+		if st.table == nil || err != nil {
 			return st, err
 		}
-		if st.pointer = st.pointerIn(st.table); st.pointer == "" {
+		st.pointer = st.pointerIn(st.table)
+		if st.pointer == "" {
 			return st, nil
 		}
 		data, err := []byte(nil), fs.ErrNotExist
@@ -117,7 +122,7 @@ func (s *Sink) look(ctx context.Context, date period.Period, create bool) (*stat
 			return st, err
 		case !errors.Is(err, fs.ErrNotExist):
 			return nil, err
-		case missing == st.pointer: // and not just replaced since the table was loaded
+		case missing == st.pointer:
 			st.entry.Lost = fmt.Sprintf("the ledger file %q of %s is gone", st.pointer, s.Place(date))
 			return st, nil
 		}
@@ -128,7 +133,8 @@ func (st *state) pointerIn(t *table.Table) string {
 	return t.Properties()[entryProperty+st.date.String()]
 }
 
-// entryNumber counts a date's entries, so that a file that is still on its way can be told from one that is past.
+// entryNumber returns the number in an entry file's name. It rises with each commit of
+// the date, so a file with a higher number than the current one may yet be committed.
 func entryNumber(name string) int64 {
 	var n int64
 	if m := entryName.FindStringSubmatch(name); m != nil {
@@ -137,7 +143,7 @@ func entryNumber(name string) int64 {
 	return n
 }
 
-// dateFolder has no + for other engines to take for a space.
+// dateFolder replaces the + of a time zone offset, which some engines would read as a space.
 func dateFolder(date string) string { return strings.ReplaceAll(date, "+", "_") }
 
 func (st *state) dataFolder() string { return ownData(st.table) + "/" + dateFolder(st.date.String()) }

@@ -72,10 +72,12 @@ func (s *storage) list(folder string) ([]store.Object, error) {
 	return objects, err
 }
 
+// note records err as the failure, unless it is about the file itself, and returns it.
 func (s *storage) note(err error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.failure == nil && err != nil && !errors.Is(err, fs.ErrNotExist) && err != io.EOF { //nolint:errorlint // a wrapped EOF is a cut reply
+	atEnd := err == io.EOF //nolint:errorlint // a wrapped EOF is a cut reply
+	if s.failure == nil && !atEnd && !errors.Is(err, fs.ErrNotExist) {
 		s.failure = err
 	}
 	return err
@@ -152,7 +154,7 @@ func (s *storage) removeWritten() {
 	}
 }
 
-// removeFolder removes the seal first, so that what a crash leaves never looks whole.
+// removeFolder removes the file list first, so that what a crash leaves never looks whole.
 func (s *storage) removeFolder(folder string) error {
 	if err := s.Remove(folder + "/" + sealName); err != nil {
 		return err

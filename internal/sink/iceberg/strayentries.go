@@ -41,8 +41,8 @@ func (s *Sink) tidyEntries(files *storage, dryRun bool) (removed []stray, err er
 	return removed, nil
 }
 
-// removeEntries first commits the date's entry as it is. A commit that is on
-// its way then starts again, with a file of a higher number.
+// removeEntries removes entry files of a date. One of them may belong to a commit in flight, so it
+// first commits the entry unchanged. That makes the other commit start again, with a new file.
 func (s *Sink) removeEntries(ctx context.Context, name string, found []stray) error {
 	date, err := s.calendar.Parse(name, time.Time{})
 	if err != nil {

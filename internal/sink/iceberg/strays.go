@@ -25,8 +25,8 @@ type stray struct {
 	bytes    int64
 }
 
-// Tidy implements sink.Tidier. It lists the files, takes a turn, and only then judges them. A commit
-// that wrote one of them began before that turn, so by then it has either succeeded or never can.
+// Tidy implements sink.Tidier. It lists the files, replaces the lock tag, and then removes those that the table
+// still does not name. A commit that wrote one of them asserts the old tag, so it has either succeeded or never can.
 func (s *Sink) Tidy(ctx context.Context, dryRun bool) (count int, bytes int64, err error) {
 	files := s.storage(ctx)
 	listed, err := s.load(files, false)
@@ -34,20 +34,24 @@ func (s *Sink) Tidy(ctx context.Context, dryRun bool) (count int, bytes int64, e
 	if listed == nil || err != nil || !listed.Properties().GetBool("gc.enabled", true) {
 		return 0, 0, err
 	}
-	strays, err := listCommitFiles(files, listed)
+	orphans, err := listCommitFiles(files, listed)
 	if err == nil {
-		strays, err = s.unpublished(files, listed, strays)
+		orphans, err = s.unpublished(files, listed, orphans)
 	}
-	if err == nil && len(strays) > 0 && !dryRun {
+	if err == nil && len(orphans) > 0 && !dryRun {
 		_ = sink.Checkpoint(ctx, "strays listed") // it follows no write
-		if _, err = s.swap(ctx, func(_ *table.Table, _ *storage, e *edit) error { e.turnOnly = true; return nil }); err == nil {
-			strays, err = s.unpublished(files, listed, strays)
+		_, err = s.swap(ctx, func(_ *table.Table, _ *storage, e *edit) error {
+			e.turnOnly = true
+			return nil
+		})
+		if err == nil {
+			orphans, err = s.unpublished(files, listed, orphans)
 		}
 	}
 	if err != nil {
 		return 0, 0, s.explain("looking for stray files of", err)
 	}
-	for _, f := range strays {
+	for _, f := range orphans {
 		if !dryRun {
 			if err := files.Remove(f.location); err != nil {
 				return count, bytes, err
@@ -151,17 +155,18 @@ func namesIn(files *storage, t *table.Table, withData bool) (map[string]bool, er
 	return named, nil
 }
 
-// ownMetadata picks, from metadata files that are not in the log, those that are idem's to remove. The catalog
-// names these files, so only their content tells. In a table that idem created and keeps short, that is all of the table's.
+// ownMetadata picks, from metadata files that are not in the log, those that are idem's to remove. All engines
+// name these files alike, so it reads them. In a table that idem created and that prunes its log, it picks
+// all with the table's UUID. In any other, it picks only those that added a lock tag.
 func (s *Sink) ownMetadata(files *storage, t *table.Table, unlogged []stray) (own []stray, err error) {
 	_, created := t.Properties()[partitionProperty]
-	keptShort := created && t.Properties().GetBool(table.MetadataDeleteAfterCommitEnabledKey, false)
+	prunesLog := created && t.Properties().GetBool(table.MetadataDeleteAfterCommitEnabledKey, false)
 	oldest := metadataVersion(metadataFiles(t)[0])
-	var nobodys []stray // cut short, or from a creation that failed
+	var unowned []stray // cut short, or from a creation that failed
 	shared := false
 	for _, f := range unlogged {
 		version := metadataVersion(f.location)
-		if !keptShort && (version <= oldest || oldest < 0) {
+		if !prunesLog && (version <= oldest || oldest < 0) {
 			continue // the table's history
 		}
 		found, err := s.readMetadata(files, f.location)
@@ -170,15 +175,15 @@ func (s *Sink) ownMetadata(files *storage, t *table.Table, unlogged []stray) (ow
 			return nil, err
 		case found == nil:
 			if data, err := files.read(f.location); err == nil && strings.Count(path.Base(f.location), ".") == 2 && !json.Valid(data) {
-				nobodys = append(nobodys, f)
+				unowned = append(unowned, f)
 			}
 		case found.Metadata().TableUUID() != t.Metadata().TableUUID():
 			if version == 0 && found.Properties()[partitionProperty] == noColumnsYet {
-				nobodys = append(nobodys, f)
+				unowned = append(unowned, f)
 			} else {
 				shared = true // with a dropped table, or one of another catalog
 			}
-		case keptShort:
+		case prunesLog:
 			own = append(own, f)
 		default:
 			if turned, err := s.tookATurn(files, found); err != nil {
@@ -188,8 +193,8 @@ func (s *Sink) ownMetadata(files *storage, t *table.Table, unlogged []stray) (ow
 			}
 		}
 	}
-	if keptShort && !shared {
-		own = append(own, nobodys...)
+	if prunesLog && !shared {
+		own = append(own, unowned...)
 	}
 	return own, nil
 }

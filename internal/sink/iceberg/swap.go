@@ -43,7 +43,9 @@ func (e *edit) set(key, value string) {
 var errCaptured = errors.New("captured")
 
 // CommitTable lets an edit stand in for the catalog, and so take over what a transaction would commit.
-func (e *edit) CommitTable(_ context.Context, _ table.Identifier, requirements []table.Requirement, updates []table.Update) (table.Metadata, string, error) {
+func (e *edit) CommitTable(
+	_ context.Context, _ table.Identifier, requirements []table.Requirement, updates []table.Update,
+) (table.Metadata, string, error) {
 	e.requirements, e.updates = append(e.requirements, requirements...), append(e.updates, updates...)
 	return nil, "", errCaptured
 }
@@ -70,8 +72,9 @@ func (s *Sink) swap(ctx context.Context, build func(*table.Table, *storage, *edi
 		files, e := s.storage(ctx), &edit{}
 		hasTag := len(turnTags(base)) > 0
 		if !hasTag && tagged == maxTagCommits {
-			return nil, fault.Errorf(fault.Storage, "the catalog of %s does not keep the tag %s…, without which one run could undo another: "+
-				"use a catalog that supports tags, or stop what removes them", s.place(), turnTag)
+			return nil, fault.Errorf(fault.Storage,
+				"the catalog of %s does not keep the tag %s…, without which one run could undo another: "+
+					"use a catalog that supports tags, or stop what removes them", s.place(), turnTag)
 		}
 		if hasTag {
 			err = build(base, files, e)
@@ -94,7 +97,7 @@ func (s *Sink) swap(ctx context.Context, build func(*table.Table, *storage, *edi
 	return nil, err
 }
 
-// maxTagCommits is how often one swap adds a missing tag before it blames the catalog.
+// maxTagCommits is how often one commitEdit adds a missing tag before it blames the catalog.
 const maxTagCommits = 3
 
 // reloadAfter waits and then loads the table for another attempt, unless there have been too many conflicts.
@@ -127,13 +130,17 @@ func (s *Sink) attempt(base *table.Table, files *storage, e *edit) (*table.Table
 		}
 		return boundCatalog{cat, files}.table(s.name, committed), nil
 	}
+	// The commit may have gone through although it failed, so load the table. If that has
+	// neither changed nor caused a conflict, the error stands.
 	now, loadErr := s.load(s.storage(files.ctx), false)
 	refused := errors.Is(err, table.ErrCommitFailed) || strings.Contains(strings.ToLower(err.Error()), "requirement failed")
 	if loadErr != nil || now == nil || !refused && now.MetadataLocation() == base.MetadataLocation() {
 		return nil, s.explain("committing to", err)
 	}
-	// A client that repeats a request by itself can be refused for its own success.
-	landed := now.SnapshotByID(e.snapshot) != nil || slices.ContainsFunc(metadataFiles(now), func(f string) bool { return files.written[f] })
+	// Remove the files only if the commit surely failed: a client that repeats a request
+	// by itself gets a conflict when its first request has succeeded.
+	landed := now.SnapshotByID(e.snapshot) != nil ||
+		slices.ContainsFunc(metadataFiles(now), func(f string) bool { return files.written[f] })
 	if refused && !landed {
 		files.removeWritten()
 	}
@@ -150,9 +157,10 @@ func turnTags(t *table.Table) map[string]int64 {
 	return tags
 }
 
-// takeTurn adds the change of tags to an edit, and returns the files that it makes needless.
+// takeTurn makes an edit assert the lock tag and replace it. It returns the files that the table will no longer need.
 func takeTurn(base *table.Table, files *storage, e *edit) (dropped []string, err error) {
 	e.requirements = append(e.requirements, table.AssertTableUUID(base.Metadata().TableUUID()))
+	// A tag needs a snapshot: the new one, the current one, the old tag's, or else an empty anchor.
 	target := e.snapshot
 	if current := base.CurrentSnapshot(); target == 0 && current != nil {
 		target = current.SnapshotID
@@ -170,6 +178,7 @@ func takeTurn(base *table.Table, files *storage, e *edit) (dropped []string, err
 		}
 	}
 	e.updates = append(e.updates, table.NewSetSnapshotRefUpdate(turnTag+randomName(), target, table.TagRef, 0, 0, 0))
+	// Drop the anchors that the tag no longer needs.
 	for _, snapshot := range base.Metadata().Snapshots() {
 		if summaryOf(snapshot, summaryAnchor) != "" && snapshot.SnapshotID != target && len(turnTags(base)) > 0 {
 			e.updates = append(e.updates, table.NewRemoveSnapshotsUpdate([]int64{snapshot.SnapshotID}, false))

@@ -20,10 +20,11 @@ func (s *Sink) Head(ctx context.Context) (ledger.Head, error) {
 		return ledger.Head{}, err
 	}
 	head, err := s.headOf(t)
-	if claimed := head; err == nil {
-		err = claimed.Claim(s.owner, s.place())
+	if err != nil {
+		return head, err
 	}
-	return head, err
+	trial := head // Claim changes its receiver
+	return head, trial.Claim(s.owner, s.place())
 }
 
 // Dates implements sink.Viewer.
@@ -50,7 +51,7 @@ func (s *Sink) Entry(ctx context.Context, date period.Period) (ledger.Entry, err
 	return st.entry, nil
 }
 
-// glimpse is look for callers that do not need the entry.
+// glimpse reads the table, and leaves the date's entry empty.
 func (s *Sink) glimpse(ctx context.Context, date period.Period) (st *state, err error) {
 	st = &state{Sink: s, files: s.storage(ctx), date: date}
 	st.table, err = s.load(st.files, false)
