@@ -17,33 +17,33 @@ import (
 	"github.com/idemdata/idem/internal/ledger"
 )
 
-// content is what the current snapshot holds of a date.
-type content struct {
+// dateContent is what the current snapshot holds of a date.
+type dateContent struct {
 	ledger.Output
 	// tasks read every file that may hold the date's rows, and readable leaves out the broken ones.
 	tasks, readable []table.FileScanTask
-	// seal is set if the files are those of one staging, whole and unchanged.
-	seal   *seal
-	damage []string
+	// fileList is set if the files are those of one staging, whole and unchanged.
+	fileList *fileList
+	damage   []string
 }
 
-func (c *content) occupied() bool { return c.Rows > 0 || len(c.damage) > 0 }
+func (c *dateContent) occupied() bool { return c.Rows > 0 || len(c.damage) > 0 }
 
-// effort is how much measure reads.
-type effort int
+// readDepth is how much readContent reads.
+type readDepth int
 
 const (
-	countRows  effort = iota // leaves the digest empty unless a file list has it
-	trustSeals               // takes the rows' digest from the file list, if the files' bytes match it
-	readRows                 // digests every row
+	countRows    readDepth = iota // leaves the digest empty unless a file list has it
+	trustDigests                  // takes the rows' digest from the file list, if the files' bytes match it
+	readRows                      // digests every row
 )
 
-// plan finds the files that may hold the date's rows.
-func (st *state) plan(t *table.Table, options ...table.ScanOption) ([]table.FileScanTask, error) {
+// planFiles finds the files that may hold the date's rows.
+func (st *dateState) planFiles(t *table.Table, options ...table.ScanOption) ([]table.FileScanTask, error) {
 	if t == nil || t.CurrentSnapshot() == nil && len(options) == 0 {
 		return nil, nil
 	}
-	dates, err := st.span(t.Schema())
+	dates, err := st.dateRange(t.Schema())
 	if err != nil {
 		return nil, err
 	}
@@ -69,8 +69,8 @@ func byFile(tasks []table.FileScanTask) (files [][]table.FileScanTask) {
 	return files
 }
 
-// signature names the data files and the delete files that tasks read.
-func signature(tasks []table.FileScanTask) (locations []string) {
+// fileLocations names the data files and the delete files that tasks read.
+func fileLocations(tasks []table.FileScanTask) (locations []string) {
 	for _, task := range tasks {
 		locations = append(locations, task.File.FilePath())
 		for _, deletes := range slices.Concat(task.DeleteFiles, task.EqualityDeleteFiles, task.DeletionVectorFiles) {
@@ -81,33 +81,33 @@ func signature(tasks []table.FileScanTask) (locations []string) {
 	return slices.Compact(locations)
 }
 
-// measure counts and digests the rows that the table has of the date, and notes damage to idem's own files.
-func (st *state) measure(how effort) (*content, error) {
-	tasks, err := st.plan(st.table)
+// readContent counts and digests the rows that the table has of the date, and notes damage to idem's own files.
+func (st *dateState) readContent(how readDepth) (*dateContent, error) {
+	tasks, err := st.planFiles(st.table)
 	if err != nil {
 		return nil, err
 	}
-	c := &content{tasks: tasks}
+	c := &dateContent{tasks: tasks}
 	// If the files are exactly those of one staging, its file list may spare reading the rows.
-	sealed, err := st.sealOf(tasks)
+	list, err := st.fileListOf(tasks)
 	if err != nil {
 		return nil, err
 	}
-	if sealed != nil {
-		if err := c.compare(sealed, st.files, how); err != nil {
+	if list != nil {
+		if err := c.compare(list, st.files, how); err != nil {
 			return nil, err
 		}
-		if c.seal != nil && how != readRows {
-			c.Output = sealed.Output
+		if c.fileList != nil && how != readRows {
+			c.Output = list.Output
 			return c, nil
 		}
 	}
 	// Otherwise read file by file. An unreadable file of idem's is damage, which a run
 	// may replace. Another engine's may hold other dates too, so it stops the run.
-	var sum rowSum
+	var sum rowDigest
 	for _, file := range byFile(tasks) {
 		location := file[0].File.FilePath()
-		part, failure, err := st.sumFile(file, how)
+		part, failure, err := st.digestFile(file, how)
 		const unreadable = "%q, a file of %s, cannot be read: %w"
 		switch _, _, own := st.stagingOf(location); {
 		case failure != nil:
@@ -134,8 +134,8 @@ func (st *state) measure(how effort) (*content, error) {
 	return c, nil
 }
 
-// sealOf returns the file list of the staging whose files, and no others, the tasks read.
-func (st *state) sealOf(tasks []table.FileScanTask) (*seal, error) {
+// fileListOf returns the file list of the staging whose files, and no others, the tasks read.
+func (st *dateState) fileListOf(tasks []table.FileScanTask) (*fileList, error) {
 	if len(tasks) == 0 {
 		return nil, nil
 	}
@@ -143,55 +143,55 @@ func (st *state) sealOf(tasks []table.FileScanTask) (*seal, error) {
 	if !own {
 		return nil, nil
 	}
-	sealed, err := st.openSeal(h)
+	list, err := st.readFileList(h)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
-	isAt := func(f sealedFile, location string) bool { return sealed.location(f) == location }
-	if !slices.EqualFunc(sealed.Files, signature(tasks), isAt) {
+	isAt := func(f listedFile, location string) bool { return list.location(f) == location }
+	if !slices.EqualFunc(list.Files, fileLocations(tasks), isAt) {
 		return nil, nil
 	}
 	// A column that was dropped or renamed since reads differently from the same bytes.
-	for _, field := range sealed.Schema.Fields() {
+	for _, field := range list.Schema.Fields() {
 		if now, _ := st.table.Schema().FindFieldByID(field.ID); !now.Equals(field) {
 			return nil, nil
 		}
 	}
-	return sealed, nil
+	return list, nil
 }
 
 // compare checks the files against their list, and records either the list or the damage.
-func (c *content) compare(sealed *seal, files *storage, how effort) error {
+func (c *dateContent) compare(list *fileList, files *storage, how readDepth) error {
 	if how == countRows {
-		err := sealed.checkSizes(files)
+		err := list.checkSizes(files)
 		if errors.Is(err, fs.ErrNotExist) {
 			c.damage = append(c.damage, strings.TrimSuffix(err.Error(), ": "+fs.ErrNotExist.Error()))
 			return nil
 		}
-		c.seal = sealed
+		c.fileList = list
 		return err
 	}
-	altered, err := sealed.altered(files)
+	altered, err := list.altered(files)
 	for _, name := range altered {
-		c.damage = append(c.damage, fmt.Sprintf("%q is missing or altered", sealed.folder+"/"+name))
+		c.damage = append(c.damage, fmt.Sprintf("%q is missing or altered", list.folder+"/"+name))
 	}
 	if len(altered) == 0 {
-		c.seal = sealed
+		c.fileList = list
 	}
 	return err
 }
 
-// sumFile reads a file's rows of the date. failure is set if the storage failed, and err alone if the file is at fault.
-func (st *state) sumFile(tasks []table.FileScanTask, how effort) (sum rowSum, failure, err error) {
+// digestFile reads a file's rows of the date. failure is set if the storage failed, and err alone if the file is at fault.
+func (st *dateState) digestFile(tasks []table.FileScanTask, how readDepth) (sum rowDigest, failure, err error) {
 	files := st.storage(st.files.ctx)
 	var columns []string
 	if how == countRows {
-		dated, _ := st.datedBy(st.table.Schema()) // planFiles has found it
+		dated, _ := st.dateField(st.table.Schema()) // planFiles has found it
 		columns = []string{dated.Name}
 	}
-	rows, err := st.readTasks(st.bind(st.table.Metadata(), files, nil), tasks, inside, columns)
+	rows, err := st.readTasks(st.bind(st.table.Metadata(), files, nil), tasks, ofDate, columns)
 	if err == nil {
 		for b, readErr := range batch.All(rows) {
 			err = readErr
@@ -210,9 +210,9 @@ func (st *state) sumFile(tasks []table.FileScanTask, how effort) (sum rowSum, fa
 	return sum, failure, err
 }
 
-func (st *state) readPublished(tasks []table.FileScanTask, columns []string) (batch.Reader, error) {
+func (st *dateState) readPublished(tasks []table.FileScanTask, columns []string) (batch.Reader, error) {
 	if len(tasks) == 0 {
 		return batch.Of(arrow.NewSchema(nil, nil)), nil
 	}
-	return st.readTasks(st.bind(st.table.Metadata(), st.files, nil), tasks, inside, columns)
+	return st.readTasks(st.bind(st.table.Metadata(), st.files, nil), tasks, ofDate, columns)
 }

@@ -38,7 +38,7 @@ type dataWriter struct {
 
 	mu         sync.Mutex
 	partitions *partitioner
-	written    []sealedFile
+	written    []listedFile
 }
 
 var _ parquet.Index = (*dataWriter)(nil)
@@ -47,7 +47,7 @@ var _ parquet.Index = (*dataWriter)(nil)
 // A file's location is prefix and its name. The same rows give the same names and bytes.
 func (s *Sink) writeFiles(
 	files *storage, t *table.Table, rows batch.Reader, prefix string,
-) (written []sealedFile, partitions int, err error) {
+) (written []listedFile, partitions int, err error) {
 	w := &dataWriter{sink: s, files: files, prefix: prefix, spec: t.Spec(), version: t.Metadata().Version()}
 	if w.partitions, err = newPartitioner(w.spec, t.Schema()); err != nil {
 		return nil, 0, w.unpartitionable(err)
@@ -66,7 +66,7 @@ func (s *Sink) writeFiles(
 	if err != nil {
 		return nil, 0, err
 	}
-	slices.SortFunc(w.written, func(a, b sealedFile) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(w.written, func(a, b listedFile) int { return strings.Compare(a.Name, b.Name) })
 	return w.written, layout.Partitions, nil
 }
 
@@ -109,7 +109,7 @@ func (w *dataWriter) unpartitionable(err error) error {
 
 func (w *dataWriter) numbered(rows batch.Reader) batch.Reader {
 	columns := arrow.NewSchema(append(rows.Schema().Fields(), arrow.Field{Name: numberColumn, Type: arrow.PrimitiveTypes.Int32}), nil)
-	return pulled{schema: columns, next: func() (arrow.RecordBatch, error) {
+	return funcReader{schema: columns, next: func() (arrow.RecordBatch, error) {
 		b, err := rows.Next()
 		if err != nil {
 			return nil, err
@@ -170,7 +170,7 @@ func (w *dataWriter) Record(file parquet.File, footer []byte) error {
 			w.sink.place(), err)
 	}
 	file.Name = name
-	w.written = append(w.written, sealedFile{file, entry})
+	w.written = append(w.written, listedFile{file, entry})
 	return nil
 }
 
@@ -193,7 +193,7 @@ func dropPartialBounds(meta *metadata.FileMetaData) {
 }
 
 // dataFiles returns written files as the table's.
-func (s *Sink) dataFiles(t *table.Table, written []sealedFile) (files []iceberg.DataFile, err error) {
+func (s *Sink) dataFiles(t *table.Table, written []listedFile) (files []iceberg.DataFile, err error) {
 	spec, columns := t.Spec(), t.Schema()
 	files = make([]iceberg.DataFile, len(written))
 	for i, file := range written {

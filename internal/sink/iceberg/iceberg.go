@@ -55,8 +55,8 @@ type Sink struct {
 	dateColumn  string
 	partitionBy []string
 	allowNew    bool
-	// turn queues this sink's commits, which would otherwise only fail each other.
-	turn chan struct{}
+	// commitQueue queues this sink's commits, which would otherwise only fail each other.
+	commitQueue chan struct{}
 }
 
 var _ sink.Sink = (*Sink)(nil)
@@ -75,7 +75,7 @@ func New(p *pipeline.Pipeline, calendar period.Calendar) (*Sink, error) {
 		return nil, err
 	}
 	s := &Sink{
-		catalog: catalog, name: name, calendar: calendar, turn: make(chan struct{}, 1),
+		catalog: catalog, name: name, calendar: calendar, commitQueue: make(chan struct{}, 1),
 		owner:      ledger.Owner{Pipeline: p.Name, Layout: schema.Fold(p.Sink.DateColumn), Period: string(calendar.Unit)},
 		dateColumn: p.Sink.DateColumn, partitionBy: p.Sink.PartitionBy, allowNew: p.Source.AllowNewColumns,
 	}

@@ -109,7 +109,7 @@ func (s *site) fails(err error, kind fault.Kind, parts ...string) {
 	}
 }
 
-// noOrphans requires that the table's metadata names every file in its folder, seals aside.
+// noOrphans requires that the table's metadata names every file in its folder, file lists aside.
 func (s *site) noOrphans() {
 	s.Helper()
 	t := s.table()
@@ -130,7 +130,7 @@ func (s *site) noOrphans() {
 	}
 	root := storePath(t.Location())
 	s.must(filepath.WalkDir(root, func(path string, d fs.DirEntry, err error) error {
-		if err == nil && !d.IsDir() && d.Name() != sealName && !slices.Contains(named, path) && !slices.Contains(named, filePrefix+path) {
+		if err == nil && !d.IsDir() && d.Name() != fileListName && !slices.Contains(named, path) && !slices.Contains(named, filePrefix+path) {
 			s.Errorf("%s is an orphan", path)
 		}
 		return err
@@ -172,7 +172,7 @@ func TestMetadataIsBoundedAndTheLedgerOutlivesSnapshots(t *testing.T) {
 	for i := range 12 {
 		s.publish(out, 2, [][]sinktest.Row{rowsA, rowsB}[i%2])
 	}
-	if snapshots, log := len(s.table().Metadata().Snapshots()), len(logged(s.table().Metadata())); snapshots > 4 || log != 30 {
+	if snapshots, log := len(s.table().Metadata().Snapshots()), len(metadataLog(s.table().Metadata())); snapshots > 4 || log != 30 {
 		t.Errorf("%d snapshots and %d metadata files are kept", snapshots, log)
 	}
 	s.must(out.Sweep(t.Context(), sinktest.Day(1)))

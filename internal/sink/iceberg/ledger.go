@@ -36,7 +36,7 @@ func (s *Sink) UpdateHead(ctx context.Context, change func(*ledger.Head) error) 
 		if err != nil || string(encoded) == was {
 			return err
 		}
-		_, err = s.swap(ctx, func(now *table.Table, _ *storage, e *edit) error {
+		_, err = s.commitEdit(ctx, func(now *table.Table, _ *storage, e *edit) error {
 			if now.Properties()[headProperty] != was {
 				return errChanged
 			}
@@ -54,7 +54,7 @@ func (s *Sink) UpdateHead(ctx context.Context, change func(*ledger.Head) error) 
 
 // dateTx is a state that is being changed. Rows and entry change in one commit to the catalog.
 type dateTx struct {
-	*state
+	*dateState
 	commit.Atomic
 	// saved is the entry's encoding when it was last read or stored.
 	saved []byte
@@ -70,11 +70,11 @@ func (s *Sink) Transact(ctx context.Context, date period.Period, work commit.Wor
 }
 
 func (s *Sink) transactOnce(ctx context.Context, date period.Period, work commit.Work) error {
-	st, err := s.look(ctx, date, true)
+	st, err := s.loadDate(ctx, date, true)
 	if err != nil {
 		return err
 	}
-	tx := &dateTx{state: st}
+	tx := &dateTx{dateState: st}
 	if tx.saved, err = st.entry.Encode(); err != nil {
 		return err
 	}
@@ -88,20 +88,20 @@ func (s *Sink) transactOnce(ctx context.Context, date period.Period, work commit
 }
 
 // commit stores the entry, together with whatever also adds. It returns errChanged if another came first.
-func (st *state) commit(also func(*table.Table, *storage, *edit) error) error {
+func (st *dateState) commit(also func(*table.Table, *storage, *edit) error) error {
 	ctx := st.files.ctx
 	encoded, err := st.entry.Encode()
 	if err != nil {
 		return err
 	}
 	pointer := fmt.Sprintf("entry-%d-%s.json", entryNumber(st.pointer)+1, randomName())
-	if err := st.files.WriteFile(st.sideFolder()+"/"+pointer, encoded); err != nil {
+	if err := st.files.WriteFile(st.ledgerFolder()+"/"+pointer, encoded); err != nil {
 		return err
 	}
 	if err := sink.Checkpoint(ctx, "entry written"); err != nil {
 		return err
 	}
-	committed, err := st.swap(ctx, func(now *table.Table, files *storage, e *edit) error {
+	committed, err := st.commitEdit(ctx, func(now *table.Table, files *storage, e *edit) error {
 		if st.pointerIn(now) == pointer {
 			return nil
 		}
@@ -118,7 +118,7 @@ func (st *state) commit(also func(*table.Table, *storage, *edit) error) error {
 	})
 	// Sweep removes the entries that stay here.
 	if errors.Is(err, errChanged) {
-		_ = st.files.Remove(st.sideFolder() + "/" + pointer)
+		_ = st.files.Remove(st.ledgerFolder() + "/" + pointer)
 	}
 	if err != nil {
 		return err
@@ -127,7 +127,7 @@ func (st *state) commit(also func(*table.Table, *storage, *edit) error) error {
 		return err
 	}
 	if entryName.MatchString(st.pointer) {
-		_ = st.files.Remove(st.sideFolder() + "/" + st.pointer)
+		_ = st.files.Remove(st.ledgerFolder() + "/" + st.pointer)
 	}
 	st.table, st.pointer, st.entry.Lost = committed, pointer, ""
 	return nil

@@ -50,11 +50,11 @@ func atBucketRoot(t *table.Table) bool {
 // of a table at the root of a bucket: in the bucket of that name with .idem added. A
 // writer first copies the date's files to their proper place, and a reader uses them
 // where they are. Nothing is written to that other bucket.
-func (st *state) recoverEntry(writing bool) ([]byte, error) {
+func (st *dateState) recoverEntry(writing bool) ([]byte, error) {
 	if !atBucketRoot(st.table) {
 		return nil, fs.ErrNotExist
 	}
-	old := strings.Replace(st.sideFolder(), "/.idem/", ".idem/", 1)
+	old := strings.Replace(st.ledgerFolder(), "/.idem/", ".idem/", 1)
 	entry, err := st.files.read(old + "/" + st.pointer)
 	if fault.KindOf(err) == fault.Storage { // there is no such bucket, or it is someone else's
 		return nil, fs.ErrNotExist
@@ -69,7 +69,7 @@ func (st *state) recoverEntry(writing bool) ([]byte, error) {
 	objects, err := st.files.list(old)
 	for _, o := range objects {
 		if err == nil && !entryName.MatchString(o.Path) {
-			err = st.copy(old+"/"+o.Path, st.sideFolder()+"/"+o.Path)
+			err = st.copy(old+"/"+o.Path, st.ledgerFolder()+"/"+o.Path)
 		}
 	}
 	if err != nil {
@@ -77,5 +77,5 @@ func (st *state) recoverEntry(writing bool) ([]byte, error) {
 		return nil, fault.Errorf(fault.KindOf(err), "copying the ledger from %s: %s", old, err.Error())
 	}
 	// The entry comes last, so that an interrupted copy starts again.
-	return entry, st.files.WriteFile(st.sideFolder()+"/"+st.pointer, entry)
+	return entry, st.files.WriteFile(st.ledgerFolder()+"/"+st.pointer, entry)
 }

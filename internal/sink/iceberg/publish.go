@@ -39,15 +39,15 @@ func (tx *dateTx) Publish(context.Context) error {
 }
 
 // intend puts the plan into the entry, having checked its staging and secured what the date holds.
-func (st *state) intend(plan ledger.Plan) (*seal, *content, error) {
-	staged, err := st.openSeal(plan.Next.Home)
+func (st *dateState) intend(plan ledger.Plan) (*fileList, *dateContent, error) {
+	staged, err := st.readFileList(plan.Next.Home)
 	if err == nil {
 		err = staged.checkSizes(st.files)
 	}
 	if err != nil {
-		return nil, nil, gone(err)
+		return nil, nil, asMoved(err)
 	}
-	found, err := st.measure(trustSeals)
+	found, err := st.readContent(trustDigests)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -62,7 +62,7 @@ func (st *state) intend(plan ledger.Plan) (*seal, *content, error) {
 	case retire == nil:
 	case plan.Keep == 0:
 		retire.Home = "" // the commit drops it
-	case earlier != nil && earlier.Retire != nil && earlier.Retire.Output.Digest == found.Digest && st.holds(earlier.Retire.Home):
+	case earlier != nil && earlier.Retire != nil && earlier.Retire.Output.Digest == found.Digest && st.isIntact(earlier.Retire.Home):
 		retire.Home = earlier.Retire.Home
 	default:
 		// A name of its own keeps a late attempt from writing over the copy that was committed.
@@ -73,13 +73,13 @@ func (st *state) intend(plan ledger.Plan) (*seal, *content, error) {
 }
 
 // replace adds to an edit the one snapshot that puts staged in the place of found.
-func (st *state) replace(now *table.Table, files *storage, e *edit, h ledger.Handle, staged *seal, found *content) error {
+func (st *dateState) replace(now *table.Table, files *storage, e *edit, h ledger.Handle, staged *fileList, found *dateContent) error {
 	// Start again if another engine has changed the date's files since they were retired.
-	tasks, err := st.plan(now)
+	tasks, err := st.planFiles(now)
 	if err != nil {
 		return err
 	}
-	if !slices.Equal(signature(tasks), signature(found.tasks)) {
+	if !slices.Equal(fileLocations(tasks), fileLocations(found.tasks)) {
 		return errChanged
 	}
 	// If the table has these rows already, add no snapshot, and only require that it stays as it is.
@@ -100,11 +100,11 @@ func (st *state) replace(now *table.Table, files *storage, e *edit, h ledger.Han
 		return err
 	}
 	tx := st.bind(redirected, files, e).NewTransaction()
-	added, err := st.adopt(tx, staged)
+	added, err := st.evolveFor(tx, staged)
 	if err != nil {
 		return err
 	}
-	others, err := st.otherDates(tx, now, files, tasks)
+	others, err := st.rewriteOtherDates(tx, now, files, tasks)
 	if err != nil {
 		return err
 	}
@@ -135,15 +135,15 @@ func (st *state) replace(now *table.Table, files *storage, e *edit, h ledger.Han
 }
 
 // partitionedOtherwise reports whether some of the date's files were written under another partitioning than staged.
-func partitionedOtherwise(t *table.Table, tasks []table.FileScanTask, staged *seal) bool {
+func partitionedOtherwise(t *table.Table, tasks []table.FileScanTask, staged *fileList) bool {
 	return staged.Spec != nil && slices.ContainsFunc(tasks, func(task table.FileScanTask) bool {
 		spec := t.Metadata().PartitionSpecByID(int(task.File.SpecID()))
 		return spec == nil || !spec.CompatibleWith(staged.Spec)
 	})
 }
 
-// otherDates writes again the rows of other dates, or of none, that share a file with this date's.
-func (st *state) otherDates(
+// rewriteOtherDates writes again the rows of other dates, or of none, that share a file with this date's.
+func (st *dateState) rewriteOtherDates(
 	tx *table.Transaction, now *table.Table, files *storage, tasks []table.FileScanTask,
 ) ([]iceberg.DataFile, error) {
 	foreign := slices.DeleteFunc(slices.Clone(tasks), func(task table.FileScanTask) bool {
@@ -157,16 +157,16 @@ func (st *state) otherDates(
 	if err != nil {
 		return nil, err
 	}
-	rows, err := st.readTasks(st.bind(now.Metadata(), files, nil), foreign, outside, nil)
+	rows, err := st.readTasks(st.bind(now.Metadata(), files, nil), foreign, ofOtherDates, nil)
 	if err != nil {
 		return nil, err
 	}
 	defer rows.Close()
-	fitted := &fitter{state: st, rows: rows, side: outside}
-	if err := fitted.aim(next.Schema()); err != nil {
+	conformed := &conformer{dateState: st, rows: rows, selection: ofOtherDates}
+	if err := conformed.mapColumns(next.Schema()); err != nil {
 		return nil, err
 	}
-	written, _, err := st.writeFiles(files, next.Table, fitted, rewriteFolder(now)+"/"+randomName()+"-")
+	written, _, err := st.writeFiles(files, next.Table, conformed, rewriteFolder(now)+"/"+randomName()+"-")
 	if err != nil {
 		return nil, err
 	}

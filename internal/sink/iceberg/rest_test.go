@@ -123,7 +123,7 @@ func serveREST(t *testing.T, s *site) *restServer {
 		}
 		meta, location, err := cat.CommitTable(reach(r), tableName, request.Requirements, request.Updates)
 		if when := server.dropsTags.Load(); when != nil && err == nil {
-			for name := range turnTags(table.New(tableName, meta, location, nil, nil)) {
+			for name := range lockTags(table.New(tableName, meta, location, nil, nil)) {
 				bare, at, err := cat.CommitTable(reach(r), tableName, nil, []table.Update{table.NewRemoveSnapshotRefUpdate(name)})
 				s.must(err)
 				if *when == "before" {
@@ -159,7 +159,7 @@ func TestACommitOnItsWayCannotUndoAFence(t *testing.T) {
 		return fence
 	}
 	for _, tagRemoved := range []bool{false, true} {
-		for name := range turnTags(s.table()) {
+		for name := range lockTags(s.table()) {
 			if tagRemoved {
 				_, _, err := s.outside().CommitTable(t.Context(), tableName, nil, []table.Update{table.NewRemoveSnapshotRefUpdate(name)})
 				s.must(err)

@@ -19,7 +19,7 @@ import (
 )
 
 // scan reads a version's files, or some of their columns.
-func (s *seal) scan(files *storage, columns []string) (batch.Reader, error) {
+func (s *fileList) scan(files *storage, columns []string) (batch.Reader, error) {
 	if len(s.Files) == 0 {
 		return batch.Of(arrow.NewSchema(nil, nil)), nil
 	}
@@ -57,7 +57,7 @@ func (s *seal) scan(files *storage, columns []string) (batch.Reader, error) {
 	}
 	rows, err := parquet.Scan(files.ctx, layout, func(_ context.Context, name string) (store.File, error) {
 		f, err := files.Open(locations[name])
-		return f, gone(err)
+		return f, asMoved(err)
 	}, names)
 	if err != nil {
 		return nil, err
@@ -73,7 +73,7 @@ func renamed(rows batch.Reader, fields []arrow.Field) batch.Reader {
 		}
 	}
 	columns := arrow.NewSchema(fields, nil)
-	return pulled{schema: columns, stop: func() { _ = rows.Close() }, next: func() (arrow.RecordBatch, error) {
+	return funcReader{schema: columns, stop: func() { _ = rows.Close() }, next: func() (arrow.RecordBatch, error) {
 		b, err := rows.Next()
 		if err != nil {
 			return nil, err

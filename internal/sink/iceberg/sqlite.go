@@ -67,8 +67,9 @@ func (m *sqliteMetastore) current(ctx context.Context) (string, replaceFunc, err
 		err = catalog.ErrNoSuchTable
 	}
 	replace := func(ctx context.Context, next metadataFile) error {
-		result, err := m.db.ExecContext(ctx, `UPDATE iceberg_tables SET previous_metadata_location = metadata_location, metadata_location = ?`+
-			where+` AND metadata_location = ?`, next.location, m.catalog, m.namespace, m.name, location)
+		result, err := m.db.ExecContext(ctx,
+			`UPDATE iceberg_tables SET previous_metadata_location = metadata_location, metadata_location = ?`+where+` AND metadata_location = ?`,
+			next.location, m.catalog, m.namespace, m.name, location)
 		if err != nil {
 			return err
 		}

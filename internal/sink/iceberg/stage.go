@@ -16,8 +16,8 @@ import (
 
 // Stage implements sink.Sink. It writes the table's own data files, which no snapshot has yet.
 func (s *Sink) Stage(ctx context.Context, date period.Period, to ledger.Handle, from sink.Content) (ledger.Output, error) {
-	return s.stage(ctx, date, to, func(st *state) (*seal, error) {
-		staged, err := st.write(from.Rows, st.dataOf(to))
+	return s.stage(ctx, date, to, func(st *dateState) (*fileList, error) {
+		staged, err := st.write(from.Rows, st.dataFolderOf(to))
 		if err != nil || from.Rejects == nil {
 			return staged, err
 		}
@@ -25,14 +25,14 @@ func (s *Sink) Stage(ctx context.Context, date period.Period, to ledger.Handle, 
 		if err != nil || rejects == nil {
 			return staged, err
 		}
-		return staged, st.files.save(st.sideOf(to)+"/"+rejectsName, rejects)
+		return staged, st.files.save(st.ledgerFolderOf(to)+"/"+rejectsName, rejects)
 	})
 }
 
 // Restage implements sink.Sink. The rows are written anew, since the table's columns or partitions may have changed.
 func (s *Sink) Restage(ctx context.Context, date period.Period, to ledger.Handle, from ledger.Version) (ledger.Output, error) {
-	return s.stage(ctx, date, to, func(st *state) (*seal, error) {
-		retired, err := st.openSeal(from.Home)
+	return s.stage(ctx, date, to, func(st *dateState) (*fileList, error) {
+		retired, err := st.readFileList(from.Home)
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil, fault.Errorf(fault.Data,
 				"the earlier version of %s is no longer kept: run the date again from its input", s.Place(date))
@@ -51,7 +51,7 @@ func (s *Sink) Restage(ctx context.Context, date period.Period, to ledger.Handle
 			return nil, err
 		}
 		defer rows.Close()
-		staged, err := st.write(rows, st.dataOf(to))
+		staged, err := st.write(rows, st.dataFolderOf(to))
 		if err != nil {
 			return nil, err
 		}
@@ -59,8 +59,10 @@ func (s *Sink) Restage(ctx context.Context, date period.Period, to ledger.Handle
 	})
 }
 
-func (s *Sink) stage(ctx context.Context, date period.Period, to ledger.Handle, fill func(*state) (*seal, error)) (ledger.Output, error) {
-	st, err := s.look(ctx, date, true)
+func (s *Sink) stage(
+	ctx context.Context, date period.Period, to ledger.Handle, fill func(*dateState) (*fileList, error),
+) (ledger.Output, error) {
+	st, err := s.loadDate(ctx, date, true)
 	if err != nil {
 		return ledger.Output{}, err
 	}
@@ -74,14 +76,14 @@ func (s *Sink) stage(ctx context.Context, date period.Period, to ledger.Handle, 
 	if err != nil {
 		st.files = s.storage(context.WithoutCancel(ctx))
 		_ = st.remove(to) // Sweep takes what stays
-		return ledger.Output{}, fmt.Errorf("%w", gone(err))
+		return ledger.Output{}, fmt.Errorf("%w", asMoved(err))
 	}
 	return staged.Output, nil
 }
 
 // Discard implements sink.Sink.
 func (s *Sink) Discard(ctx context.Context, date period.Period, staging ledger.Handle) error {
-	st, err := s.look(ctx, date, false)
+	st, err := s.loadDate(ctx, date, false)
 	if _, ok := staging.Fence(); err != nil || st.table == nil || !ok || st.oldLedger != "" || slices.Contains(st.entry.Homes(), staging) {
 		return err
 	}
@@ -91,43 +93,43 @@ func (s *Sink) Discard(ctx context.Context, date period.Period, staging ledger.H
 	return st.remove(staging)
 }
 
-func (st *state) remove(h ledger.Handle) error {
-	return errors.Join(st.files.removeFolder(st.dataOf(h)), st.files.removeFolder(st.sideOf(h)))
+func (st *dateState) remove(h ledger.Handle) error {
+	return errors.Join(st.files.removeFolder(st.dataFolderOf(h)), st.files.removeFolder(st.ledgerFolderOf(h)))
 }
 
 // write stores the date's rows in a folder, as the table would be with their columns. The file list is not saved yet.
-func (st *state) write(rows batch.Reader, folder string) (*seal, error) {
-	result := &seal{folder: folder, Output: ledger.Output{Digest: rowSum{}.String()}}
-	fitted, t, err := st.fit(rows)
-	if fitted == nil {
+func (st *dateState) write(rows batch.Reader, folder string) (*fileList, error) {
+	result := &fileList{folder: folder, Output: ledger.Output{Digest: rowDigest{}.String()}}
+	conformed, t, err := st.conform(rows)
+	if conformed == nil {
 		return result, err
 	}
-	defer fitted.Close()
+	defer conformed.Close()
 	spec := t.Spec()
 	result.Schema, result.Spec = t.Schema(), &spec
-	if result.Files, result.Output.Partitions, err = st.writeFiles(st.files, t, fitted, folder+"/"); err != nil {
+	if result.Files, result.Output.Partitions, err = st.writeFiles(st.files, t, conformed, folder+"/"); err != nil {
 		return nil, err
 	}
 	for _, file := range result.Files {
 		result.Output.Rows += file.Rows
 		result.Output.Bytes += file.Bytes
 	}
-	if result.Output.Rows != fitted.sum.rows {
-		return nil, fmt.Errorf("%d rows were written of %d", result.Output.Rows, fitted.sum.rows)
+	if result.Output.Rows != conformed.digest.rows {
+		return nil, fmt.Errorf("%d rows were written of %d", result.Output.Rows, conformed.digest.rows)
 	}
-	result.Output.Digest, result.Output.Files = fitted.sum.String(), len(result.Files)
+	result.Output.Digest, result.Output.Files = conformed.digest.String(), len(result.Files)
 	return result, nil
 }
 
 // retire copies what the date holds to where no snapshot's expiry can delete it.
-func (st *state) retire(found *content, to ledger.Handle) (err error) {
-	var kept *seal
-	if found.seal != nil {
-		kept, err = st.copyFiles(found.seal, st.sideOf(to))
+func (st *dateState) retire(found *dateContent, to ledger.Handle) (err error) {
+	var kept *fileList
+	if found.fileList != nil {
+		kept, err = st.copyFiles(found.fileList, st.ledgerFolderOf(to))
 	} else {
 		var rows batch.Reader
 		if rows, err = st.readPublished(found.readable, nil); err == nil {
-			kept, err = st.write(rows, st.sideOf(to))
+			kept, err = st.write(rows, st.ledgerFolderOf(to))
 			_ = rows.Close()
 		}
 	}
@@ -138,12 +140,12 @@ func (st *state) retire(found *content, to ledger.Handle) (err error) {
 		err = kept.save(st.files)
 	}
 	if err != nil {
-		_ = st.files.removeFolder(st.sideOf(to)) // Sweep takes what stays
+		_ = st.files.removeFolder(st.ledgerFolderOf(to)) // Sweep takes what stays
 	}
-	return gone(err)
+	return asMoved(err)
 }
 
-func (st *state) copyFiles(from *seal, folder string) (*seal, error) {
+func (st *dateState) copyFiles(from *fileList, folder string) (*fileList, error) {
 	copied := *from
 	copied.folder, copied.Files = folder, slices.Clone(from.Files)
 	for i, f := range from.Files {
@@ -155,15 +157,15 @@ func (st *state) copyFiles(from *seal, folder string) (*seal, error) {
 	return &copied, nil
 }
 
-func (st *state) copyRejects(from, to ledger.Handle) error {
-	source := st.sideOf(from) + "/" + rejectsName
+func (st *dateState) copyRejects(from, to ledger.Handle) error {
+	source := st.ledgerFolderOf(from) + "/" + rejectsName
 	if _, err := st.files.stat(source); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	return st.copy(source, st.sideOf(to)+"/"+rejectsName)
+	return st.copy(source, st.ledgerFolderOf(to)+"/"+rejectsName)
 }
 
-func (st *state) copy(from, to string) error {
+func (st *dateState) copy(from, to string) error {
 	r, err := st.files.Open(from)
 	if err != nil {
 		return err

@@ -23,8 +23,8 @@ import (
 
 var entryName = regexp.MustCompile(`^entry-(\d{1,18})-[0-9a-z]+\.json$`)
 
-// state is one date of the table at one moment.
-type state struct {
+// dateState is one date of the table at one moment.
+type dateState struct {
 	*Sink
 	files *storage
 	date  period.Period
@@ -84,7 +84,7 @@ func (s *Sink) load(files *storage, create bool) (*table.Table, error) {
 // create makes a table that only holds the ledger, since the first fence is
 // taken before the columns are known. The first rows bring their columns with them.
 func (s *Sink) create(files *storage, cat tableCatalog) error {
-	columns := iceberg.NewSchema(0, iceberg.NestedField{ID: 1, Name: s.dateColumn, Type: s.filledType()})
+	columns := iceberg.NewSchema(0, iceberg.NestedField{ID: 1, Name: s.dateColumn, Type: s.defaultDateType()})
 	return cat.create(files, columns, iceberg.Properties{
 		table.PropertyFormatVersion:               "2",
 		table.ManifestMergeEnabledKey:             "true",
@@ -95,10 +95,10 @@ func (s *Sink) create(files *storage, cat tableCatalog) error {
 	})
 }
 
-// look reads the table and the date's entry. A commit deletes the entry file that it
+// loadDate reads the table and the date's entry. A commit deletes the entry file that it
 // replaces, so a missing file counts as lost only if a second load still names it.
-func (s *Sink) look(ctx context.Context, date period.Period, create bool) (*state, error) {
-	st := &state{Sink: s, files: s.storage(ctx), date: date}
+func (s *Sink) loadDate(ctx context.Context, date period.Period, create bool) (*dateState, error) {
+	st := &dateState{Sink: s, files: s.storage(ctx), date: date}
 	for missing := ""; ; missing = st.pointer {
 		var err error
 		st.table, err = s.load(st.files, create)
@@ -111,7 +111,7 @@ func (s *Sink) look(ctx context.Context, date period.Period, create bool) (*stat
 		}
 		data, err := []byte(nil), fs.ErrNotExist
 		if entryName.MatchString(st.pointer) {
-			data, err = st.files.read(st.sideFolder() + "/" + st.pointer)
+			data, err = st.files.read(st.ledgerFolder() + "/" + st.pointer)
 			if errors.Is(err, fs.ErrNotExist) && missing == st.pointer {
 				data, err = st.recoverEntry(create)
 			}
@@ -129,7 +129,7 @@ func (s *Sink) look(ctx context.Context, date period.Period, create bool) (*stat
 	}
 }
 
-func (st *state) pointerIn(t *table.Table) string {
+func (st *dateState) pointerIn(t *table.Table) string {
 	return t.Properties()[entryProperty+st.date.String()]
 }
 
@@ -146,9 +146,11 @@ func entryNumber(name string) int64 {
 // dateFolder replaces the + of a time zone offset, which some engines would read as a space.
 func dateFolder(date string) string { return strings.ReplaceAll(date, "+", "_") }
 
-func (st *state) dataFolder() string { return ownData(st.table) + "/" + dateFolder(st.date.String()) }
+func (st *dateState) dataFolder() string {
+	return ownData(st.table) + "/" + dateFolder(st.date.String())
+}
 
-func (st *state) sideFolder() string {
+func (st *dateState) ledgerFolder() string {
 	return cmp.Or(st.oldLedger, ledgerRoot(st.table)+"/"+dateFolder(st.date.String()))
 }
 
@@ -169,11 +171,13 @@ func ownData(t *table.Table) string {
 // ownFolder names a folder that only idem writes to, and only for this table: a dropped or renamed one may have the same location.
 func ownFolder(t *table.Table) string { return "idem-" + t.Metadata().TableUUID().String() }
 
-func (st *state) dataOf(h ledger.Handle) string { return st.dataFolder() + "/" + string(h) }
-func (st *state) sideOf(h ledger.Handle) string { return st.sideFolder() + "/" + string(h) }
+func (st *dateState) dataFolderOf(h ledger.Handle) string { return st.dataFolder() + "/" + string(h) }
+func (st *dateState) ledgerFolderOf(h ledger.Handle) string {
+	return st.ledgerFolder() + "/" + string(h)
+}
 
 // stagingOf returns the staging of this date that a data file came from, and the file's name in it.
-func (st *state) stagingOf(location string) (h ledger.Handle, name string, ok bool) {
+func (st *dateState) stagingOf(location string) (h ledger.Handle, name string, ok bool) {
 	rest, inside := strings.CutPrefix(location, st.dataFolder()+"/")
 	folder, name, _ := strings.Cut(rest, "/")
 	_, isHandle := ledger.Handle(folder).Fence()

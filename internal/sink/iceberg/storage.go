@@ -72,8 +72,8 @@ func (s *storage) list(folder string) ([]store.Object, error) {
 	return objects, err
 }
 
-// note records err as the failure, unless it is about the file itself, and returns it.
-func (s *storage) note(err error) error {
+// recordFailure records err as the failure, unless it is about the file itself, and returns it.
+func (s *storage) recordFailure(err error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	atEnd := err == io.EOF //nolint:errorlint // a wrapped EOF is a cut reply
@@ -95,11 +95,11 @@ func (s *storage) Open(location string) (iceio.File, error) {
 	files, path := s.resolve(location)
 	object, err := files.Stat(s.ctx, path)
 	if err != nil {
-		return nil, s.note(err)
+		return nil, s.recordFailure(err)
 	}
 	f, err := files.Open(s.ctx, object)
 	if err != nil {
-		return nil, s.note(err)
+		return nil, s.recordFailure(err)
 	}
 	return newFileReader(s, f, location, object.Size), nil
 }
@@ -107,7 +107,7 @@ func (s *storage) Open(location string) (iceio.File, error) {
 func (s *storage) read(location string) ([]byte, error) {
 	files, path := s.resolve(location)
 	data, _, err := files.Get(s.ctx, path)
-	return data, s.note(err)
+	return data, s.recordFailure(err)
 }
 
 func (s *storage) Create(location string) (iceio.FileWriter, error) {
@@ -156,7 +156,7 @@ func (s *storage) removeWritten() {
 
 // removeFolder removes the file list first, so that what a crash leaves never looks whole.
 func (s *storage) removeFolder(folder string) error {
-	if err := s.Remove(folder + "/" + sealName); err != nil {
+	if err := s.Remove(folder + "/" + fileListName); err != nil {
 		return err
 	}
 	files, path := s.resolve(folder)
@@ -171,8 +171,8 @@ func (s *storage) abortUploads(folder string, dead func(name string) bool) {
 	}
 }
 
-// gone turns the loss of a run's own files into the error that starts the run again.
-func gone(err error) error {
+// asMoved turns the loss of a run's own files into the error that starts the run again.
+func asMoved(err error) error {
 	if errors.Is(err, fs.ErrNotExist) && fault.KindOf(err) == fault.Transient {
 		return &fault.Error{Kind: fault.Moved, Err: fmt.Errorf("the run's files have been removed: %w", err)}
 	}

@@ -142,7 +142,7 @@ func (s *site) files(date period.Period) (locations []string) {
 	if t := s.table(); t != nil && t.CurrentSnapshot() != nil {
 		tasks, err := t.Scan(table.WithRowFilter(on(date))).PlanFiles(s.Context())
 		s.must(err)
-		locations = signature(tasks)
+		locations = fileLocations(tasks)
 	}
 	return locations
 }

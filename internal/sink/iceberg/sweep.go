@@ -20,11 +20,11 @@ const snapshotAge = 5 * 24 * time.Hour
 
 // Stored implements sink.Viewer. Files that a snapshot still has are the table's, and are not listed.
 func (s *Sink) Stored(ctx context.Context, date period.Period) ([]sink.Stored, error) {
-	st, err := s.glimpse(ctx, date)
+	st, err := s.loadWithoutEntry(ctx, date)
 	if err != nil || st.table == nil {
 		return nil, err
 	}
-	sizes, _, err := st.handlesIn(st.sideFolder())
+	sizes, _, err := st.handlesIn(st.ledgerFolder())
 	if err != nil {
 		return nil, err
 	}
@@ -47,7 +47,7 @@ func (s *Sink) Stored(ctx context.Context, date period.Period) ([]sink.Stored, e
 }
 
 // handlesIn returns the sizes of a folder's versions, and the names of its entry files.
-func (st *state) handlesIn(folder string) (sizes map[ledger.Handle]int64, entries []string, err error) {
+func (st *dateState) handlesIn(folder string) (sizes map[ledger.Handle]int64, entries []string, err error) {
 	objects, err := st.files.list(folder)
 	sizes = map[ledger.Handle]int64{}
 	for _, o := range objects {
@@ -63,16 +63,16 @@ func (st *state) handlesIn(folder string) (sizes map[ledger.Handle]int64, entrie
 
 // List implements commit.Tx. It is safe on a state of any age, because what was garbage can never be committed.
 func (tx *dateTx) List(context.Context) ([]commit.Item, error) {
-	for _, folder := range []string{tx.dataFolder(), tx.sideFolder()} {
+	for _, folder := range []string{tx.dataFolder(), tx.ledgerFolder()} {
 		tx.files.abortUploads(folder, func(name string) bool { return tx.entry.Garbage(ledger.Handle(name)) })
 	}
-	kept, entries, err := tx.handlesIn(tx.sideFolder())
+	kept, entries, err := tx.handlesIn(tx.ledgerFolder())
 	if err != nil {
 		return nil, err
 	}
 	var items []commit.Item
 	for h := range kept {
-		items = append(items, commit.Item{Handle: h, Delete: func() error { return tx.files.removeFolder(tx.sideOf(h)) }})
+		items = append(items, commit.Item{Handle: h, Delete: func() error { return tx.files.removeFolder(tx.ledgerFolderOf(h)) }})
 	}
 	staged, _, err := tx.handlesIn(tx.dataFolder())
 	if err != nil {
@@ -85,18 +85,19 @@ func (tx *dateTx) List(context.Context) ([]commit.Item, error) {
 		} else if !used {
 			// The current version's own files are in no snapshot when the table had the same rows already.
 			unused := tx.entry.Current != nil && tx.entry.Current.Home == h
-			items = append(items, commit.Item{Handle: h, Unused: unused, Delete: func() error { return tx.files.removeFolder(tx.dataOf(h)) }})
+			remove := func() error { return tx.files.removeFolder(tx.dataFolderOf(h)) }
+			items = append(items, commit.Item{Handle: h, Unused: unused, Delete: remove})
 		}
 	}
 	old, err := tx.oldEntries(entries)
 	for _, name := range old {
-		items = append(items, commit.Item{Unused: true, Delete: func() error { return tx.files.Remove(tx.sideFolder() + "/" + name) }})
+		items = append(items, commit.Item{Unused: true, Delete: func() error { return tx.files.Remove(tx.ledgerFolder() + "/" + name) }})
 	}
 	return items, err
 }
 
 // oldEntries returns those of the date's entry files that crashes and lost races have left.
-func (st *state) oldEntries(names []string) ([]string, error) {
+func (st *dateState) oldEntries(names []string) ([]string, error) {
 	names = slices.DeleteFunc(names, func(name string) bool { return name == st.pointer })
 	if len(names) == 0 {
 		return nil, nil
@@ -112,7 +113,7 @@ func (st *state) oldEntries(names []string) ([]string, error) {
 
 // inSnapshots reports whether any snapshot has files of a staging. They enter a
 // line of snapshots only with the one that committed them, or with one whose parent has expired.
-func (st *state) inSnapshots(h ledger.Handle) (bool, error) {
+func (st *dateState) inSnapshots(h ledger.Handle) (bool, error) {
 	snapshots := st.table.Metadata().Snapshots()
 	if slices.ContainsFunc(snapshots, func(s table.Snapshot) bool { return summaryOf(s, summaryStaging) == string(h) }) {
 		return true, nil
@@ -122,7 +123,7 @@ func (st *state) inSnapshots(h ledger.Handle) (bool, error) {
 		if !inherits || summaryOf(snapshot, summaryAnchor) != "" {
 			continue
 		}
-		tasks, err := st.plan(st.table, table.WithSnapshotID(snapshot.SnapshotID))
+		tasks, err := st.planFiles(st.table, table.WithSnapshotID(snapshot.SnapshotID))
 		if err != nil {
 			return false, err
 		}
@@ -137,7 +138,7 @@ func (st *state) inSnapshots(h ledger.Handle) (bool, error) {
 
 // expire drops old snapshots of a table that idem created, with the files that
 // only they have. It is housekeeping: after a failure the next run tries again.
-func (st *state) expire() {
+func (st *dateState) expire() {
 	properties := st.table.Properties()
 	if _, created := properties[partitionProperty]; !created {
 		return

@@ -44,31 +44,31 @@ func (s *Sink) Dates(ctx context.Context) ([]string, error) {
 
 // Entry implements sink.Viewer.
 func (s *Sink) Entry(ctx context.Context, date period.Period) (ledger.Entry, error) {
-	st, err := s.look(ctx, date, false)
+	st, err := s.loadDate(ctx, date, false)
 	if err != nil {
 		return ledger.Entry{}, err
 	}
 	return st.entry, nil
 }
 
-// glimpse reads the table, and leaves the date's entry empty.
-func (s *Sink) glimpse(ctx context.Context, date period.Period) (st *state, err error) {
-	st = &state{Sink: s, files: s.storage(ctx), date: date}
+// loadWithoutEntry reads the table, and leaves the date's entry empty.
+func (s *Sink) loadWithoutEntry(ctx context.Context, date period.Period) (st *dateState, err error) {
+	st = &dateState{Sink: s, files: s.storage(ctx), date: date}
 	st.table, err = s.load(st.files, false)
 	return st, err
 }
 
 // Inspect implements sink.Viewer. Files that another engine has compacted are no damage if their rows are the same.
 func (s *Sink) Inspect(ctx context.Context, date period.Period, want *ledger.Version, depth sink.Depth) (sink.Inspection, error) {
-	st, err := s.glimpse(ctx, date)
+	st, err := s.loadWithoutEntry(ctx, date)
 	if err != nil {
 		return sink.Inspection{}, err
 	}
 	how := countRows
 	if want != nil {
-		how = map[sink.Depth]effort{sink.Glance: countRows, sink.Trust: trustSeals, sink.Reread: readRows}[depth]
+		how = map[sink.Depth]readDepth{sink.Glance: countRows, sink.Trust: trustDigests, sink.Reread: readRows}[depth]
 	}
-	found, err := st.measure(how)
+	found, err := st.readContent(how)
 	if err != nil {
 		return sink.Inspection{}, err
 	}
@@ -88,35 +88,35 @@ func (s *Sink) Inspect(ctx context.Context, date period.Period, want *ledger.Ver
 
 // Scan implements sink.Viewer.
 func (s *Sink) Scan(ctx context.Context, date period.Period, h ledger.Handle, columns []string) (batch.Reader, error) {
-	st, err := s.glimpse(ctx, date)
+	st, err := s.loadWithoutEntry(ctx, date)
 	if err == nil && st.table != nil && atBucketRoot(st.table) {
-		st, err = s.look(ctx, date, false) // finds which bucket has the date's retired versions
+		st, err = s.loadDate(ctx, date, false) // finds which bucket has the date's retired versions
 	}
 	if err != nil {
 		return nil, err
 	}
 	if h == ledger.Published {
-		tasks, err := st.plan(st.table)
+		tasks, err := st.planFiles(st.table)
 		if err != nil {
 			return nil, err
 		}
 		return st.readPublished(tasks, nil)
 	}
-	sealed, err := st.openSeal(h)
+	list, err := st.readFileList(h)
 	if err != nil {
-		return nil, gone(err)
+		return nil, asMoved(err)
 	}
-	return sealed.scan(st.files, columns)
+	return list.scan(st.files, columns)
 }
 
 // Rejects implements sink.Viewer.
 func (s *Sink) Rejects(ctx context.Context, date period.Period) (io.ReadCloser, error) {
-	st, err := s.look(ctx, date, false)
+	st, err := s.loadDate(ctx, date, false)
 	if err != nil {
 		return nil, err
 	}
 	if st.entry.Current == nil || st.entry.Current.Home == "" {
 		return nil, fs.ErrNotExist
 	}
-	return st.files.Open(st.sideOf(st.entry.Current.Home) + "/" + rejectsName)
+	return st.files.Open(st.ledgerFolderOf(st.entry.Current.Home) + "/" + rejectsName)
 }

@@ -13,9 +13,6 @@ import (
 	"github.com/idemdata/idem/internal/store"
 )
 
-// ErrConflict is store.ErrConflict.
-var ErrConflict = store.ErrConflict
-
 // reply returns the status and headers of the response behind err, if there was one.
 func reply(err error) (int, http.Header) {
 	if e, ok := errors.AsType[*smithyhttp.ResponseError](err); ok && e.Response != nil && e.Response.Response != nil {

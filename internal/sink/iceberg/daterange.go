@@ -12,16 +12,16 @@ import (
 	"github.com/idemdata/idem/internal/period"
 )
 
-// span is the values of the date column that belong to one date: from the first, up to the next date's first.
-type span struct {
+// dateRange is the values of the date column that belong to one date: from the first, up to the next date's first.
+type dateRange struct {
 	field iceberg.NestedField
 	// from and to are days or microseconds, and first and next their ISO days for a column of text.
 	from, to    int64
 	first, next string
 }
 
-// datedBy returns the table's date column.
-func (s *Sink) datedBy(columns *iceberg.Schema) (iceberg.NestedField, error) {
+// dateField returns the table's date column.
+func (s *Sink) dateField(columns *iceberg.Schema) (iceberg.NestedField, error) {
 	field, err := findField(columns.Fields(), s.dateColumn)
 	if err != nil {
 		return field, fault.Errorf(fault.Settings, "sink.date_column: in %s %w", s.place(), err)
@@ -38,8 +38,8 @@ func (s *Sink) datedBy(columns *iceberg.Schema) (iceberg.NestedField, error) {
 		"name a timestamp or a date, or a new column to have it filled", field.Name, field.Type, s.calendar.Unit)
 }
 
-func (st *state) span(columns *iceberg.Schema) (span, error) {
-	field, err := st.datedBy(columns)
+func (st *dateState) dateRange(columns *iceberg.Schema) (dateRange, error) {
+	field, err := st.dateField(columns)
 	value := func(t time.Time) int64 {
 		_, offset := t.Zone()
 		wall := t.Add(time.Duration(offset) * time.Second).UTC()
@@ -52,10 +52,10 @@ func (st *state) span(columns *iceberg.Schema) (span, error) {
 		return wall.Truncate(24*time.Hour).Unix() / 86_400
 	}
 	start, end := st.date.Start.In(st.calendar.Zone), st.date.End.In(st.calendar.Zone)
-	return span{field, value(start), value(end), start.Format(time.DateOnly), end.Format(time.DateOnly)}, err
+	return dateRange{field, value(start), value(end), start.Format(time.DateOnly), end.Format(time.DateOnly)}, err
 }
 
-func (p span) filter() iceberg.BooleanExpression {
+func (p dateRange) filter() iceberg.BooleanExpression {
 	switch p.field.Type.(type) {
 	case iceberg.StringType:
 		return between(p.field.Name, p.first, p.next)
@@ -69,7 +69,7 @@ func between[T iceberg.LiteralType](name string, from, to T) iceberg.BooleanExpr
 	return iceberg.NewAnd(iceberg.GreaterThanEqual(iceberg.Reference(name), from), iceberg.LessThan(iceberg.Reference(name), to))
 }
 
-func (p span) contains(column arrow.Array, row int) bool {
+func (p dateRange) contains(column arrow.Array, row int) bool {
 	if column.IsNull(row) {
 		return false
 	}
@@ -87,7 +87,7 @@ func (p span) contains(column arrow.Array, row int) bool {
 }
 
 // filled returns a date column that holds the date's start.
-func (p span) filled(t arrow.DataType, rows int) arrow.Array {
+func (p dateRange) filled(t arrow.DataType, rows int) arrow.Array {
 	builder := array.NewBuilder(memory.DefaultAllocator, t)
 	defer builder.Release()
 	builder.Reserve(rows)

@@ -19,8 +19,8 @@ import (
 
 var _ sink.Tidier = (*Sink)(nil)
 
-// stray is a file that a commit may have written and never published.
-type stray struct {
+// orphan is a file that a commit may have written and never published.
+type orphan struct {
 	location string
 	bytes    int64
 }
@@ -40,8 +40,8 @@ func (s *Sink) Tidy(ctx context.Context, dryRun bool) (count int, bytes int64, e
 	}
 	if err == nil && len(orphans) > 0 && !dryRun {
 		_ = sink.Checkpoint(ctx, "strays listed") // it follows no write
-		_, err = s.swap(ctx, func(_ *table.Table, _ *storage, e *edit) error {
-			e.turnOnly = true
+		_, err = s.commitEdit(ctx, func(_ *table.Table, _ *storage, e *edit) error {
+			e.tagOnly = true
 			return nil
 		})
 		if err == nil {
@@ -79,7 +79,7 @@ func metadataVersion(location string) int64 {
 }
 
 // listCommitFiles returns the table's metadata files, and all in idem's own folders.
-func listCommitFiles(files *storage, t *table.Table) (found []stray, err error) {
+func listCommitFiles(files *storage, t *table.Table) (found []orphan, err error) {
 	for _, folder := range []string{metadataFolder(t), rewriteFolder(t)} {
 		objects, err := files.list(folder)
 		if err != nil {
@@ -87,7 +87,7 @@ func listCommitFiles(files *storage, t *table.Table) (found []stray, err error) 
 		}
 		for _, o := range objects {
 			if folder == rewriteFolder(t) || path.Dir(o.Path) == ownFolder(t) || metadataName.MatchString(o.Path) {
-				found = append(found, stray{folder + "/" + o.Path, o.Size})
+				found = append(found, orphan{folder + "/" + o.Path, o.Size})
 			}
 		}
 	}
@@ -95,8 +95,8 @@ func listCommitFiles(files *storage, t *table.Table) (found []stray, err error) 
 }
 
 // unpublished returns those of the files that are idem's, and that the table does not name now.
-func (s *Sink) unpublished(files *storage, listed *table.Table, found []stray) ([]stray, error) {
-	withData := slices.ContainsFunc(found, func(f stray) bool { return strings.HasSuffix(f.location, ".parquet") })
+func (s *Sink) unpublished(files *storage, listed *table.Table, found []orphan) ([]orphan, error) {
+	withData := slices.ContainsFunc(found, func(f orphan) bool { return strings.HasSuffix(f.location, ".parquet") })
 	for last := ""; ; {
 		t, err := s.load(files, false)
 		if t == nil || err != nil || t.Metadata().TableUUID() != listed.Metadata().TableUUID() {
@@ -109,7 +109,7 @@ func (s *Sink) unpublished(files *storage, listed *table.Table, found []stray) (
 		} else if err != nil {
 			return nil, err
 		}
-		var own, metadata []stray
+		var own, metadata []orphan
 		for _, f := range found {
 			switch name := path.Base(f.location); {
 			case named[name]:
@@ -158,11 +158,11 @@ func namesIn(files *storage, t *table.Table, withData bool) (map[string]bool, er
 // ownMetadata picks, from metadata files that are not in the log, those that are idem's to remove. All engines
 // name these files alike, so it reads them. In a table that idem created and that prunes its log, it picks
 // all with the table's UUID. In any other, it picks only those that added a lock tag.
-func (s *Sink) ownMetadata(files *storage, t *table.Table, unlogged []stray) (own []stray, err error) {
+func (s *Sink) ownMetadata(files *storage, t *table.Table, unlogged []orphan) (own []orphan, err error) {
 	_, created := t.Properties()[partitionProperty]
 	prunesLog := created && t.Properties().GetBool(table.MetadataDeleteAfterCommitEnabledKey, false)
 	oldest := metadataVersion(metadataFiles(t)[0])
-	var unowned []stray // cut short, or from a creation that failed
+	var unowned []orphan // cut short, or from a creation that failed
 	shared := false
 	for _, f := range unlogged {
 		version := metadataVersion(f.location)
@@ -186,9 +186,9 @@ func (s *Sink) ownMetadata(files *storage, t *table.Table, unlogged []stray) (ow
 		case prunesLog:
 			own = append(own, f)
 		default:
-			if turned, err := s.tookATurn(files, found); err != nil {
+			if added, err := s.addsLockTag(files, found); err != nil {
 				return nil, err
-			} else if turned {
+			} else if added {
 				own = append(own, f)
 			}
 		}
@@ -199,9 +199,9 @@ func (s *Sink) ownMetadata(files *storage, t *table.Table, unlogged []stray) (ow
 	return own, nil
 }
 
-// tookATurn reports whether a version of the table has a tag that the one before it lacks, which only idem's commits give it.
-func (s *Sink) tookATurn(files *storage, t *table.Table) (bool, error) {
-	log := logged(t.Metadata())
+// addsLockTag reports whether a version of the table has a tag that the one before it lacks, which only idem's commits give it.
+func (s *Sink) addsLockTag(files *storage, t *table.Table) (bool, error) {
+	log := metadataLog(t.Metadata())
 	if len(log) == 0 {
 		return false, nil
 	}
@@ -209,7 +209,7 @@ func (s *Sink) tookATurn(files *storage, t *table.Table) (bool, error) {
 	if before == nil {
 		return false, err
 	}
-	tags, earlier := turnTags(t), turnTags(before)
+	tags, earlier := lockTags(t), lockTags(before)
 	maps.DeleteFunc(tags, func(name string, _ int64) bool { _, had := earlier[name]; return had })
 	return len(tags) > 0, nil
 }

@@ -15,36 +15,36 @@ import (
 )
 
 const (
-	sealName    = "_idem.json"
-	rejectsName = "rejects.jsonl"
+	fileListName = "_idem.json"
+	rejectsName  = "rejects.jsonl"
 )
 
-// seal describes the files of a staged or retired version. It lies among them, and
+// fileList describes the files of a staged or retired version. It lies among them, and
 // is written last, so a version without one is not whole.
-type seal struct {
+type fileList struct {
 	Format int           `json:"format"`
 	Output ledger.Output `json:"output"`
 	// Schema and Spec are the table's, as the files assume them.
 	Schema *iceberg.Schema        `json:"schema,omitempty"`
 	Spec   *iceberg.PartitionSpec `json:"spec,omitempty"`
-	Files  []sealedFile           `json:"files"`
+	Files  []listedFile           `json:"files"`
 
 	folder string
 }
 
-type sealedFile struct {
+type listedFile struct {
 	parquet.File
 	// Entry is the file's entry for a manifest, with its partition and statistics. A retired file has none.
 	Entry []byte `json:"entry,omitempty"`
 }
 
-func (s *seal) location(f sealedFile) string { return s.folder + "/" + f.Name }
+func (l *fileList) location(f listedFile) string { return l.folder + "/" + f.Name }
 
-func (s *seal) save(files *storage) error {
-	s.Format = ledger.Format
-	encoded, err := json.Marshal(s)
+func (l *fileList) save(files *storage) error {
+	l.Format = ledger.Format
+	encoded, err := json.Marshal(l)
 	if err == nil {
-		err = files.WriteFile(s.folder+"/"+sealName, encoded)
+		err = files.WriteFile(l.folder+"/"+fileListName, encoded)
 	}
 	if err == nil {
 		err = sink.Checkpoint(files.ctx, "sealed")
@@ -52,11 +52,11 @@ func (s *seal) save(files *storage) error {
 	return err
 }
 
-// openSeal fails with fs.ErrNotExist if the content is gone or was never whole.
-func (st *state) openSeal(h ledger.Handle) (*seal, error) {
+// readFileList fails with fs.ErrNotExist if the content is gone or was never whole.
+func (st *dateState) readFileList(h ledger.Handle) (*fileList, error) {
 	if _, ok := h.Fence(); ok && st.table != nil {
-		for _, folder := range []string{st.dataOf(h), st.sideOf(h)} {
-			data, err := st.files.read(folder + "/" + sealName)
+		for _, folder := range []string{st.dataFolderOf(h), st.ledgerFolderOf(h)} {
+			data, err := st.files.read(folder + "/" + fileListName)
 			if errors.Is(err, fs.ErrNotExist) {
 				continue
 			}
@@ -66,22 +66,22 @@ func (st *state) openSeal(h ledger.Handle) (*seal, error) {
 			if err != nil {
 				return nil, err
 			}
-			if s := (&seal{folder: folder}); json.Unmarshal(data, s) == nil && (len(s.Files) == 0 || s.Schema != nil && s.Spec != nil) {
-				return s, nil
+			if l := (&fileList{folder: folder}); json.Unmarshal(data, l) == nil && (len(l.Files) == 0 || l.Schema != nil && l.Spec != nil) {
+				return l, nil
 			}
 		}
 	}
 	return nil, fmt.Errorf("the version %q of %s: %w", h, st.Place(st.date), fs.ErrNotExist)
 }
 
-func (st *state) holds(h ledger.Handle) bool {
-	s, err := st.openSeal(h)
-	return err == nil && s.checkSizes(st.files) == nil
+func (st *dateState) isIntact(h ledger.Handle) bool {
+	l, err := st.readFileList(h)
+	return err == nil && l.checkSizes(st.files) == nil
 }
 
 // checkSizes fails with fs.ErrNotExist if a file is missing or cut.
-func (s *seal) checkSizes(files *storage) error {
-	objects, err := files.list(s.folder)
+func (l *fileList) checkSizes(files *storage) error {
+	objects, err := files.list(l.folder)
 	if err != nil {
 		return err
 	}
@@ -89,19 +89,19 @@ func (s *seal) checkSizes(files *storage) error {
 	for _, o := range objects {
 		sizes[o.Path] = o.Size
 	}
-	for _, f := range s.Files {
+	for _, f := range l.Files {
 		if sizes[f.Name] != f.Bytes {
-			return fmt.Errorf("%q is missing or cut: %w", s.location(f), fs.ErrNotExist)
+			return fmt.Errorf("%q is missing or cut: %w", l.location(f), fs.ErrNotExist)
 		}
 	}
 	return nil
 }
 
 // altered returns the names of the files whose bytes are no longer those that were listed.
-func (s *seal) altered(files *storage) (names []string, err error) {
-	for _, f := range s.Files {
+func (l *fileList) altered(files *storage) (names []string, err error) {
+	for _, f := range l.Files {
 		var sum string
-		r, err := files.Open(s.location(f))
+		r, err := files.Open(l.location(f))
 		if err == nil {
 			sum, _, err = digest.Read(files.ctx, r)
 			_ = r.Close()

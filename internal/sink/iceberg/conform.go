@@ -35,64 +35,64 @@ var _ sink.Fitter = (*Sink)(nil)
 
 // Fit implements sink.Fitter.
 func (s *Sink) Fit(ctx context.Context, date period.Period, rows batch.Reader) (batch.Reader, error) {
-	st, err := s.glimpse(ctx, date)
+	st, err := s.loadWithoutEntry(ctx, date)
 	if err != nil {
 		return nil, err
 	}
 	if st.table == nil {
-		return pulled{schema: rows.Schema(), next: rows.Next}, nil
+		return funcReader{schema: rows.Schema(), next: rows.Next}, nil
 	}
-	fitted, _, err := st.fit(rows)
-	if fitted == nil {
+	conformed, _, err := st.conform(rows)
+	if conformed == nil {
 		return batch.Of(arrow.NewSchema(nil, nil)), err
 	}
-	return fitted, nil
+	return conformed, nil
 }
 
-// fit returns the table as it would be with the rows' columns, and the rows as it would hold them.
+// conform returns the table as it would be with the rows' columns, and the rows as it would hold them.
 // Without rows it returns neither: their types are then guesses, which must not shape the table.
-func (st *state) fit(rows batch.Reader) (*fitter, *table.Table, error) {
+func (st *dateState) conform(rows batch.Reader) (*conformer, *table.Table, error) {
 	first, err := firstRows(rows)
 	if first == nil {
 		return nil, nil, err
 	}
-	fitted := &fitter{state: st, rows: rows, first: first, side: inside}
+	conformed := &conformer{dateState: st, rows: rows, first: first, selection: ofDate}
 	var t *table.Table
-	columns, err := st.columnsFor(st.table, rows.Schema())
+	columns, err := st.missingColumns(st.table, rows.Schema())
 	if err == nil {
-		t, err = st.reshape(st.table.NewTransaction(), columns)
+		t, err = st.evolve(st.table.NewTransaction(), columns)
 	}
 	if err == nil {
-		err = fitted.aim(t.Schema())
+		err = conformed.mapColumns(t.Schema())
 	}
 	if err != nil {
-		_ = fitted.Close()
+		_ = conformed.Close()
 		return nil, nil, err
 	}
-	return fitted, t, nil
+	return conformed, t, nil
 }
 
-// fitter gives a date's rows the table's columns, without changing a value, and digests them.
-type fitter struct {
-	state *state
-	rows  batch.Reader
-	first arrow.RecordBatch // taken from rows already
-	ended bool
-	// side says whose rows these are. Those of other dates come from the table itself, and need no checks.
-	side side
+// conformer gives a date's rows the table's columns, without changing a value, and digests them.
+type conformer struct {
+	dateState *dateState
+	rows      batch.Reader
+	first     arrow.RecordBatch // taken from rows already
+	ended     bool
+	// selection says whose rows these are. Those of other dates come from the table itself, and need no checks.
+	selection selection
 
 	schema *arrow.Schema
 	// sources holds the place in rows of each of the table's columns, or -1.
 	sources []int
-	dates   span
-	sum     rowSum
+	dates   dateRange
+	digest  rowDigest
 }
 
-var _ batch.Reader = (*fitter)(nil)
+var _ batch.Reader = (*conformer)(nil)
 
-// aim sets the table's columns as the target, and finds each one's source among the rows' columns.
-func (f *fitter) aim(columns *iceberg.Schema) (err error) {
-	if f.dates, err = f.state.span(columns); err != nil {
+// mapColumns sets the table's columns as the target, and finds each one's source among the rows' columns.
+func (f *conformer) mapColumns(columns *iceberg.Schema) (err error) {
+	if f.dates, err = f.dateState.dateRange(columns); err != nil {
 		return err
 	}
 	if f.schema, err = table.SchemaToArrowSchema(columns, nil, false, false); err != nil {
@@ -106,9 +106,9 @@ func (f *fitter) aim(columns *iceberg.Schema) (err error) {
 	return nil
 }
 
-func (f *fitter) Schema() *arrow.Schema { return f.schema }
+func (f *conformer) Schema() *arrow.Schema { return f.schema }
 
-func (f *fitter) Close() error {
+func (f *conformer) Close() error {
 	if f.first != nil {
 		f.first.Release()
 		f.first = nil
@@ -116,7 +116,7 @@ func (f *fitter) Close() error {
 	return nil
 }
 
-func (f *fitter) Next() (b arrow.RecordBatch, err error) {
+func (f *conformer) Next() (b arrow.RecordBatch, err error) {
 	b, f.first = f.first, nil
 	if b == nil {
 		if !f.ended {
@@ -136,19 +136,19 @@ func (f *fitter) Next() (b arrow.RecordBatch, err error) {
 			return nil, err
 		}
 		columns = append(columns, column)
-		if f.side == outside {
+		if f.selection == ofOtherDates {
 			continue
 		}
 		if err := f.check(f.schema.Field(i), column); err != nil {
 			return nil, err
 		}
 	}
-	fitted := array.NewRecordBatch(f.schema, columns, b.NumRows())
-	f.sum.add(fitted)
-	return fitted, nil
+	conformed := array.NewRecordBatch(f.schema, columns, b.NumRows())
+	f.digest.add(conformed)
+	return conformed, nil
 }
 
-func (f *fitter) column(b arrow.RecordBatch, i int) (arrow.Array, error) {
+func (f *conformer) column(b arrow.RecordBatch, i int) (arrow.Array, error) {
 	field, rows := f.schema.Field(i), int(b.NumRows())
 	switch {
 	case f.sources[i] >= 0:
@@ -162,30 +162,31 @@ func (f *fitter) column(b arrow.RecordBatch, i int) (arrow.Array, error) {
 		column.Retain()
 		return column, nil
 	}
-	converted, err := cast(column, field.Type, f.state.calendar.Zone)
+	converted, err := cast(column, field.Type, f.dateState.calendar.Zone)
 	if err != nil {
 		return nil, fault.Errorf(fault.Data,
 			"the column %q of %s cannot take the run's values: %w: cast them in a sql step, change the table's column, "+
 				"or write to a new table",
-			field.Name, f.state.place(), err)
+			field.Name, f.dateState.place(), err)
 	}
 	return converted, nil
 }
 
-func (f *fitter) check(field arrow.Field, column arrow.Array) error {
+func (f *conformer) check(field arrow.Field, column arrow.Array) error {
 	if field.Name != f.dates.field.Name {
 		if !field.Nullable && column.NullN() > 0 {
 			return fault.Errorf(fault.Data,
 				"%s requires a value in the column %q, and a row has none: fill it in a sql step, or make the column optional",
-				f.state.place(), field.Name)
+				f.dateState.place(), field.Name)
 		}
 		return nil
 	}
 	for row := range column.Len() {
 		if !f.dates.contains(column, row) {
 			return fault.Errorf(fault.Data, "a row has %.60q in the column %q, which is outside %s, so no rerun would replace it: "+
-				"keep only the date's rows, with source.date_column or a filter, or name a new column as sink.date_column to have it filled",
-				column.ValueStr(row), field.Name, f.state.date)
+				"keep only the date's rows, with source.date_column or a filter, "+
+				"or name a new column as sink.date_column to have it filled",
+				column.ValueStr(row), field.Name, f.dateState.date)
 		}
 	}
 	return nil

@@ -12,20 +12,20 @@ import (
 	"github.com/idemdata/idem/internal/digest"
 )
 
-// rowSum digests rows by their values. Their order, their files, and columns
+// rowDigest digests rows by their values. Their order, their files, and columns
 // that hold only nulls make no difference, so neither compaction nor a new column does.
-type rowSum struct {
+type rowDigest struct {
 	rows      int64
 	high, low uint64
 }
 
-func (s *rowSum) merge(other rowSum) {
+func (s *rowDigest) merge(other rowDigest) {
 	s.rows, s.high, s.low = s.rows+other.rows, s.high+other.high, s.low+other.low
 }
 
-func (s rowSum) String() string { return digest.Of(fmt.Sprint(s.rows, s.high, s.low)) }
+func (s rowDigest) String() string { return digest.Of(fmt.Sprint(s.rows, s.high, s.low)) }
 
-func (s *rowSum) add(b arrow.RecordBatch) {
+func (s *rowDigest) add(b arrow.RecordBatch) {
 	rows := make([]uint64, b.NumRows())
 	for i, column := range b.Columns() {
 		if column.NullN() == column.Len() {

@@ -10,7 +10,7 @@ import (
 )
 
 // tidyEntries removes the entry files that no date's property names, and returns them.
-func (s *Sink) tidyEntries(files *storage, dryRun bool) (removed []stray, err error) {
+func (s *Sink) tidyEntries(files *storage, dryRun bool) (removed []orphan, err error) {
 	t, err := s.load(files, false)
 	if t == nil || err != nil {
 		return nil, err
@@ -19,15 +19,15 @@ func (s *Sink) tidyEntries(files *storage, dryRun bool) (removed []stray, err er
 	if err != nil {
 		return nil, err
 	}
-	byFolder := map[string][]stray{}
+	byFolder := map[string][]orphan{}
 	for _, o := range objects {
 		if entryName.MatchString(path.Base(o.Path)) {
-			byFolder[path.Dir(o.Path)] = append(byFolder[path.Dir(o.Path)], stray{ledgerRoot(t) + "/" + o.Path, o.Size})
+			byFolder[path.Dir(o.Path)] = append(byFolder[path.Dir(o.Path)], orphan{ledgerRoot(t) + "/" + o.Path, o.Size})
 		}
 	}
 	for key, pointer := range t.Properties() {
 		date, ok := strings.CutPrefix(key, entryProperty)
-		found := slices.DeleteFunc(byFolder[dateFolder(date)], func(f stray) bool { return path.Base(f.location) == pointer })
+		found := slices.DeleteFunc(byFolder[dateFolder(date)], func(f orphan) bool { return path.Base(f.location) == pointer })
 		if !ok || len(found) == 0 {
 			continue
 		}
@@ -43,12 +43,12 @@ func (s *Sink) tidyEntries(files *storage, dryRun bool) (removed []stray, err er
 
 // removeEntries removes entry files of a date. One of them may belong to a commit in flight, so it
 // first commits the entry unchanged. That makes the other commit start again, with a new file.
-func (s *Sink) removeEntries(ctx context.Context, name string, found []stray) error {
+func (s *Sink) removeEntries(ctx context.Context, name string, found []orphan) error {
 	date, err := s.calendar.Parse(name, time.Time{})
 	if err != nil {
 		return err
 	}
-	st, err := s.look(ctx, date, false)
+	st, err := s.loadDate(ctx, date, false)
 	if err != nil || st.table == nil || st.entry.Lost != "" || st.oldLedger != "" {
 		return err
 	}
@@ -61,7 +61,7 @@ func (s *Sink) removeEntries(ctx context.Context, name string, found []stray) er
 	}
 	old, err := st.oldEntries(names)
 	for _, name := range old {
-		err = errors.Join(err, st.files.Remove(st.sideFolder()+"/"+name))
+		err = errors.Join(err, st.files.Remove(st.ledgerFolder()+"/"+name))
 	}
 	return err
 }

@@ -13,25 +13,25 @@ import (
 	"github.com/idemdata/idem/internal/batch"
 )
 
-// side says which rows of a file are wanted: the date's, or all others.
-type side bool
+// selection says which rows of a file are wanted: the date's, or all others.
+type selection bool
 
 const (
-	inside  side = true
-	outside side = false
+	ofDate       selection = true
+	ofOtherDates selection = false
 )
 
-// pulled is a batch.Reader over a function.
-type pulled struct {
+// funcReader is a batch.Reader over a function.
+type funcReader struct {
 	schema *arrow.Schema
 	next   func() (arrow.RecordBatch, error)
 	stop   func()
 }
 
-func (p pulled) Schema() *arrow.Schema            { return p.schema }
-func (p pulled) Next() (arrow.RecordBatch, error) { return p.next() }
+func (p funcReader) Schema() *arrow.Schema            { return p.schema }
+func (p funcReader) Next() (arrow.RecordBatch, error) { return p.next() }
 
-func (p pulled) Close() error {
+func (p funcReader) Close() error {
 	if p.stop != nil {
 		p.stop()
 	}
@@ -39,8 +39,8 @@ func (p pulled) Close() error {
 }
 
 // readTasks streams rows of the table's files, less those that delete files take away. The columns include the date's.
-func (st *state) readTasks(t *table.Table, tasks []table.FileScanTask, wanted side, columns []string) (batch.Reader, error) {
-	dates, err := st.span(t.Schema())
+func (st *dateState) readTasks(t *table.Table, tasks []table.FileScanTask, wanted selection, columns []string) (batch.Reader, error) {
+	dates, err := st.dateRange(t.Schema())
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +61,7 @@ func (st *state) readTasks(t *table.Table, tasks []table.FileScanTask, wanted si
 	}
 	next, stop := pull(records)
 	at := schema.FieldIndices(dates.field.Name)[0]
-	return pulled{schema: schema, stop: func() { cancel(); stop() }, next: func() (arrow.RecordBatch, error) {
+	return funcReader{schema: schema, stop: func() { cancel(); stop() }, next: func() (arrow.RecordBatch, error) {
 		for {
 			r, more := next()
 			b, err := r.batch, r.err
@@ -73,7 +73,7 @@ func (st *state) readTasks(t *table.Table, tasks []table.FileScanTask, wanted si
 			}
 			keep := make([]byte, b.NumRows())
 			for row := range keep {
-				if side(dates.contains(b.Column(at), row)) == wanted {
+				if selection(dates.contains(b.Column(at), row)) == wanted {
 					keep[row] = 1
 				}
 			}

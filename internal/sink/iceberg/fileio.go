@@ -25,7 +25,7 @@ type fileReader struct {
 }
 
 func newFileReader(s *storage, f readerAtCloser, name string, size int64) *fileReader {
-	return &fileReader{io.NewSectionReader(noting{s, f}, 0, size), f, name}
+	return &fileReader{io.NewSectionReader(failureRecorder{s, f}, 0, size), f, name}
 }
 
 func (f *fileReader) Stat() (fs.FileInfo, error) { return f, nil }
@@ -40,15 +40,15 @@ func (f *fileReader) WriteTo(w io.Writer) (int64, error) {
 	return io.CopyBuffer(struct{ io.Writer }{w}, f.SectionReader, make([]byte, min(f.Size()+1, 8<<20)))
 }
 
-// noting tells the storage of failed reads, which the library's errors do not tell from corrupt files.
-type noting struct {
+// failureRecorder tells the storage of failed reads, which the library's errors do not tell from corrupt files.
+type failureRecorder struct {
 	storage *storage
 	file    io.ReaderAt
 }
 
-func (n noting) ReadAt(p []byte, offset int64) (int, error) {
+func (n failureRecorder) ReadAt(p []byte, offset int64) (int, error) {
 	count, err := n.file.ReadAt(p, offset)
-	return count, n.storage.note(err)
+	return count, n.storage.recordFailure(err)
 }
 
 // fileWriter is a new file, which the library may close twice.

@@ -19,8 +19,8 @@ import (
 // noColumnsYet is the partitionProperty of a table that has had no rows.
 const noColumnsYet = "none yet"
 
-// filledType is the type of a date column that the rows lack, and that idem fills.
-func (s *Sink) filledType() iceberg.Type {
+// defaultDateType is the type of a date column that the rows lack, and that idem fills.
+func (s *Sink) defaultDateType() iceberg.Type {
 	if s.calendar.Unit == period.Hour {
 		return iceberg.PrimitiveTypes.TimestampTz
 	}
@@ -59,8 +59,8 @@ func storedAs(t arrow.DataType) arrow.DataType {
 	return t
 }
 
-// columnsFor returns the columns that the rows need and the table lacks, or all of them for a table without rows.
-func (s *Sink) columnsFor(t *table.Table, rows *arrow.Schema) ([]iceberg.NestedField, error) {
+// missingColumns returns the columns that the rows need and the table lacks, or all of them for a table without rows.
+func (s *Sink) missingColumns(t *table.Table, rows *arrow.Schema) ([]iceberg.NestedField, error) {
 	partitioned, created := t.Properties()[partitionProperty]
 	var existing, columns []iceberg.NestedField
 	if partitioned != noColumnsYet {
@@ -89,15 +89,15 @@ func (s *Sink) columnsFor(t *table.Table, rows *arrow.Schema) ([]iceberg.NestedF
 		columns = append(columns, one.Field(0))
 	}
 	if _, err := findField(columns, s.dateColumn); err != nil && partitioned == noColumnsYet {
-		columns = append(columns, iceberg.NestedField{Name: s.dateColumn, Type: s.filledType()})
+		columns = append(columns, iceberg.NestedField{Name: s.dateColumn, Type: s.defaultDateType()})
 	}
 	return columns, nil
 }
 
-// reshape adds the columns that the table lacks and, if idem created the table,
+// evolve adds the columns that the table lacks and, if idem created the table,
 // partitions it as the pipeline asks. From one state of the table it always
 // gives the same field IDs, so the commit can repeat what staging assumed.
-func (s *Sink) reshape(tx *table.Transaction, columns []iceberg.NestedField) (*table.Table, error) {
+func (s *Sink) evolve(tx *table.Transaction, columns []iceberg.NestedField) (*table.Table, error) {
 	before, err := tx.StagedTable()
 	if err != nil {
 		return nil, err
@@ -144,7 +144,7 @@ func (s *Sink) repartition(tx *table.Transaction) error {
 	if err != nil {
 		return err
 	}
-	dated, err := s.datedBy(t.Schema())
+	dated, err := s.dateField(t.Schema())
 	if err != nil {
 		return err
 	}
@@ -200,12 +200,12 @@ func partitionName(name string, source iceberg.NestedField, columns *iceberg.Sch
 	}
 }
 
-// adopt gives the table the columns and partitions that staged files assume, and returns them as its data files.
-func (s *Sink) adopt(tx *table.Transaction, staged *seal) ([]iceberg.DataFile, error) {
+// evolveFor gives the table the columns and partitions that staged files assume, and returns them as its data files.
+func (s *Sink) evolveFor(tx *table.Transaction, staged *fileList) ([]iceberg.DataFile, error) {
 	if len(staged.Files) == 0 {
 		return nil, nil
 	}
-	t, err := s.reshape(tx, staged.Schema.Fields())
+	t, err := s.evolve(tx, staged.Schema.Fields())
 	if err != nil {
 		return nil, err
 	}

@@ -21,7 +21,7 @@ import (
 // A catalog checks only what a commit asserts, and the protocol has no way to
 // assert a property. So each commit of the ledger asserts a tag with a random
 // name, and replaces it with another: of two commits from one state, one fails.
-const turnTag = "idem-turn-"
+const lockTagPrefix = "idem-turn-"
 
 // errChanged says that what a commit was worked out from no longer holds.
 var errChanged = errors.New("the table has changed")
@@ -32,8 +32,8 @@ type edit struct {
 	updates      []table.Update
 	// snapshot is the ID of the snapshot that it adds, or 0.
 	snapshot int64
-	// turnOnly asks for a commit without updates, which fails every commit that is on its way.
-	turnOnly bool
+	// tagOnly asks for a commit without updates, which fails every commit that is on its way.
+	tagOnly bool
 }
 
 func (e *edit) set(key, value string) {
@@ -56,13 +56,13 @@ func (e *edit) LoadTable(context.Context, table.Identifier) (*table.Table, error
 
 func randomName() string { return strings.ToLower(rand.Text()[:12]) }
 
-// swap commits what build makes of the table, and builds again for as long as
+// commitEdit commits what build makes of the table, and builds again for as long as
 // other commits come between. An edit without updates is not committed. After a
 // lost reply, build may be shown a table that has its edit already.
-func (s *Sink) swap(ctx context.Context, build func(*table.Table, *storage, *edit) error) (*table.Table, error) {
+func (s *Sink) commitEdit(ctx context.Context, build func(*table.Table, *storage, *edit) error) (*table.Table, error) {
 	select {
-	case s.turn <- struct{}{}:
-		defer func() { <-s.turn }()
+	case s.commitQueue <- struct{}{}:
+		defer func() { <-s.commitQueue }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
@@ -70,20 +70,20 @@ func (s *Sink) swap(ctx context.Context, build func(*table.Table, *storage, *edi
 	for conflicts, tagged := 0, 0; err == nil; {
 		// Without the tag nothing can be asserted, so a first commit only adds it.
 		files, e := s.storage(ctx), &edit{}
-		hasTag := len(turnTags(base)) > 0
+		hasTag := len(lockTags(base)) > 0
 		if !hasTag && tagged == maxTagCommits {
 			return nil, fault.Errorf(fault.Storage,
 				"the catalog of %s does not keep the tag %s…, without which one run could undo another: "+
-					"use a catalog that supports tags, or stop what removes them", s.place(), turnTag)
+					"use a catalog that supports tags, or stop what removes them", s.place(), lockTagPrefix)
 		}
 		if hasTag {
 			err = build(base, files, e)
-			if err != nil || len(e.updates) == 0 && !e.turnOnly {
+			if err != nil || len(e.updates) == 0 && !e.tagOnly {
 				files.removeWritten()
 				return base, err
 			}
 		}
-		base, err = s.attempt(base, files, e)
+		base, err = s.tryCommit(base, files, e)
 		switch {
 		case err == nil && hasTag:
 			return base, nil
@@ -112,20 +112,20 @@ func (s *Sink) reloadAfter(ctx context.Context, conflicts int) (*table.Table, er
 	return s.load(s.storage(ctx), true)
 }
 
-// attempt commits an edit once. It returns errChanged if the table has moved on, with or without it.
-func (s *Sink) attempt(base *table.Table, files *storage, e *edit) (*table.Table, error) {
+// tryCommit commits an edit once. It returns errChanged if the table has moved on, with or without it.
+func (s *Sink) tryCommit(base *table.Table, files *storage, e *edit) (*table.Table, error) {
 	cat, err := s.catalog.open(files.ctx, true)
 	if err != nil {
 		return nil, err
 	}
-	dropped, err := takeTurn(base, files, e)
+	dropped, err := replaceLockTag(base, files, e)
 	if err != nil {
 		return nil, err
 	}
 	committed, err := cat.commit(files, e.requirements, e.updates)
 	if err == nil {
 		// These files are no longer part of the table, and any that stay are only orphans.
-		for _, old := range append(dropped, unlogged(base.Metadata(), committed.meta)...) {
+		for _, old := range append(dropped, droppedFromLog(base.Metadata(), committed.meta)...) {
 			_ = files.Remove(old)
 		}
 		return boundCatalog{cat, files}.table(s.name, committed), nil
@@ -147,25 +147,25 @@ func (s *Sink) attempt(base *table.Table, files *storage, e *edit) (*table.Table
 	return nil, errChanged
 }
 
-func turnTags(t *table.Table) map[string]int64 {
+func lockTags(t *table.Table) map[string]int64 {
 	tags := map[string]int64{}
 	for name, ref := range t.Metadata().Refs() {
-		if strings.HasPrefix(name, turnTag) {
+		if strings.HasPrefix(name, lockTagPrefix) {
 			tags[name] = ref.SnapshotID
 		}
 	}
 	return tags
 }
 
-// takeTurn makes an edit assert the lock tag and replace it. It returns the files that the table will no longer need.
-func takeTurn(base *table.Table, files *storage, e *edit) (dropped []string, err error) {
+// replaceLockTag makes an edit assert the lock tag and replace it. It returns the files that the table will no longer need.
+func replaceLockTag(base *table.Table, files *storage, e *edit) (dropped []string, err error) {
 	e.requirements = append(e.requirements, table.AssertTableUUID(base.Metadata().TableUUID()))
 	// A tag needs a snapshot: the new one, the current one, the old tag's, or else an empty anchor.
 	target := e.snapshot
 	if current := base.CurrentSnapshot(); target == 0 && current != nil {
 		target = current.SnapshotID
 	}
-	for name, id := range turnTags(base) {
+	for name, id := range lockTags(base) {
 		e.requirements = append(e.requirements, table.AssertRefSnapshotID(name, &id))
 		e.updates = append(e.updates, table.NewRemoveSnapshotRefUpdate(name))
 		if target == 0 {
@@ -177,10 +177,10 @@ func takeTurn(base *table.Table, files *storage, e *edit) (dropped []string, err
 			return nil, err
 		}
 	}
-	e.updates = append(e.updates, table.NewSetSnapshotRefUpdate(turnTag+randomName(), target, table.TagRef, 0, 0, 0))
+	e.updates = append(e.updates, table.NewSetSnapshotRefUpdate(lockTagPrefix+randomName(), target, table.TagRef, 0, 0, 0))
 	// Drop the anchors that the tag no longer needs.
 	for _, snapshot := range base.Metadata().Snapshots() {
-		if summaryOf(snapshot, summaryAnchor) != "" && snapshot.SnapshotID != target && len(turnTags(base)) > 0 {
+		if summaryOf(snapshot, summaryAnchor) != "" && snapshot.SnapshotID != target && len(lockTags(base)) > 0 {
 			e.updates = append(e.updates, table.NewRemoveSnapshotsUpdate([]int64{snapshot.SnapshotID}, false))
 			dropped = append(dropped, snapshot.ManifestList)
 		}
@@ -217,7 +217,7 @@ func summaryOf(snapshot table.Snapshot, key string) string {
 	return snapshot.Summary.Properties[key]
 }
 
-func logged(meta table.Metadata) (locations []string) {
+func metadataLog(meta table.Metadata) (locations []string) {
 	for entry := range meta.PreviousFiles() {
 		locations = append(locations, entry.MetadataFile)
 	}
@@ -225,14 +225,14 @@ func logged(meta table.Metadata) (locations []string) {
 }
 
 func metadataFiles(t *table.Table) []string {
-	return append(logged(t.Metadata()), t.MetadataLocation())
+	return append(metadataLog(t.Metadata()), t.MetadataLocation())
 }
 
-// unlogged returns the metadata files that have left the log, if the table asks for their deletion.
-func unlogged(before, after table.Metadata) []string {
+// droppedFromLog returns the metadata files that have left the log, if the table asks for their deletion.
+func droppedFromLog(before, after table.Metadata) []string {
 	if !after.Properties().GetBool(table.MetadataDeleteAfterCommitEnabledKey, false) {
 		return nil
 	}
-	kept := logged(after)
-	return slices.DeleteFunc(logged(before), func(location string) bool { return slices.Contains(kept, location) })
+	kept := metadataLog(after)
+	return slices.DeleteFunc(metadataLog(before), func(location string) bool { return slices.Contains(kept, location) })
 }
