@@ -20,9 +20,14 @@ func checkLocation(location string) error {
 		return fault.Errorf(fault.Settings, "the table's location %q has a space or another character that engines spell differently: "+
 			"use a warehouse and a table name of ASCII letters, digits and - _ . /, through a symbolic link if need be", location)
 	}
+	return checkStore(location)
+}
+
+// checkStore refuses a location that none of the stores holds.
+func checkStore(location string) error {
 	path := storePath(location)
 	// Hadoop leaves out the host, as in hdfs:/warehouse, which must not pass for a relative path.
-	if parsed.Scheme != "" && parsed.Scheme != "file" && store.Scheme(path) == "" {
+	if store.Scheme(path) == "" && strings.Contains(strings.Split(path, "/")[0], ":") {
 		return fault.Errorf(fault.Settings, "the table's location %q names no bucket: use a table on disk or in an object store", location)
 	}
 	if err := store.Check(path); err != nil {

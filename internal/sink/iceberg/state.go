@@ -58,7 +58,7 @@ func (s *Sink) load(files *storage, create bool) (*table.Table, error) {
 			return nil, fault.Errorf(fault.Settings,
 				"%s has format version %d: idem writes versions 1 and 2", s.place(), t.Metadata().Version())
 		case err == nil:
-			return t, cmp.Or(checkLocation(t.Location()), checkLocation(metadataFolder(t)))
+			return t, cmp.Or(checkLocation(t.Location()), checkStore(metadataFolder(t)))
 		case errors.Is(err, fs.ErrNotExist): // later commits may have pushed this metadata out of the log
 			failure = fault.Errorf(fault.Storage, "the catalog names metadata that is gone; restore it, or drop the table: %w", err)
 		case !errors.Is(err, catalog.ErrNoSuchTable) && !errors.Is(err, catalog.ErrNoSuchNamespace):
