@@ -70,8 +70,8 @@ func abort(ctx workflow.Context, staged wire.Staged, cause error) (wire.Report, 
 	case kindOf(err) == string(fault.Superseded):
 		return superseded(err), nil
 	case err != nil:
-		return wire.Report{}, temporal.NewApplicationError(why+"\nThe commit is pending: the date may hold the old rows or the new. "+
-			"Once the cause is mended, run the date again", wire.ErrorPending)
+		message := "the commit is pending, so the date may hold the old rows or the new; run it again once this is mended: " + why
+		return wire.Report{}, temporal.NewApplicationError(message, wire.ErrorPending)
 	case !committed.Published:
 		return wire.Report{}, cause
 	}

@@ -23,8 +23,11 @@ const (
 	Superseded Outcome = "superseded"
 	// Skipped means that the date was left alone, for the Reason given.
 	Skipped Outcome = "skipped"
-	// Failed means that the run ended with an error.
+	// Failed means that the run ended with an error, and the date keeps its old rows.
 	Failed Outcome = "failed"
+	// Pending means that it ended with an error in its commit, and could not find
+	// out which rows the date holds. A Report counts it among the failed.
+	Pending Outcome = "pending"
 )
 
 // ErrorKind sorts failures by what would mend them. It is also the type of a
@@ -47,6 +50,8 @@ const (
 	KindOtherDefinition ErrorKind = "OtherDefinition"
 	// KindPassing is anything else. It outlasted the retries, but may succeed later.
 	KindPassing ErrorKind = "Passing"
+	// KindPending goes with the outcome Pending.
+	KindPending ErrorKind = "Pending"
 	// KindDatesFailed ends a backfill or rollback in which some dates failed.
 	KindDatesFailed ErrorKind = "DatesFailed"
 )
@@ -142,7 +147,11 @@ func resultOf(pipeline, date string, r wire.Report) Result {
 
 func failedResult(pipeline, date string, err error) Result {
 	kind, message := explain(err)
-	return Result{Pipeline: pipeline, Date: date, Outcome: Failed, Error: message, ErrorKind: ErrorKind(kind)}
+	result := Result{Pipeline: pipeline, Date: date, Outcome: Failed, Error: message, ErrorKind: ErrorKind(kind)}
+	if result.ErrorKind == KindPending {
+		result.Outcome = Pending
+	}
+	return result
 }
 
 // Add counts a date that has ended.
@@ -158,7 +167,7 @@ func (r *Report) Add(date Result) {
 		r.Superseded++
 	case Skipped:
 		r.Skipped++
-	case Failed:
+	case Failed, Pending:
 		r.Failed++
 		r.Failures = group(r.Failures, date.ErrorKind, date.Error, date.Date)
 	}
@@ -230,6 +239,8 @@ func (r Result) markdown() string {
 	switch r.Outcome {
 	case Failed:
 		return "**Failed**\n\n" + verbatim(r.Error)
+	case Pending:
+		return "**Pending**\n\n" + verbatim(r.Error)
 	case Skipped:
 		return "**Skipped**\n\n" + verbatim(r.Reason)
 	case Superseded:

@@ -35,9 +35,9 @@ func TestValuesStayTextInMarkdown(t *testing.T) {
 }
 
 func TestPublicNamesMatchTheirInternalOnes(t *testing.T) {
-	public := fmt.Sprintln(KindSettings, KindData, KindStorage, KindNotArrived, KindMoved, KindOtherDefinition, KindPassing, KindDatesFailed,
+	public := fmt.Sprintln(KindSettings, KindData, KindStorage, KindNotArrived, KindMoved, KindOtherDefinition, KindPassing, KindPending, KindDatesFailed,
 		RerunStale, RerunMissing, RerunFailed, RerunAll)
-	internal := fmt.Sprintln(fault.Settings, fault.Data, fault.Storage, fault.NotArrived, fault.Moved, wire.ErrorOtherDefinition, wire.ErrorTransient, wire.ErrorDatesFailed,
+	internal := fmt.Sprintln(fault.Settings, fault.Data, fault.Storage, fault.NotArrived, fault.Moved, wire.ErrorOtherDefinition, wire.ErrorTransient, wire.ErrorPending, wire.ErrorDatesFailed,
 		wire.RerunStale, wire.RerunMissing, wire.RerunFailed, wire.RerunAll)
 	if public != internal {
 		t.Errorf("got %swant %s", public, internal)

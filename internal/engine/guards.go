@@ -74,7 +74,7 @@ func (j *Job) refuseUnmanaged(ctx context.Context, first, last period.Period) er
 		if entry.Current != nil || entry.Intent != nil {
 			return Status{}, nil
 		}
-		return j.assessSettled(ctx, evidence{date: date, entry: entry})
+		return j.assessUnfenced(ctx, evidence{date: date, entry: entry})
 	})
 	if err != nil {
 		return err

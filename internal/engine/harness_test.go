@@ -114,6 +114,10 @@ func (p *project) commit(staged wire.Staged) (wire.Report, error) {
 	}
 	staged.Report.Outcome = wire.Published
 	committed, err := p.job.Write(p.Context(), staged.Ref)
+	if err != nil {
+		_, abortErr := p.job.Abort(p.Context(), staged.Ref)
+		p.must(abortErr)
+	}
 	staged.Report.Warnings = append(staged.Report.Warnings, committed.Warnings...)
 	return staged.Report, err
 }

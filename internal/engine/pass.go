@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -34,6 +36,8 @@ type pass struct {
 	mu sync.Mutex
 	// surveyed holds the schema of each input whose first rows misled the inference.
 	surveyed map[string]schema.Schema
+	// lookupWarnings holds those of each lookup that has been read to its end.
+	lookupWarnings map[string][]string
 
 	// The results of the last run.
 	columns, output schema.Schema
@@ -93,6 +97,7 @@ func (p *pass) once(ctx context.Context, consume func(sink.Content) error) error
 	}
 	defer in.Close()
 	lookups := map[string]transform.Opener{}
+	p.lookupWarnings = map[string][]string{}
 	for name := range p.job.pipeline.Lookups {
 		lookups[name] = func() (batch.Reader, error) { return p.open(ctx, lookupPrefix+name, source.Request{}) }
 	}
@@ -114,6 +119,13 @@ func (p *pass) once(ctx context.Context, consume func(sink.Content) error) error
 		return err
 	}
 	p.columns, p.output, p.report = in.Columns(), nil, in.Report()
+	p.mu.Lock()
+	for _, name := range slices.Sorted(maps.Keys(p.lookupWarnings)) {
+		for _, warning := range p.lookupWarnings[name] {
+			p.report.Warnings = append(p.report.Warnings, name+": "+warning)
+		}
+	}
+	p.mu.Unlock()
 	for _, field := range out.Schema().Fields() {
 		p.output = append(p.output, schema.Column{Name: field.Name, Type: batch.TypeOf(field.Type)})
 	}
@@ -149,6 +161,11 @@ func (in *input) Next() (arrow.RecordBatch, error) {
 	b, err := in.Reader.Next()
 	if err != nil {
 		in.ended = errors.Is(err, io.EOF)
+		if in.ended && in.name != mainInput {
+			in.pass.mu.Lock()
+			in.pass.lookupWarnings[in.name] = in.Report().Warnings
+			in.pass.mu.Unlock()
+		}
 		return nil, in.noteError(err)
 	}
 	in.rows += b.NumRows()

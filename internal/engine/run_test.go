@@ -27,6 +27,16 @@ func TestRerunLeavesOnlyItsOwnRows(t *testing.T) {
 	p.holds(d2, "9,a")
 }
 
+func TestALookupsWarningsAreTheRuns(t *testing.T) {
+	p := newProject(t, perDate+"\nlookups: {names: {path: names.csv}}\ntransform: [{sql: SELECT name FROM input JOIN names USING (id)}]")
+	p.write("in/"+d1+".csv", "id | 1")
+	p.write("names.csv", "id,name | 1,Ren\xe9e")
+	if warnings := strings.Join(p.publish(d1).Warnings, " "); !strings.Contains(warnings, "lookups.names: ") || !strings.Contains(warnings, "1252") {
+		t.Errorf("the warnings are %q", warnings)
+	}
+	p.holds(d1, "Renée")
+}
+
 var numericSteps = []string{"filter: n > 1", "sql: SELECT * FROM input WHERE n > 1"}
 
 func TestHeaderOnlyInputPassesSQLOnNumbers(t *testing.T) {

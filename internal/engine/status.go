@@ -28,7 +28,7 @@ func (j *Job) Status(ctx context.Context, first, last period.Period, depth sink.
 			if _, err := j.sources[mainInput].Stamp(ctx, date); fault.KindOf(err) == fault.NotArrived {
 				e.pinErr = err
 			}
-			return j.assessSettled(ctx, e)
+			return j.assessUnfenced(ctx, e)
 		}
 		var known bool
 		if e.pins, known = j.stamped(ctx, date, entry.Current); !known {
@@ -38,13 +38,13 @@ func (j *Job) Status(ctx context.Context, first, last period.Period, depth sink.
 		if kind := fault.KindOf(e.pinErr); e.pinErr != nil && (kind == fault.Transient || kind == fault.Storage) {
 			return Status{}, e.pinErr // the input cannot be looked at, which says nothing about the date
 		}
-		return j.assessSettled(ctx, e)
+		return j.assessUnfenced(ctx, e)
 	})
 }
 
-// assessSettled is assess for a caller that holds no fence. A run that commits
+// assessUnfenced is assess for a caller that holds no fence. A run that commits
 // between reading the entry and looking at the data must not pass for damage.
-func (j *Job) assessSettled(ctx context.Context, e evidence) (Status, error) {
+func (j *Job) assessUnfenced(ctx context.Context, e evidence) (Status, error) {
 	for {
 		if e.entry.Intent != nil {
 			return Status{

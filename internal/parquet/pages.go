@@ -159,3 +159,22 @@ func decodeLZ4(dst, src []byte) ([]byte, error) {
 	}
 	return compress.Decode(codec, dst, src)
 }
+
+// RegisterLZ4 teaches arrow-go the older LZ4 codec, which iceberg-go needs for
+// some files of other engines. It changes the whole process, so only the command line calls it.
+func RegisterLZ4() {
+	if block, err := compress.GetCodec(compress.Codecs.Lz4Raw); err == nil {
+		compress.RegisterCodec(compress.Codecs.Lz4, olderLZ4{block})
+	}
+}
+
+type olderLZ4 struct{ compress.Codec }
+
+// Decode panics on bad input, as arrow-go's own codecs do.
+func (olderLZ4) Decode(dst, src []byte) []byte {
+	page, err := decodeLZ4(dst, src)
+	if err != nil {
+		panic(err)
+	}
+	return page
+}

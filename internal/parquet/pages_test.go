@@ -101,3 +101,15 @@ func TestSnappyBlockCannotClaimGigabytes(t *testing.T) {
 		t.Errorf("refusing it cost %d bytes", cost)
 	}
 }
+
+func TestTheRegisteredLZ4CodecDecodesAndRefuses(t *testing.T) {
+	raw, err := compress.GetCodec(compress.Codecs.Lz4Raw)
+	must(t, err)
+	want := bytes.Repeat([]byte("word"), 50)
+	if got, err := compress.Decode(olderLZ4{raw}, make([]byte, len(want)), raw.Encode(nil, want)); err != nil || !bytes.Equal(got, want) {
+		t.Errorf("got %q, %v", got, err)
+	}
+	if _, err := compress.Decode(olderLZ4{raw}, make([]byte, len(want)), []byte("\xff\xff\xff")); err == nil {
+		t.Error("a damaged block was decoded")
+	}
+}
