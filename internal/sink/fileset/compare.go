@@ -18,7 +18,8 @@ func (m *Manifest) Differences(found *Manifest) []string {
 	var shown []string
 	count := 0
 	note := func(format string, args ...any) {
-		if count++; count <= differencesShown {
+		count++
+		if count <= differencesShown {
 			shown = append(shown, fmt.Sprintf(format, args...))
 		}
 	}
@@ -54,16 +55,17 @@ func Inspect(found *Manifest, want *ledger.Version, manifest *Manifest) sink.Ins
 	default:
 		got := found.Output()
 		if got.Files != want.Output.Files || got.Bytes != want.Output.Bytes {
-			result.Damage = []string{fmt.Sprintf("it holds %d bytes in %d files, and should hold %d in %d", got.Bytes, got.Files, want.Output.Bytes, want.Output.Files)}
-		} else if found.read() && got.Digest != want.Output.Digest {
+			result.Damage = []string{fmt.Sprintf("it holds %d bytes in %d files, and should hold %d in %d",
+				got.Bytes, got.Files, want.Output.Bytes, want.Output.Files)}
+		} else if found.hasDigests() && got.Digest != want.Output.Digest {
 			result.Damage = []string{"its files are not the ones that were published"}
 		}
 	}
 	return result
 }
 
-// read reports whether every file has a digest.
-func (m *Manifest) read() bool {
+// hasDigests reports whether every file has a digest.
+func (m *Manifest) hasDigests() bool {
 	for _, f := range m.Files {
 		if f.Digest == "" {
 			return false

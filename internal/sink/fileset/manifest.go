@@ -38,19 +38,19 @@ type Manifest struct {
 	Layout *parquet.Listing `json:"layout,omitempty"`
 }
 
-// Written returns the manifest of what parquet.Write made, with the Marker.
-func Written(layout parquet.Listing) *Manifest {
+// FromListing returns the manifest of what parquet.Write made, with the Marker.
+func FromListing(layout parquet.Listing) *Manifest {
 	files := []File{{Name: Marker, Digest: digest.New().String()}}
 	for _, f := range layout.Files {
 		files = append(files, File{Name: f.Name, Bytes: f.Bytes, Digest: f.Digest})
 	}
-	m := Found(files)
+	m := FromFiles(files)
 	m.Layout = &layout
 	return m
 }
 
-// Found returns the manifest of whatever files a folder holds, or nil for none.
-func Found(files []File) *Manifest {
+// FromFiles returns the manifest of whatever files a folder holds, or nil for none.
+func FromFiles(files []File) *Manifest {
 	if len(files) == 0 {
 		return nil
 	}

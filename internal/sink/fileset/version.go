@@ -10,7 +10,7 @@ import (
 	"github.com/idemdata/idem/internal/sink"
 )
 
-// CheckHandle matters because a handle becomes part of a path.
+// CheckHandle fails for a malformed handle, which must not become part of a path.
 func CheckHandle(h ledger.Handle) error {
 	if _, ok := h.Fence(); !ok {
 		return fault.Errorf(fault.Settings, "%q is no version's name", h)
@@ -26,7 +26,7 @@ func HandleOf(name string) (ledger.Handle, bool) {
 	return h, ok
 }
 
-// CorruptExt follows the name of an entry that is set aside.
+// CorruptExt ends the name under which an unreadable entry is kept.
 func CorruptExt(now time.Time) string {
 	return ".corrupt-" + now.UTC().Format("20060102T150405.000000000")
 }
@@ -49,13 +49,14 @@ func Rejects(content sink.Content) (io.Reader, error) {
 // CheckIntact fails unless found is the content of a retired version.
 func CheckIntact(found *Manifest, version ledger.Version, manifest *Manifest, place string) error {
 	if damage := Inspect(found, &version, manifest).Damage; damage != nil {
-		return fault.Errorf(fault.Storage, "the earlier version in %s is damaged, and cannot be restored: %s. Run the date again instead", place, damage[0])
+		return fault.Errorf(fault.Storage, "the earlier version in %s is damaged, and cannot be restored: %s. "+
+			"Run the date again instead", place, damage[0])
 	}
 	return nil
 }
 
-// Fitting returns the first of the candidates' manifests that lists just what was found, or nil.
-func Fitting(found *Manifest, candidates []ledger.Handle, load func(ledger.Handle) (*Manifest, error)) (*Manifest, error) {
+// FirstMatching returns the first of the candidates' manifests that lists just what was found, or nil.
+func FirstMatching(found *Manifest, candidates []ledger.Handle, load func(ledger.Handle) (*Manifest, error)) (*Manifest, error) {
 	for _, h := range candidates {
 		if known, err := load(h); err != nil || known != nil && known.Differences(found) == nil {
 			return known, err

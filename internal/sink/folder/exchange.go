@@ -8,9 +8,9 @@ import (
 	"syscall"
 )
 
-// exchanges reports whether the filesystem can exchange two folders. It tries
-// once, in dir, whose lock the caller holds, and notes a no for Guarantee.
-func (s *Sink) exchanges(at site, dir string) (bool, error) {
+// supportsExchange reports whether the filesystem can exchange two folders. It tries
+// once, in dir, whose lock the caller holds, and leaves a file for Guarantee if it cannot.
+func (s *Sink) supportsExchange(loc location, dir string) (bool, error) {
 	s.probe.Lock()
 	defer s.probe.Unlock()
 	if !s.probed {
@@ -20,7 +20,7 @@ func (s *Sink) exchanges(at site, dir string) (bool, error) {
 		}
 		s.probed, s.canExchange = true, works
 	}
-	note := filepath.Join(at.ledger, noExchangeFile)
+	note := filepath.Join(loc.ledger, noExchangeFile)
 	if !s.canExchange {
 		return false, os.WriteFile(note, nil, 0o666)
 	}
@@ -41,9 +41,11 @@ func (s *Sink) tryExchange(scratch string) (bool, error) {
 	); err != nil {
 		return false, err
 	}
-	if err := s.disk.exchange(a, b); refusesExchange(err) {
+	err := s.disk.exchange(a, b)
+	if refusesExchange(err) {
 		return false, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return false, &os.LinkError{Op: "exchange", Old: a, New: b, Err: err}
 	}
 	return exists(filepath.Join(a, "from-b")) && !exists(filepath.Join(a, "from-a")) &&

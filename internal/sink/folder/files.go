@@ -141,12 +141,12 @@ func removeEmpty(path string) error {
 func lock(ctx context.Context, dir string) (unlock func(), err error) {
 	// NFS grants an exclusive lock only on a file that is open for writing.
 	l := flock.New(filepath.Join(dir, lockFile), flock.SetFlag(os.O_CREATE|os.O_RDWR), flock.SetPermissions(0o666))
-	held := false
+	locked := false
 	err = inDir(dir, func() (err error) {
-		held, err = l.TryLock()
+		locked, err = l.TryLock()
 		return err
 	})
-	if err == nil && !held {
+	if err == nil && !locked {
 		_ = sink.Checkpoint(ctx, "waiting for the lock") // it follows no write
 		_, err = l.TryLockContext(ctx, 10*time.Millisecond)
 	}

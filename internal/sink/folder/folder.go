@@ -22,7 +22,7 @@ import (
 // Sink is a sink.Sink on a local or mounted disk.
 type Sink struct {
 	commit.Protocol
-	claim       fileset.Claim
+	dataset     fileset.Dataset
 	partitionBy []string
 	disk        disk
 
@@ -36,7 +36,7 @@ type Sink struct {
 
 var _ sink.Sink = (*Sink)(nil)
 
-// disk holds the calls in which filesystems differ, so that tests can play other ones.
+// disk holds the calls in which filesystems differ, so that tests can imitate other filesystems.
 type disk struct {
 	exchange func(a, b string) error
 	writable func(dir string) bool
@@ -51,11 +51,11 @@ type file interface {
 
 // New returns the sink that p.Sink.Path describes. It touches nothing.
 func New(p *pipeline.Pipeline, calendar period.Calendar) (*Sink, error) {
-	claim, err := fileset.NewClaim(p, calendar)
+	dataset, err := fileset.NewDataset(p, calendar)
 	if err != nil {
 		return nil, err
 	}
-	s := &Sink{claim: claim, partitionBy: p.Sink.PartitionBy, disk: disk{
+	s := &Sink{dataset: dataset, partitionBy: p.Sink.PartitionBy, disk: disk{
 		exchange: exchange,
 		writable: writable,
 		mkdir:    func(path string) error { return os.Mkdir(path, 0o777) },
@@ -74,24 +74,26 @@ func New(p *pipeline.Pipeline, calendar period.Calendar) (*Sink, error) {
 // Reserved returns the folder that holds the dates, and then the ledger's.
 // Symbolic links in them are resolved.
 func (s *Sink) Reserved() []string {
-	at := s.locate()
-	return []string{at.root, at.ledger}
+	loc := s.locate()
+	return []string{loc.root, loc.ledger}
 }
 
 // Place implements sink.Viewer.
 func (s *Sink) Place(date period.Period) string {
-	return filepath.Join(s.claim.Root, s.claim.Folder(date))
+	return filepath.Join(s.dataset.Root, s.dataset.Folder(date))
 }
 
 // Guarantee implements sink.Viewer. What it says of the filesystem is what the last run found.
 func (s *Sink) Guarantee() sink.Guarantee {
-	at := s.locate()
-	g := sink.Guarantee{Atomic: !exists(filepath.Join(at.ledger, noExchangeFile))}
+	loc := s.locate()
+	g := sink.Guarantee{Atomic: !exists(filepath.Join(loc.ledger, noExchangeFile))}
 	if !g.Atomic {
-		g.Warnings = append(g.Warnings, "the filesystem of "+s.claim.Root+" cannot exchange two folders, so a date is replaced by two renames: it is absent between them, and a crash there hides it until its next run")
+		g.Warnings = append(g.Warnings, "the filesystem of "+s.dataset.Root+
+			" cannot exchange two folders, so a date is replaced by two renames: "+
+			"it is absent between them, and a crash there hides it until its next run")
 	}
-	if at.inside() {
-		g.Warnings = append(g.Warnings, s.claim.InsideWarning())
+	if loc.inside() {
+		g.Warnings = append(g.Warnings, s.dataset.InsideWarning())
 	}
 	return g
 }

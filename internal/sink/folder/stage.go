@@ -34,7 +34,7 @@ func (s *Sink) Stage(ctx context.Context, date period.Period, to ledger.Handle, 
 		if rejects != nil {
 			err = writeFile(d.rejectsPath(to), rejects)
 		}
-		return fileset.Written(layout), err
+		return fileset.FromListing(layout), err
 	})
 }
 
@@ -49,7 +49,7 @@ func (s *Sink) Restage(ctx context.Context, date period.Period, to ledger.Handle
 		if err := into.copyFrom(ctx, source); err != nil {
 			return nil, err
 		}
-		copied, err := measure(ctx, into.dir)
+		copied, err := listWithDigests(ctx, into.dir)
 		if err != nil {
 			return nil, err
 		}
@@ -79,7 +79,7 @@ func (d datePaths) stage(ctx context.Context, to ledger.Handle, fill func(*stagi
 	if err := fileset.CheckHandle(to); err != nil {
 		return ledger.Output{}, err
 	}
-	if _, err := d.readHead(d.site); err != nil {
+	if _, err := d.readHead(d.location); err != nil {
 		return ledger.Output{}, err
 	}
 	into := newStaging(d.disk, d.data(to))
@@ -95,7 +95,7 @@ func (d datePaths) stage(ctx context.Context, to ledger.Handle, fill func(*stagi
 	}
 	if err != nil {
 		if !exists(into.dir) && absent(err) {
-			err = d.swept(to)
+			err = d.explainVanished(to)
 		}
 		_ = d.remove(to) // what stays is garbage for the next run
 		return ledger.Output{}, d.explainStaging(err)
@@ -125,8 +125,8 @@ func (d datePaths) seal(ctx context.Context, staged *staging, h ledger.Handle, m
 	return err
 }
 
-// swept says why staging vanished under the attempt that was writing it.
-func (d datePaths) swept(h ledger.Handle) error {
+// explainVanished says why staging vanished under the attempt that was writing it.
+func (d datePaths) explainVanished(h ledger.Handle) error {
 	fence, _ := h.Fence()
 	if entry, err := d.readEntry(); err == nil && !entry.Done(fence) {
 		if err := entry.Admit(fence); err != nil {
@@ -137,13 +137,14 @@ func (d datePaths) swept(h ledger.Handle) error {
 }
 
 func (d datePaths) explainStaging(err error) error {
-	// The content can fill a disk too, and then names its own.
+	// An error about a file outside the ledger comes from the source or a step, and is passed on as it is.
 	failed, ok := errors.AsType[*os.PathError](err)
 	if !ok || !strings.HasPrefix(failed.Path, d.ledger) {
 		return err
 	}
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
-		return fault.Errorf(fault.Storage, "the disk that holds %s is full: free some space and run again; what was published is untouched (%w)", d.root, err)
+		return fault.Errorf(fault.Storage, "the disk that holds %s is full: "+
+			"free some space and run again; what was published is untouched (%w)", d.root, err)
 	}
 	return fmt.Errorf("staging the output for %s: %w", d.published, err)
 }

@@ -61,14 +61,14 @@ func (s *staging) makeFolder(name string) error {
 	}
 	err := s.disk.mkdir(filepath.Join(s.dir, name))
 	if errors.Is(err, fs.ErrExist) {
-		return s.folded(name)
+		return s.caseCollision(name)
 	}
 	s.made[name] = err == nil
 	return err
 }
 
-// folded is the error for a new name that the disk takes for one it has.
-func (s *staging) folded(name string) error {
+// caseCollision is the error for a partition whose folder differs from another only in letter case.
+func (s *staging) caseCollision(name string) error {
 	twin := "another partition"
 	if own, err := os.Stat(filepath.Join(s.dir, name)); err == nil {
 		for made := range s.made {
@@ -77,7 +77,8 @@ func (s *staging) folded(name string) error {
 			}
 		}
 	}
-	return fault.Errorf(fault.Data, "the partitions %q and %q would share one folder, as this disk ignores letter case: give the values one spelling in a transform, or write to a disk that tells them apart", twin, name)
+	return fault.Errorf(fault.Data, "the partitions %q and %q would share one folder, as this disk ignores letter case: "+
+		"give the values one spelling in a transform, or write to a disk that tells them apart", twin, name)
 }
 
 func (s *staging) put(ctx context.Context, name string, content io.Reader) error {
@@ -147,7 +148,7 @@ func (f *stagedFile) Write(p []byte) (int, error) {
 
 func (f *stagedFile) Close() error {
 	var err error
-	if f.dirty { // an empty file is all name, and its folder's sync covers that
+	if f.dirty { // an empty file has no data to sync, and its folder's sync covers its name
 		err = f.file.Sync()
 	}
 	if err = errors.Join(err, f.file.Close()); err == nil {
@@ -156,7 +157,7 @@ func (f *stagedFile) Close() error {
 	return err
 }
 
-// eagerFile has the disk start on a large file while the rest is being made, which leaves little for Sync to wait for.
+// eagerFile starts writeback while a large file is still being written, which leaves little for Sync to wait for.
 type eagerFile struct {
 	file
 	fd               uintptr
@@ -166,7 +167,8 @@ type eagerFile struct {
 func (f *eagerFile) Write(p []byte) (int, error) {
 	const worthwhile = 2 << 20
 	n, err := f.file.Write(p)
-	if f.written += int64(n); f.written-f.started >= worthwhile {
+	f.written += int64(n)
+	if f.written-f.started >= worthwhile {
 		startWriting(f.fd, f.started, f.written-f.started)
 		f.started = f.written
 	}

@@ -24,7 +24,7 @@ func (t *dateTx) List(context.Context) ([]commit.Item, error) {
 			duplicate := t.entry.Current != nil && path == t.data(t.entry.Current.Home)
 			items = append(items, commit.Item{
 				Handle: h, Unused: duplicate || lostStaging(&t.entry, h),
-				Delete: func() error { return discard(path) },
+				Delete: func() error { return renameAndRemove(path) },
 			})
 		}
 	}
@@ -38,9 +38,9 @@ func lostStaging(e *ledger.Entry, h ledger.Handle) bool {
 	return ok && f.Ledger != e.ID && h != f.Retiring()
 }
 
-// discard takes the name away first, so that nothing half deleted bears it and
+// renameAndRemove renames first, so that a half-deleted version never has a valid name and
 // an attempt that is still writing there fails.
-func discard(path string) error {
+func renameAndRemove(path string) error {
 	if err := os.Rename(path, path+tempExt); err != nil && !absent(err) {
 		return err
 	}

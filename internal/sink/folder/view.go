@@ -38,8 +38,8 @@ func (s *Sink) Inspect(ctx context.Context, date period.Period, want *ledger.Ver
 	var found *fileset.Manifest
 	if depth == sink.Glance {
 		found, err = list(d.published)
-	} else if found, err = measure(ctx, d.published); absent(err) {
-		found, err = measure(ctx, d.published) // a commit came between listing and reading
+	} else if found, err = listWithDigests(ctx, d.published); absent(err) {
+		found, err = listWithDigests(ctx, d.published) // a commit came between listing and reading
 	}
 	if err != nil {
 		return sink.Inspection{}, err
@@ -82,7 +82,7 @@ func (d datePaths) content(h ledger.Handle) (string, *fileset.Manifest, error) {
 	if err != nil {
 		return "", nil, err
 	}
-	if known, err := fileset.Fitting(found, candidates, d.manifest); known != nil || err != nil {
+	if known, err := fileset.FirstMatching(found, candidates, d.manifest); known != nil || err != nil {
 		return dir, known, err
 	}
 	if fence, _ := h.Fence(); dir != d.published && (found == nil || h != fence.Retiring()) {
@@ -132,4 +132,20 @@ func (s *Sink) Stored(_ context.Context, date period.Period) ([]sink.Stored, err
 		stored = append(stored, one)
 	}
 	return stored, nil
+}
+
+// Dates implements sink.Viewer.
+func (s *Sink) Dates(context.Context) ([]string, error) {
+	dir := filepath.Join(s.locate().ledger, fileset.DatesDir)
+	entries, err := os.ReadDir(dir)
+	if err != nil && !absent(err) {
+		return nil, err
+	}
+	var dates []string
+	for _, entry := range entries {
+		if exists(filepath.Join(dir, entry.Name(), fileset.EntryFile)) {
+			dates = append(dates, entry.Name())
+		}
+	}
+	return dates, nil
 }

@@ -34,14 +34,14 @@ const (
 type Sink struct {
 	commit.Protocol
 	store         store.Bucket
-	claim         fileset.Claim
+	dataset       fileset.Dataset
 	ledger        string
 	partitionBy   []string
 	allowUnfenced bool
 
 	// claimed says that the head has been seen to name this pipeline, and
-	// apart that no other pipeline's folder was found around or in this one.
-	claimed, apart atomic.Bool
+	// notNested that no other pipeline's folder was found around or in this one.
+	claimed, notNested atomic.Bool
 
 	probe    sync.Mutex
 	probed   bool
@@ -52,40 +52,45 @@ var _ sink.Sink = (*Sink)(nil)
 
 // New returns the sink that p.Sink.Path describes. It touches nothing.
 func New(p *pipeline.Pipeline, calendar period.Calendar) (*Sink, error) {
-	claim, err := fileset.NewClaim(p, calendar)
+	dataset, err := fileset.NewDataset(p, calendar)
 	if err != nil {
 		return nil, err
 	}
-	_, key, err := store.Split(claim.Root)
+	_, key, err := store.Split(dataset.Root)
 	if err != nil {
-		return nil, fault.Errorf(fault.Settings, "sink.path %q must name a bucket before its date: write it as s3://bucket/folder/{run_id}", p.Sink.Path)
+		return nil, fault.Errorf(fault.Settings, "sink.path %q must name a bucket before its date: "+
+			"write it as s3://bucket/folder/{run_id}", p.Sink.Path)
 	}
-	bucket, err := store.OpenBucket(claim.Root)
+	bucket, err := store.OpenBucket(dataset.Root)
 	if err != nil {
 		return nil, fmt.Errorf("sink.path: %w", err)
 	}
-	s := &Sink{store: bucket, claim: claim, ledger: claim.Root + fileset.Suffix, partitionBy: p.Sink.PartitionBy, allowUnfenced: p.Sink.AllowUnfenced}
+	s := &Sink{
+		store: bucket, dataset: dataset, ledger: dataset.Root + fileset.Suffix,
+		partitionBy: p.Sink.PartitionBy, allowUnfenced: p.Sink.AllowUnfenced,
+	}
 	if key == "" {
-		s.ledger = claim.Root + "/" + fileset.Suffix
+		s.ledger = dataset.Root + "/" + fileset.Suffix
 	}
 	s.Protocol = commit.New(s)
 	return s, nil
 }
 
 // Reserved returns the folder that holds the dates, and then the ledger's.
-func (s *Sink) Reserved() []string { return []string{s.claim.Root, s.ledger} }
+func (s *Sink) Reserved() []string { return []string{s.dataset.Root, s.ledger} }
 
 // Place implements sink.Viewer.
-func (s *Sink) Place(date period.Period) string { return s.claim.Root + "/" + s.claim.Folder(date) }
+func (s *Sink) Place(date period.Period) string { return s.dataset.Root + "/" + s.dataset.Folder(date) }
 
 // Guarantee implements sink.Viewer. It knows of an unfenced store once the sink has written to it.
 func (s *Sink) Guarantee() sink.Guarantee {
 	var g sink.Guarantee
 	if s.unfenced.Load() {
-		g.Warnings = append(g.Warnings, "the store of "+s.claim.Root+" ignores conditional writes, so nothing keeps two runs of one date apart: start only one at a time")
+		g.Warnings = append(g.Warnings, "the store of "+s.dataset.Root+" ignores conditional writes, "+
+			"so nothing keeps two runs of one date apart: start only one at a time")
 	}
-	if strings.HasPrefix(s.ledger, s.claim.Root+"/") {
-		g.Warnings = append(g.Warnings, s.claim.InsideWarning())
+	if strings.HasPrefix(s.ledger, s.dataset.Root+"/") {
+		g.Warnings = append(g.Warnings, s.dataset.InsideWarning())
 	}
 	return g
 }
@@ -107,7 +112,8 @@ func (s *Sink) checkFence(ctx context.Context) error {
 	}
 	if !fenced && !s.allowUnfenced {
 		_ = s.store.Delete(ctx, path) // a leftover harms nothing
-		return fault.Errorf(fault.Storage, "the store of %s ignores conditional writes, so an older run could undo a newer one: use a store that honours them, or accept that with allow_unfenced: true under sink", s.claim.Root)
+		return fault.Errorf(fault.Storage, "the store of %s ignores conditional writes, so an older run could undo a newer one: "+
+			"use a store that honours them, or accept that with allow_unfenced: true under sink", s.dataset.Root)
 	}
 	s.probed = true
 	s.unfenced.Store(!fenced)

@@ -17,23 +17,23 @@ import (
 
 // Stage implements sink.Sink.
 func (s *Sink) Stage(ctx context.Context, date period.Period, to ledger.Handle, content sink.Content) (ledger.Output, error) {
-	v := s.visit(date)
-	return v.stage(ctx, to, func() (*fileset.Manifest, error) {
+	t := s.newDateTx(date)
+	return t.stage(ctx, to, func() (*fileset.Manifest, error) {
 		// The marker comes first here, so that a sweep finds even an attempt that died in its first upload.
-		if _, err := s.store.Put(ctx, v.data(to)+"/"+fileset.Marker, nil); err != nil {
+		if _, err := s.store.Put(ctx, t.data(to)+"/"+fileset.Marker, nil); err != nil {
 			return nil, err
 		}
 		if err := sink.Checkpoint(ctx, "began the staging"); err != nil {
 			return nil, err
 		}
-		layout, err := parquet.Write(ctx, content.Rows, s.partitionBy, staging{s.store, v.data(to)})
+		layout, err := parquet.Write(ctx, content.Rows, s.partitionBy, staging{s.store, t.data(to)})
 		if err != nil {
 			return nil, err
 		}
 		rejects, err := fileset.Rejects(content)
 		if rejects != nil {
 			var upload io.WriteCloser
-			if upload, err = s.store.Create(ctx, v.rejectsPath(to)); err != nil {
+			if upload, err = s.store.Create(ctx, t.rejectsPath(to)); err != nil {
 				return nil, err
 			}
 			_, err = io.Copy(upload, rejects)
@@ -41,7 +41,7 @@ func (s *Sink) Stage(ctx context.Context, date period.Period, to ledger.Handle, 
 				err = closeErr
 			}
 		}
-		return fileset.Written(layout), err
+		return fileset.FromListing(layout), err
 	})
 }
 
@@ -74,78 +74,78 @@ func (s *Sink) Restage(ctx context.Context, date period.Period, to ledger.Handle
 	if err := fileset.CheckHandle(from.Home); err != nil {
 		return ledger.Output{}, err
 	}
-	v := s.visit(date)
-	known, err := v.manifest(ctx, from.Home)
+	t := s.newDateTx(date)
+	known, err := t.manifest(ctx, from.Home)
 	if err != nil {
 		return ledger.Output{}, err
 	}
-	found, err := v.examine(ctx, v.data(from.Home))
+	found, err := t.listWithDigests(ctx, t.data(from.Home))
 	if err == nil {
-		err = fileset.CheckIntact(found, from, known, v.data(from.Home))
+		err = fileset.CheckIntact(found, from, known, t.data(from.Home))
 	}
 	if err != nil {
 		return ledger.Output{}, err
 	}
-	return v.duplicate(ctx, v.data(from.Home), found, from.Home, to)
+	return t.stageCopy(ctx, t.data(from.Home), found, from.Home, to)
 }
 
-// duplicate stages a copy of the objects that were found in a folder. It takes
+// stageCopy stages a copy of the objects that were found in a folder. It takes
 // the quarantine of the version like, if one is given, and its layout if that fits.
-func (v *visit) duplicate(ctx context.Context, folder string, found *fileset.Manifest, like, to ledger.Handle) (ledger.Output, error) {
-	return v.stage(ctx, to, func() (*fileset.Manifest, error) {
-		copied := fileset.Found(slices.Clone(found.Files))
-		if err := v.copyFiles(ctx, folder, v.data(to), found.Files, nil); err != nil || like == ledger.Published {
+func (t *dateTx) stageCopy(ctx context.Context, folder string, found *fileset.Manifest, like, to ledger.Handle) (ledger.Output, error) {
+	return t.stage(ctx, to, func() (*fileset.Manifest, error) {
+		copied := fileset.FromFiles(slices.Clone(found.Files))
+		if err := t.copyFiles(ctx, folder, t.data(to), found.Files, nil); err != nil || like == ledger.Published {
 			return copied, err
 		}
-		known, err := v.manifest(ctx, like)
+		known, err := t.manifest(ctx, like)
 		if err != nil {
 			return nil, err
 		}
 		if known.Digest() == copied.Digest() {
 			copied.Layout = known.Layout
 		}
-		_, err = v.copyRejects(ctx, like, v.rejectsPath(to))
+		_, err = t.copyRejects(ctx, like, t.rejectsPath(to))
 		return copied, err
 	})
 }
 
 // stage has fill write the objects of a new version, and seals it with the manifest that fill returns.
-func (v *visit) stage(ctx context.Context, to ledger.Handle, fill func() (*fileset.Manifest, error)) (ledger.Output, error) {
+func (t *dateTx) stage(ctx context.Context, to ledger.Handle, fill func() (*fileset.Manifest, error)) (ledger.Output, error) {
 	err := fileset.CheckHandle(to)
-	if err == nil && !v.claimed.Load() {
-		_, err = v.Head(ctx)
+	if err == nil && !t.claimed.Load() {
+		_, err = t.Head(ctx)
 	}
 	if err != nil {
 		return ledger.Output{}, err
 	}
 	manifest, err := fill()
 	if err == nil {
-		err = v.seal(ctx, to, manifest)
+		err = t.seal(ctx, to, manifest)
 	}
 	if err != nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
 		defer cancel()
-		_ = v.remove(ctx, to) // what stays is garbage for the next run
+		_ = t.remove(ctx, to) // what stays is garbage for the next run
 		return ledger.Output{}, err
 	}
 	return *manifest.Output(), nil
 }
 
 // seal stores the manifest, with the ETags that listings give.
-func (v *visit) seal(ctx context.Context, h ledger.Handle, manifest *fileset.Manifest) error {
-	found, err := v.list(ctx, v.data(h))
+func (t *dateTx) seal(ctx context.Context, h ledger.Handle, manifest *fileset.Manifest) error {
+	found, err := t.list(ctx, t.data(h))
 	if err != nil {
 		return err
 	}
 	if differences := manifest.Differences(found); differences != nil {
-		return fault.Errorf(fault.Moved, "the staging in %s was removed while it was being written: %s", v.data(h), differences[0])
+		return fault.Errorf(fault.Moved, "the staging in %s was removed while it was being written: %s", t.data(h), differences[0])
 	}
 	for i, f := range found.Files {
 		manifest.Files[i].ETag = f.ETag
 	}
 	data, err := manifest.Encode()
 	if err == nil {
-		_, err = v.store.Put(ctx, v.manifestPath(h), data)
+		_, err = t.store.Put(ctx, t.manifestPath(h), data)
 	}
 	if err == nil {
 		err = sink.Checkpoint(ctx, "sealed the staging")
@@ -158,9 +158,9 @@ func (s *Sink) Discard(ctx context.Context, date period.Period, staging ledger.H
 	if err := fileset.CheckHandle(staging); err != nil {
 		return err
 	}
-	v := s.visit(date)
-	if err := v.load(ctx); err != nil || slices.Contains(v.entry.Homes(), staging) {
+	t := s.newDateTx(date)
+	if err := t.load(ctx); err != nil || slices.Contains(t.entry.Homes(), staging) {
 		return err
 	}
-	return v.remove(ctx, staging)
+	return t.remove(ctx, staging)
 }

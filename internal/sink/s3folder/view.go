@@ -43,18 +43,18 @@ func (s *Sink) Dates(ctx context.Context) ([]string, error) {
 
 // Inspect implements sink.Viewer.
 func (s *Sink) Inspect(ctx context.Context, date period.Period, want *ledger.Version, depth sink.Depth) (sink.Inspection, error) {
-	v := s.visit(date)
+	t := s.newDateTx(date)
 	if want == nil {
-		found, err := v.list(ctx, v.published)
+		found, err := t.list(ctx, t.published)
 		return sink.Inspection{Occupied: found != nil}, err
 	}
-	known, err := v.manifest(ctx, want.Home)
+	known, err := t.manifest(ctx, want.Home)
 	if err != nil {
 		return sink.Inspection{}, err
 	}
-	found, err := v.look(ctx, depth)
+	found, err := t.look(ctx, depth)
 	if fault.KindOf(err) == fault.Moved {
-		found, err = v.look(ctx, depth) // a commit came between listing and reading
+		found, err = t.look(ctx, depth) // a commit came between listing and reading
 	}
 	if err != nil {
 		return sink.Inspection{}, err
@@ -62,37 +62,37 @@ func (s *Sink) Inspect(ctx context.Context, date period.Period, want *ledger.Ver
 	return fileset.Inspect(found, want, known), nil
 }
 
-func (v *visit) look(ctx context.Context, depth sink.Depth) (*fileset.Manifest, error) {
+func (t *dateTx) look(ctx context.Context, depth sink.Depth) (*fileset.Manifest, error) {
 	if depth == sink.Trust {
-		return v.examine(ctx, v.published)
+		return t.listWithDigests(ctx, t.published)
 	}
-	found, err := v.list(ctx, v.published)
+	found, err := t.list(ctx, t.published)
 	if found != nil && depth == sink.Reread {
-		err = v.read(ctx, v.published, found)
+		err = t.readDigests(ctx, t.published, found)
 	}
 	return found, err
 }
 
 // Scan implements sink.Viewer.
 func (s *Sink) Scan(ctx context.Context, date period.Period, h ledger.Handle, columns []string) (batch.Reader, error) {
-	v := s.visit(date)
-	folder, candidates := v.data(h), []ledger.Handle{h}
+	t := s.newDateTx(date)
+	folder, candidates := t.data(h), []ledger.Handle{h}
 	if h == ledger.Published {
-		if err := v.load(ctx); err != nil {
+		if err := t.load(ctx); err != nil {
 			return nil, err
 		}
-		folder, candidates = v.published, v.entry.Homes()
+		folder, candidates = t.published, t.entry.Homes()
 	} else if err := fileset.CheckHandle(h); err != nil {
 		return nil, err
 	}
-	found, err := v.list(ctx, folder)
+	found, err := t.list(ctx, folder)
 	if err != nil {
 		return nil, err
 	}
-	manifest, err := fileset.Fitting(found, candidates, func(h ledger.Handle) (*fileset.Manifest, error) { return v.manifest(ctx, h) })
+	manifest, err := fileset.FirstMatching(found, candidates, func(h ledger.Handle) (*fileset.Manifest, error) { return t.manifest(ctx, h) })
 	if err == nil && manifest == nil && h != ledger.Published {
 		// A retired version can do without its manifest. Staging that does not fit is half deleted.
-		if err = v.load(ctx); err == nil && (found == nil || !slices.Contains(v.entry.Homes(), h)) {
+		if err = t.load(ctx); err == nil && (found == nil || !slices.Contains(t.entry.Homes(), h)) {
 			err = fault.Errorf(fault.Moved, "the version in %s is gone or no longer whole", folder)
 		}
 	}
@@ -110,14 +110,14 @@ func (s *Sink) Scan(ctx context.Context, date period.Period, h ledger.Handle, co
 
 // Rejects implements sink.Viewer.
 func (s *Sink) Rejects(ctx context.Context, date period.Period) (io.ReadCloser, error) {
-	v := s.visit(date)
-	if err := v.load(ctx); err != nil {
+	t := s.newDateTx(date)
+	if err := t.load(ctx); err != nil {
 		return nil, err
 	}
-	if v.entry.Current == nil {
-		return nil, fmt.Errorf("%s has no rejected rows: %w", v.published, fs.ErrNotExist)
+	if t.entry.Current == nil {
+		return nil, fmt.Errorf("%s has no rejected rows: %w", t.published, fs.ErrNotExist)
 	}
-	rejects, err := s.store.Stat(ctx, v.rejectsPath(v.entry.Current.Home))
+	rejects, err := s.store.Stat(ctx, t.rejectsPath(t.entry.Current.Home))
 	if err != nil {
 		return nil, err
 	}

@@ -20,7 +20,7 @@ func (t *dateTx) Prepare(ctx context.Context, plan ledger.Plan) error {
 	if err := t.checkSealed(&plan.Next); err != nil {
 		return err
 	}
-	live, err := measure(ctx, t.published)
+	live, err := listWithDigests(ctx, t.published)
 	if err != nil {
 		return err
 	}
@@ -50,10 +50,10 @@ func (t *dateTx) checkSealed(next *ledger.Version) error {
 // stores the manifest and quarantine that this content will have once retired.
 func (t *dateTx) intend(ctx context.Context, plan ledger.Plan, old *fileset.Manifest) error {
 	if old != nil && old.Digest() != plan.Next.Output.Digest {
-		if err := t.claim.CheckUnclaimed(old, t.published); err != nil {
+		if err := t.dataset.CheckNoLedger(old, t.published); err != nil {
 			return err
 		}
-		if err := t.describeRetired(plan.Fence.Retiring(), old); err != nil {
+		if err := t.writeRetiredManifest(plan.Fence.Retiring(), old); err != nil {
 			return err
 		}
 		if err := sink.Checkpoint(ctx, "described the version to retire"); err != nil {
@@ -64,7 +64,7 @@ func (t *dateTx) intend(ctx context.Context, plan ledger.Plan, old *fileset.Mani
 	return nil
 }
 
-func (t *dateTx) describeRetired(home ledger.Handle, old *fileset.Manifest) error {
+func (t *dateTx) writeRetiredManifest(home ledger.Handle, old *fileset.Manifest) error {
 	if current := t.entry.Current; current != nil {
 		known, err := t.manifest(current.Home)
 		if err != nil {
@@ -86,8 +86,8 @@ func (t *dateTx) describeRetired(home ledger.Handle, old *fileset.Manifest) erro
 
 // Touched implements commit.Tx.
 func (t *dateTx) Touched(ctx context.Context) (bool, error) {
-	live, aside, err := t.survey(ctx)
-	return aside != nil || live.Describes(&t.entry.Intent.Next), err
+	live, displaced, err := t.readFolders(ctx)
+	return displaced != nil || live.Describes(&t.entry.Intent.Next), err
 }
 
 // Publish implements commit.Tx.
@@ -95,16 +95,16 @@ func (t *dateTx) Publish(ctx context.Context) error {
 	next := t.entry.Intent.Next
 
 	// If an earlier attempt has swapped the folders, only the ledger is behind.
-	live, aside, err := t.survey(ctx)
+	live, displaced, err := t.readFolders(ctx)
 	if err != nil {
 		return err
 	}
 	if live.Describes(&next) {
-		return t.record(ctx, aside)
+		return t.commitEntry(ctx, displaced)
 	}
 
 	// Read the staging once more, since it may have been altered after Clear.
-	staged, err := measure(ctx, t.data(next.Home))
+	staged, err := listWithDigests(ctx, t.data(next.Home))
 	if err != nil {
 		return err
 	}
@@ -112,8 +112,8 @@ func (t *dateTx) Publish(ctx context.Context) error {
 		return t.stagingGone()
 	}
 
-	// If the old version had made way and someone has filled the gap, keep what they put there.
-	if live != nil && aside != nil {
+	// If the old version was moved away and someone has since written to the published folder, keep their files.
+	if live != nil && displaced != nil {
 		if err := t.keepOrphan(t.published); err != nil {
 			return err
 		}
@@ -121,8 +121,8 @@ func (t *dateTx) Publish(ctx context.Context) error {
 	}
 
 	// The stored intent must name what is being replaced before that moves.
-	old := cmp.Or(live, aside)
-	if err := t.reintend(ctx, old); err != nil {
+	old := cmp.Or(live, displaced)
+	if err := t.updateIntent(ctx, old); err != nil {
 		return err
 	}
 	if err := t.save(ctx); err != nil {
@@ -131,37 +131,37 @@ func (t *dateTx) Publish(ctx context.Context) error {
 
 	// Swap the folders. On NFS a rename that reports failure may have happened, so look again.
 	if failure := t.swap(ctx, live != nil); failure != nil {
-		if live, old, err = t.survey(ctx); err != nil || !live.Describes(&next) {
+		if live, old, err = t.readFolders(ctx); err != nil || !live.Describes(&next) {
 			return errors.Join(failure, err)
 		}
 	}
-	return t.record(ctx, old)
+	return t.commitEntry(ctx, old)
 }
 
-// survey measures the published folder and the intent's retiring place. Staging
-// that was waiting there for an exchange goes back to its own name, so that what
-// is aside afterwards is never the new version.
-func (t *dateTx) survey(ctx context.Context) (live, aside *fileset.Manifest, err error) {
+// readFolders returns what the published folder holds, and what the intent has
+// displaced to its retiring place. If the staging lies there, because an attempt died
+// just before the exchange, it is moved back first: displaced is never the new version.
+func (t *dateTx) readFolders(ctx context.Context) (live, displaced *fileset.Manifest, err error) {
 	intent := t.entry.Intent
 	staging, retiring := t.data(intent.Next.Home), t.data(intent.Fence.Retiring())
-	if aside, err = measure(ctx, retiring); err != nil {
+	if displaced, err = listWithDigests(ctx, retiring); err != nil {
 		return nil, nil, err
 	}
-	if aside.Describes(&intent.Next) {
+	if displaced.Describes(&intent.Next) {
 		if err := errors.Join(os.RemoveAll(staging), os.Rename(retiring, staging)); err != nil {
 			return nil, nil, err
 		}
-		aside = nil
+		displaced = nil
 		if err := sink.Checkpoint(ctx, "moved staging back"); err != nil {
 			return nil, nil, err
 		}
 	}
-	live, err = measure(ctx, t.published)
-	return live, aside, err
+	live, err = listWithDigests(ctx, t.published)
+	return live, displaced, err
 }
 
-// reintend follows a change that someone made to the date after Clear.
-func (t *dateTx) reintend(ctx context.Context, old *fileset.Manifest) error {
+// updateIntent makes the intent retire old, in case someone has changed the date since Clear.
+func (t *dateTx) updateIntent(ctx context.Context, old *fileset.Manifest) error {
 	intent := t.entry.Intent
 	if old.Describes(intent.Retire) {
 		return nil
@@ -175,7 +175,7 @@ func (t *dateTx) swap(ctx context.Context, occupied bool) error {
 	if !occupied {
 		return t.moveIntoView(ctx, staging)
 	}
-	atomic, err := t.exchanges(t.site, t.dir)
+	atomic, err := t.supportsExchange(t.location, t.dir)
 	if err == nil {
 		err = removeEmpty(retiring)
 	}
@@ -191,7 +191,7 @@ func (t *dateTx) swap(ctx context.Context, occupied bool) error {
 		}
 		return t.moveIntoView(ctx, staging)
 	}
-	// This way the old version never bears the name of staging, which gets deleted.
+	// Exchange from the retiring place, so that the old version never has a staging's name, which a sweep would delete.
 	if err := os.Rename(staging, retiring); err != nil {
 		return err
 	}
@@ -216,18 +216,19 @@ func (t *dateTx) moveIntoView(ctx context.Context, from string) error {
 
 func (t *dateTx) explainMove(err error) error {
 	if errors.Is(err, syscall.EXDEV) || errors.Is(err, syscall.EBUSY) {
-		return fault.Errorf(fault.Storage, "%s cannot be replaced, as it is not on one mount with %s: put all of %s on one filesystem (%w)", t.published, t.ledger, t.root, err)
+		return fault.Errorf(fault.Storage, "%s cannot be replaced, as it is not on one mount with %s: "+
+			"put all of %s on one filesystem (%w)", t.published, t.ledger, t.root, err)
 	}
 	return err
 }
 
-// record commits the intent in the ledger, now that readers see its content.
-// aside is what lies at the retiring place.
-func (t *dateTx) record(ctx context.Context, aside *fileset.Manifest) error {
-	if err := t.reintend(ctx, aside); err != nil {
+// commitEntry commits the intent in the ledger, now that readers see its content.
+// displaced is what lies at the retiring place.
+func (t *dateTx) commitEntry(ctx context.Context, displaced *fileset.Manifest) error {
+	if err := t.updateIntent(ctx, displaced); err != nil {
 		return err
 	}
-	// The ledger must never get ahead of the data.
+	// Make the rename durable first, so that after a power cut the entry never names a version that is not published.
 	if err := syncDir(filepath.Dir(t.published)); err != nil {
 		return err
 	}
@@ -241,21 +242,24 @@ func (t *dateTx) record(ctx context.Context, aside *fileset.Manifest) error {
 
 // Undo implements commit.Tx.
 func (t *dateTx) Undo(ctx context.Context) error {
-	live, aside, err := t.survey(ctx)
+	live, displaced, err := t.readFolders(ctx)
 	if err != nil {
 		return err
 	}
 	intent := t.entry.Intent
-	retiring, retired := t.data(intent.Fence.Retiring()), aside.Describes(intent.Retire)
+	retiring, retired := t.data(intent.Fence.Retiring()), displaced.Describes(intent.Retire)
 	switch {
 	case live.Describes(&intent.Next):
-		return t.record(ctx, aside)
+		// Readers see the new version, so it is too late to undo.
+		return t.commitEntry(ctx, displaced)
 	case retired && live != nil && !exists(t.data(intent.Next.Home)):
 		// The swap did happen, and the new version was damaged afterwards.
-		return t.record(ctx, aside)
+		return t.commitEntry(ctx, displaced)
 	case retired:
+		// The old version was moved away, and is intact.
 		return t.putBack(ctx, retiring, live != nil)
-	case aside != nil:
+	case displaced != nil:
+		// What was moved away has been altered. It may be the only copy, so it is kept.
 		return t.keepOrphan(retiring)
 	}
 	return nil

@@ -19,18 +19,18 @@ const (
 	tempExt = ".tmp"
 )
 
-// site is where the dates and their ledger really are.
-type site struct{ root, ledger string }
+// location holds the folders of the dates and of their ledger, with symbolic links resolved.
+type location struct{ root, ledger string }
 
-func (at site) inside() bool { return filepath.Dir(at.ledger) == at.root }
-func (at site) head() string { return filepath.Join(at.ledger, fileset.HeadFile) }
+func (loc location) inside() bool { return filepath.Dir(loc.ledger) == loc.root }
+func (loc location) head() string { return filepath.Join(loc.ledger, fileset.HeadFile) }
 
 // locate finds the ledger. It follows links first, so that every name for one
 // folder leads to one ledger, on that folder's filesystem. A ledger that exists
-// settles the choice, whatever has since happened to the permissions.
-func (s *Sink) locate() site {
-	root := resolve(s.claim.Root, 40)
-	inside, beside := site{root, filepath.Join(root, fileset.Suffix)}, site{root, root + fileset.Suffix}
+// decides the choice, whatever has since happened to the permissions.
+func (s *Sink) locate() location {
+	root := resolve(s.dataset.Root, 40)
+	inside, beside := location{root, filepath.Join(root, fileset.Suffix)}, location{root, root + fileset.Suffix}
 	switch {
 	case exists(inside.ledger), root == "/", isMountPoint(root):
 		return inside
@@ -73,10 +73,10 @@ func onAnotherDevice(path string) bool {
 }
 
 // ledgerAbove returns the ledger of another folder that the root lies in.
-func (at site) ledgerAbove() (string, bool) {
-	for dir := at.root; ; dir = filepath.Dir(dir) {
+func (loc location) ledgerAbove() (string, bool) {
+	for dir := loc.root; ; dir = filepath.Dir(dir) {
 		var candidates []string
-		if dir != at.root {
+		if dir != loc.root {
 			candidates = []string{dir + fileset.Suffix, filepath.Join(dir, fileset.Suffix)}
 		}
 		if strings.HasSuffix(dir, fileset.Suffix) {
@@ -98,13 +98,13 @@ func (at site) ledgerAbove() (string, bool) {
 const foldersSearched = 10_000
 
 // ledgerBelow returns another ledger in the root, searching the top levels first.
-func (at site) ledgerBelow() (string, bool) {
-	queue := []string{at.root}
+func (loc location) ledgerBelow() (string, bool) {
+	queue := []string{loc.root}
 	for i := 0; i < len(queue) && i < foldersSearched; i++ {
 		entries, _ := os.ReadDir(queue[i]) // what cannot be read is not this user's to replace
 		for _, entry := range entries {
 			path := filepath.Join(queue[i], entry.Name())
-			if !entry.IsDir() || path == at.ledger {
+			if !entry.IsDir() || path == loc.ledger {
 				continue
 			}
 			if strings.HasSuffix(path, fileset.Suffix) && exists(filepath.Join(path, fileset.HeadFile)) {
@@ -119,7 +119,7 @@ func (at site) ledgerBelow() (string, bool) {
 // datePaths is one date's places on the disk.
 type datePaths struct {
 	*Sink
-	site
+	location
 	// published is the folder that readers see.
 	published string
 	// dir holds the date's entry, lock, staging and retired versions.
@@ -129,13 +129,13 @@ type datePaths struct {
 }
 
 func (s *Sink) datePaths(date period.Period) datePaths {
-	at := s.locate()
+	loc := s.locate()
 	return datePaths{
 		Sink:      s,
-		site:      at,
-		published: filepath.Join(at.root, s.claim.Folder(date)),
-		dir:       filepath.Join(at.ledger, fileset.DatesDir, date.String()),
-		rejected:  filepath.Join(at.ledger, fileset.RejectedDir, date.RunID()+fileset.RejectsExt),
+		location:  loc,
+		published: filepath.Join(loc.root, s.dataset.Folder(date)),
+		dir:       filepath.Join(loc.ledger, fileset.DatesDir, date.String()),
+		rejected:  filepath.Join(loc.ledger, fileset.RejectedDir, date.RunID()+fileset.RejectsExt),
 	}
 }
 

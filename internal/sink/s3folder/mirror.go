@@ -18,58 +18,58 @@ import (
 	"github.com/idemdata/idem/internal/store"
 )
 
-// show turns the published folder, which holds live, into a copy of want, which
+// mirror turns the published folder, which holds live, into a copy of want, which
 // lies at home or is nil for nothing. It succeeds only after listing the result.
-func (v *visit) show(ctx context.Context, home ledger.Handle, want, live *fileset.Manifest) error {
+func (t *dateTx) mirror(ctx context.Context, home ledger.Handle, want, live *fileset.Manifest) error {
 	if live.Digest() != want.Digest() {
-		err := v.rewrite(ctx, home, want, live)
+		err := t.rewrite(ctx, home, want, live)
 		if err == nil {
-			live, err = v.live(ctx)
+			live, err = t.live(ctx)
 		}
 		if err != nil {
 			return err
 		}
 		if live.Digest() != want.Digest() {
-			return fmt.Errorf("%q: %w", v.published, store.ErrConflict)
+			return fmt.Errorf("%q: %w", t.published, store.ErrConflict)
 		}
 	}
 	if want == nil {
 		return nil
 	}
 	if !slices.Equal(live.Files, want.Files) {
-		receipt, err := live.Encode()
+		data, err := live.Encode()
 		if err == nil {
-			_, err = v.store.Put(ctx, v.dir+"/"+receiptFile, receipt)
+			_, err = t.store.Put(ctx, t.dir+"/"+publishedManifestFile, data)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	v.dirty = true
-	found, err := v.copyRejects(ctx, home, v.rejected)
+	t.dirty = true
+	found, err := t.copyRejects(ctx, home, t.rejected)
 	if !found && err == nil {
-		err = v.store.Delete(ctx, v.rejected)
+		err = t.store.Delete(ctx, t.rejected)
 	}
 	return err
 }
 
-func (v *visit) copyRejects(ctx context.Context, from ledger.Handle, to string) (found bool, err error) {
-	rejects, err := v.store.Stat(ctx, v.rejectsPath(from))
+func (t *dateTx) copyRejects(ctx context.Context, from ledger.Handle, to string) (found bool, err error) {
+	rejects, err := t.store.Stat(ctx, t.rejectsPath(from))
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	} else if err == nil {
-		_, err = v.store.Copy(ctx, rejects, to)
+		_, err = t.store.Copy(ctx, rejects, to)
 	}
 	return true, err
 }
 
 // rewrite replaces the objects in which the published folder differs from want.
-func (v *visit) rewrite(ctx context.Context, home ledger.Handle, want, live *fileset.Manifest) error {
+func (t *dateTx) rewrite(ctx context.Context, home ledger.Handle, want, live *fileset.Manifest) error {
 	var stale []string
 	var changed []fileset.File
 	for _, f := range live.All() {
 		if _, stays := want.Find(f.Name); !stays && f.Name != fileset.Marker {
-			stale = append(stale, v.published+"/"+f.Name)
+			stale = append(stale, t.published+"/"+f.Name)
 		}
 	}
 	for _, f := range want.All() {
@@ -79,12 +79,12 @@ func (v *visit) rewrite(ctx context.Context, home ledger.Handle, want, live *fil
 	}
 
 	// Remove the marker, which tells readers that the folder is not whole.
-	g := &guard{visit: v}
+	g := &guard{dateTx: t}
 	if err := cmp.Or(g.check(ctx), sink.Checkpoint(ctx, "found the entry unchanged")); err != nil {
 		return err
 	}
-	v.dirty = true
-	if err := v.store.Delete(ctx, v.published+"/"+fileset.Marker); err != nil {
+	t.dirty = true
+	if err := t.store.Delete(ctx, t.published+"/"+fileset.Marker); err != nil {
 		return err
 	}
 	if err := sink.Checkpoint(ctx, "removed the marker"); err != nil {
@@ -92,14 +92,14 @@ func (v *visit) rewrite(ctx context.Context, home ledger.Handle, want, live *fil
 	}
 
 	// Copy before deleting: a store that refuses copies could not put back what was deleted.
-	if err := v.copyFiles(ctx, v.data(home), v.published, changed, g.check); err != nil {
+	if err := t.copyFiles(ctx, t.data(home), t.published, changed, g.check); err != nil {
 		return err
 	}
 	for some := range slices.Chunk(stale, 1000) {
 		if err := g.check(ctx); err != nil {
 			return err
 		}
-		if err := v.store.Delete(ctx, some...); err != nil {
+		if err := t.store.Delete(ctx, some...); err != nil {
 			return err
 		}
 		if err := sink.Checkpoint(ctx, "deleted stale objects"); err != nil {
@@ -113,13 +113,13 @@ func (v *visit) rewrite(ctx context.Context, home ledger.Handle, want, live *fil
 		return nil
 	}
 	g.checked = time.Time{}
-	return v.copyFiles(ctx, v.data(home), v.published, []fileset.File{marker}, g.check)
+	return t.copyFiles(ctx, t.data(home), t.published, []fileset.File{marker}, g.check)
 }
 
-// guard stops an attempt that has been overtaken. It cannot stop a request that
-// has passed it, and looks once a second so as not to double their number.
+// guard stops an attempt once another writer has changed the entry. It cannot stop a request
+// that is already sent, and reads the entry at most once a second so as not to double the requests.
 type guard struct {
-	*visit
+	*dateTx
 	mu      sync.Mutex
 	checked time.Time
 }
@@ -131,7 +131,7 @@ func (g *guard) check(ctx context.Context) error {
 	if now.Sub(g.checked).Abs() < time.Second {
 		return nil
 	}
-	err := g.unchanged(ctx, g.entryPath(), g.etag)
+	err := g.checkUnchanged(ctx, g.entryPath(), g.etag)
 	if err == nil {
 		g.checked = now
 	}
@@ -139,8 +139,8 @@ func (g *guard) check(ctx context.Context) error {
 }
 
 // copyFiles copies files between folders, calling before ahead of each. After a
-// failure it starts no more and awaits the rest, so that none lands behind its back.
-func (v *visit) copyFiles(ctx context.Context, from, to string, files []fileset.File, before func(context.Context) error) error {
+// failure it starts no more and awaits the rest, so that no copy lands after it has returned.
+func (t *dateTx) copyFiles(ctx context.Context, from, to string, files []fileset.File, before func(context.Context) error) error {
 	copies := slices.Clone(files)
 	group, failed := errgroup.WithContext(ctx)
 	group.SetLimit(parallel)
@@ -150,7 +150,7 @@ func (v *visit) copyFiles(ctx context.Context, from, to string, files []fileset.
 				err = before(ctx)
 			}
 			if err == nil {
-				copies[i].ETag, err = v.copyFile(ctx, objectOf(from, f), to+"/"+f.Name)
+				copies[i].ETag, err = t.copyFile(ctx, objectOf(from, f), to+"/"+f.Name)
 			}
 			if err == nil {
 				err = sink.Checkpoint(ctx, "copied "+f.Name)
@@ -161,15 +161,15 @@ func (v *visit) copyFiles(ctx context.Context, from, to string, files []fileset.
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	v.remember(copies)
+	t.cacheDigests(copies)
 	return nil
 }
 
 // copyFile puts an empty object rather than copy it, so that the marker can be
 // restored where copies are refused.
-func (v *visit) copyFile(ctx context.Context, from store.Object, to string) (etag string, err error) {
+func (t *dateTx) copyFile(ctx context.Context, from store.Object, to string) (etag string, err error) {
 	if from.Size == 0 {
-		return v.store.Put(ctx, to, nil)
+		return t.store.Put(ctx, to, nil)
 	}
-	return v.store.Copy(ctx, from, to)
+	return t.store.Copy(ctx, from, to)
 }

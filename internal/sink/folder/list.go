@@ -28,10 +28,10 @@ func list(dir string) (*fileset.Manifest, error) {
 		return nil, fault.Errorf(fault.Storage, "%s is a file or a link, and idem needs a folder there: move it away", dir)
 	}
 	files, err := appendFiles(nil, dir, "")
-	return fileset.Found(files), err
+	return fileset.FromFiles(files), err
 }
 
-// appendFiles passes over what vanishes under it, as a viewer takes no lock.
+// appendFiles skips files that vanish during the listing, since viewers take no lock.
 func appendFiles(files []fileset.File, top, below string) ([]fileset.File, error) {
 	entries, err := os.ReadDir(filepath.Join(top, below))
 	if err != nil && !absent(err) {
@@ -66,8 +66,8 @@ func appendFiles(files []fileset.File, top, below string) ([]fileset.File, error
 	return files, nil
 }
 
-// measure is list with the digest of every file.
-func measure(ctx context.Context, dir string) (*fileset.Manifest, error) {
+// listWithDigests is list with the digest of every file.
+func listWithDigests(ctx context.Context, dir string) (*fileset.Manifest, error) {
 	m, err := list(dir)
 	if m == nil || err != nil {
 		return nil, err

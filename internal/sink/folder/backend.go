@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/idemdata/idem/internal/commit"
@@ -12,77 +11,6 @@ import (
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/sink/fileset"
 )
-
-// Head implements sink.Viewer.
-func (s *Sink) Head(context.Context) (ledger.Head, error) { return s.readHead(s.locate()) }
-
-func (s *Sink) readHead(at site) (ledger.Head, error) {
-	if other, ok := at.ledgerAbove(); ok {
-		return ledger.Head{}, s.claim.Inside(other)
-	}
-	stored, err := readFile(at.head())
-	if err != nil {
-		return ledger.Head{}, err
-	}
-	if stored == nil && !s.searched.Load() {
-		if other, ok := at.ledgerBelow(); ok {
-			return ledger.Head{}, s.claim.Around(other)
-		}
-		s.searched.Store(true)
-	}
-	return s.claim.Head(stored, at.head())
-}
-
-// UpdateHead implements sink.Sink.
-func (s *Sink) UpdateHead(ctx context.Context, change func(*ledger.Head) error) error {
-	at := s.locate()
-	head, err := s.readHead(at)
-	if err != nil {
-		return err
-	}
-	if head.Owner == (ledger.Owner{}) {
-		s.searched.Store(false) // a claim goes by what is there now
-		if _, err := s.readHead(at); err != nil {
-			return err
-		}
-	}
-	unlock, err := lock(ctx, at.ledger)
-	if err != nil {
-		return err
-	}
-	defer unlock()
-	stored, err := readFile(at.head())
-	if err != nil {
-		return err
-	}
-	data, err := s.claim.ChangeHead(stored, at.head(), change)
-	if data == nil {
-		return err
-	}
-	if stored == nil {
-		// The first run finds out, so that Guarantee can tell before any date is replaced.
-		if _, err := s.exchanges(at, at.ledger); err != nil {
-			return err
-		}
-	}
-	return replaceFile(ctx, at.head(), data)
-}
-
-// Dates implements sink.Viewer.
-func (s *Sink) Dates(context.Context) ([]string, error) {
-	dir := filepath.Join(s.locate().ledger, fileset.DatesDir)
-	entries, err := os.ReadDir(dir)
-	if err != nil && !absent(err) {
-		return nil, err
-	}
-	var dates []string
-	for _, entry := range entries {
-		if exists(filepath.Join(dir, entry.Name(), fileset.EntryFile)) {
-			dates = append(dates, entry.Name())
-		}
-	}
-	return dates, nil
-}
 
 // Entry implements sink.Viewer.
 func (s *Sink) Entry(_ context.Context, date period.Period) (ledger.Entry, error) {
@@ -108,7 +36,7 @@ type dateTx struct {
 // Transact implements commit.Backend, under a file lock. It claims the sink first.
 func (s *Sink) Transact(ctx context.Context, date period.Period, work commit.Work) error {
 	t := &dateTx{datePaths: s.datePaths(date)}
-	head, err := s.readHead(t.site)
+	head, err := s.readHead(t.location)
 	if err == nil && head.Owner == (ledger.Owner{}) {
 		err = s.UpdateHead(ctx, nil)
 	}

@@ -1,0 +1,142 @@
+package s3folder
+
+import (
+	"context"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/idemdata/idem/internal/digest"
+	"github.com/idemdata/idem/internal/ledger"
+	"github.com/idemdata/idem/internal/sink/fileset"
+	"github.com/idemdata/idem/internal/store"
+)
+
+// publishedManifestFile lists the published objects, where their ETags are not those of
+// the objects that they were copied from, as with multipart uploads and KMS.
+// It only saves reading them. A stale one is harmless, since one ETag always stands for the same content.
+const publishedManifestFile = "published.json"
+
+// objectKey is what a listing tells of an object.
+type objectKey struct {
+	name, etag string
+	bytes      int64
+}
+
+func keyOf(f fileset.File) objectKey { return objectKey{f.Name, f.ETag, f.Bytes} }
+
+func objectOf(folder string, f fileset.File) store.Object {
+	return store.Object{Path: folder + "/" + f.Name, Size: f.Bytes, ETag: f.ETag}
+}
+
+// list returns the objects below a folder without digests, or nil if there are none.
+func (t *dateTx) list(ctx context.Context, folder string) (*fileset.Manifest, error) {
+	var files []fileset.File
+	for o, err := range t.store.Walk(ctx, folder+"/") {
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, fileset.File{Name: o.Path[len(folder)+1:], Bytes: o.Size, ETag: o.ETag})
+	}
+	return fileset.FromFiles(files), nil
+}
+
+// manifest returns the stored manifest of h, or nil if it is missing or corrupt.
+func (t *dateTx) manifest(ctx context.Context, h ledger.Handle) (m *fileset.Manifest, err error) {
+	if m = t.manifests[h]; m == nil {
+		m, err = t.readManifest(ctx, t.manifestPath(h))
+		t.manifests[h] = m
+	}
+	return m, err
+}
+
+// readManifest reads a manifest, and caches the digest of each ETag in it.
+func (t *dateTx) readManifest(ctx context.Context, path string) (*fileset.Manifest, error) {
+	data, _, err := t.get(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	m, err := fileset.Decode(data, path)
+	if m != nil {
+		t.cacheDigests(m.Files)
+	}
+	return m, err
+}
+
+func (t *dateTx) cacheDigests(files []fileset.File) {
+	for _, f := range files {
+		if f.ETag != "" {
+			t.digests[keyOf(f)] = f.Digest
+		}
+	}
+}
+
+// fillDigests fills in the digests that are known, and reports whether that is all of them.
+func (t *dateTx) fillDigests(m *fileset.Manifest) bool {
+	for i, f := range m.Files {
+		m.Files[i].Digest = t.digests[keyOf(f)]
+	}
+	return !slices.ContainsFunc(m.Files, func(f fileset.File) bool { return f.Digest == "" })
+}
+
+// listWithDigests returns what a folder holds, or nil for nothing. It reads only the
+// objects whose ETags it does not know from the manifests of the given versions.
+func (t *dateTx) listWithDigests(ctx context.Context, folder string, versions ...ledger.Handle) (*fileset.Manifest, error) {
+	found, err := t.list(ctx, folder)
+	if found == nil || t.fillDigests(found) {
+		return found, err
+	}
+	for _, h := range versions {
+		if _, err := t.manifest(ctx, h); err != nil || t.fillDigests(found) {
+			return found, err
+		}
+	}
+	if folder == t.published {
+		if _, err := t.readManifest(ctx, t.dir+"/"+publishedManifestFile); err != nil || t.fillDigests(found) {
+			return found, err
+		}
+	}
+	return found, t.readDigests(ctx, folder, found)
+}
+
+// readDigests takes the digests that m lacks from the objects themselves.
+func (t *dateTx) readDigests(ctx context.Context, folder string, m *fileset.Manifest) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(parallel / 4) // each reader has several requests of its own
+	for i, f := range m.Files {
+		if f.Digest != "" {
+			continue
+		}
+		group.Go(func() error {
+			object, err := t.store.Open(ctx, objectOf(folder, f))
+			if err != nil {
+				return err
+			}
+			defer object.Close()
+			m.Files[i].Digest, _, err = digest.Read(ctx, object)
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	t.cacheDigests(m.Files)
+	return nil
+}
+
+// live returns what readers see.
+func (t *dateTx) live(ctx context.Context) (*fileset.Manifest, error) {
+	return t.listWithDigests(ctx, t.published, t.entry.Homes()...)
+}
+
+// intactCopy returns the objects that a version is kept in, or nil if they are not all there and intact.
+func (t *dateTx) intactCopy(ctx context.Context, version *ledger.Version) (*fileset.Manifest, error) {
+	if version == nil {
+		return nil, nil
+	}
+	found, err := t.listWithDigests(ctx, t.data(version.Home), version.Home)
+	if err != nil || !found.Describes(version) {
+		return nil, err
+	}
+	return found, nil
+}
