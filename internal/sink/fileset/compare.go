@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	"github.com/idemdata/idem/internal/ledger"
-	"github.com/idemdata/idem/internal/sink"
 )
 
 const differencesShown = 8
@@ -44,24 +43,20 @@ func (m *Manifest) Differences(found *Manifest) []string {
 	return shown
 }
 
-// Inspect compares what a date's folder holds with the version it should hold.
-// If that version's manifest is lost, the ledger's own summary stands in for it.
-func Inspect(found *Manifest, want *ledger.Version, manifest *Manifest) sink.Inspection {
-	result := sink.Inspection{Occupied: found != nil}
-	switch {
-	case want == nil:
-	case found == nil || manifest.Describes(want):
-		result.Damage = manifest.Differences(found)
-	default:
-		got := found.Output()
-		if got.Files != want.Output.Files || got.Bytes != want.Output.Bytes {
-			result.Damage = []string{fmt.Sprintf("it holds %d bytes in %d files, and should hold %d in %d",
-				got.Bytes, got.Files, want.Output.Bytes, want.Output.Files)}
-		} else if found.hasDigests() && got.Digest != want.Output.Digest {
-			result.Damage = []string{"its files are not the ones that were published"}
-		}
+// damage names the ways in which found departs from the version want. If that
+// version's manifest is lost, the ledger's own summary stands in for it.
+func damage(found *Manifest, want *ledger.Version, manifest *Manifest) []string {
+	if found == nil || manifest.Describes(want) {
+		return manifest.Differences(found)
 	}
-	return result
+	got, out := found.Output(), want.Output
+	if got.Files != out.Files || got.Bytes != out.Bytes {
+		return []string{fmt.Sprintf("it holds %d bytes in %d files, and should hold %d in %d", got.Bytes, got.Files, out.Bytes, out.Files)}
+	}
+	if found.hasDigests() && got.Digest != out.Digest {
+		return []string{"its files are not the ones that were published"}
+	}
+	return nil
 }
 
 // hasDigests reports whether every file has a digest.

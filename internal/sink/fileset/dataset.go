@@ -12,20 +12,6 @@ import (
 	"github.com/idemdata/idem/pipeline"
 )
 
-// The names that a ledger has on disk and in a bucket alike.
-const (
-	// Suffix turns a folder's name into that of the ledger beside it. Alone, it names the ledger inside.
-	Suffix    = ".idem"
-	HeadFile  = "head.json"
-	DatesDir  = "dates"
-	EntryFile = "entry.json"
-	// RejectedDir holds a copy of each published version's quarantine, for people.
-	RejectedDir = "rejected"
-	// ManifestExt and RejectsExt follow a version's handle in the names of its manifest and quarantine.
-	ManifestExt = ".json"
-	RejectsExt  = ".jsonl"
-)
-
 // adhoc is the name of a pipeline that was made from command-line flags.
 const adhoc = "adhoc"
 

@@ -1,6 +1,7 @@
 // Package fileset holds what the sinks that publish folders of Parquet files
-// have in common, on disk and on S3: the manifest of a version, the comparison
-// of a folder with it, and the rules for who owns a folder.
+// have in common, on disk and on S3: a date's paths, the manifest of a version,
+// the comparison of a folder with it, the rules for who owns a folder, and the
+// methods of a sink that do not depend on how it publishes.
 package fileset
 
 import (
@@ -132,8 +133,8 @@ func (m *Manifest) Find(name string) (File, bool) {
 	return m.Files[i], true
 }
 
-// Scan streams the content's rows. Of another tool's folder it reads the files that Spark would.
-func (m *Manifest) Scan(ctx context.Context, open parquet.Opener, columns []string) (batch.Reader, error) {
+// scan streams the content's rows. Of another tool's folder it reads the files that Spark would.
+func (m *Manifest) scan(ctx context.Context, open parquet.Opener, columns []string) (batch.Reader, error) {
 	var layout parquet.Listing
 	switch {
 	case m == nil:

@@ -21,7 +21,7 @@ func CheckHandle(h ledger.Handle) error {
 // HandleOf returns the version that a name in a date's part of the ledger
 // belongs to: that of its folder, its manifest or its quarantine.
 func HandleOf(name string) (ledger.Handle, bool) {
-	h := ledger.Handle(strings.TrimSuffix(strings.TrimSuffix(name, ManifestExt), RejectsExt))
+	h := ledger.Handle(strings.TrimSuffix(strings.TrimSuffix(name, manifestExt), rejectsExt))
 	_, ok := h.Fence()
 	return h, ok
 }
@@ -48,19 +48,9 @@ func Rejects(content sink.Content) (io.Reader, error) {
 
 // CheckIntact fails unless found is the content of a retired version.
 func CheckIntact(found *Manifest, version ledger.Version, manifest *Manifest, place string) error {
-	if damage := Inspect(found, &version, manifest).Damage; damage != nil {
+	if problems := damage(found, &version, manifest); problems != nil {
 		return fault.Errorf(fault.Storage, "the earlier version in %s is damaged, and cannot be restored: %s. "+
-			"Run the date again instead", place, damage[0])
+			"Run the date again instead", place, problems[0])
 	}
 	return nil
-}
-
-// FirstMatching returns the first of the candidates' manifests that lists just what was found, or nil.
-func FirstMatching(found *Manifest, candidates []ledger.Handle, load func(ledger.Handle) (*Manifest, error)) (*Manifest, error) {
-	for _, h := range candidates {
-		if known, err := load(h); err != nil || known != nil && known.Differences(found) == nil {
-			return known, err
-		}
-	}
-	return nil, nil
 }

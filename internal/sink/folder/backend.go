@@ -12,22 +12,18 @@ import (
 	"github.com/idemdata/idem/internal/sink/fileset"
 )
 
-// Entry implements sink.Viewer.
-func (s *Sink) Entry(_ context.Context, date period.Period) (ledger.Entry, error) {
-	return s.datePaths(date).readEntry()
-}
-
-func (d datePaths) readEntry() (ledger.Entry, error) {
-	stored, err := readFile(d.entryPath())
+// ReadEntry implements fileset.Storage.
+func (d dateFiles) ReadEntry(context.Context) (ledger.Entry, error) {
+	stored, err := readFile(d.EntryPath())
 	if stored == nil || err != nil {
 		return ledger.Entry{}, err
 	}
-	return ledger.DecodeEntry(stored, d.entryPath())
+	return ledger.DecodeEntry(stored, d.EntryPath())
 }
 
 // dateTx is a date while its lock is held.
 type dateTx struct {
-	datePaths
+	dateFiles
 	entry ledger.Entry
 	// saved is the entry's encoding when it was last read or stored.
 	saved []byte
@@ -35,7 +31,7 @@ type dateTx struct {
 
 // Transact implements commit.Backend, under a file lock. It claims the sink first.
 func (s *Sink) Transact(ctx context.Context, date period.Period, work commit.Work) error {
-	t := &dateTx{datePaths: s.datePaths(date)}
+	t := &dateTx{dateFiles: s.dateFiles(date)}
 	head, err := s.readHead(t.location)
 	if err == nil && head.Owner == (ledger.Owner{}) {
 		err = s.UpdateHead(ctx, nil)
@@ -43,12 +39,12 @@ func (s *Sink) Transact(ctx context.Context, date period.Period, work commit.Wor
 	if err != nil {
 		return err
 	}
-	unlock, err := lock(ctx, t.dir)
+	unlock, err := lock(ctx, t.Dir)
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	if t.entry, err = t.readEntry(); err != nil {
+	if t.entry, err = t.ReadEntry(ctx); err != nil {
 		return err
 	}
 	if t.saved, err = t.entry.Encode(); err != nil {
@@ -67,11 +63,11 @@ func (t *dateTx) save(ctx context.Context) error {
 		return err
 	}
 	if t.entry.Lost != "" {
-		if err := os.Rename(t.entryPath(), t.entryPath()+fileset.CorruptExt(time.Now())); err != nil && !absent(err) {
+		if err := os.Rename(t.EntryPath(), t.EntryPath()+fileset.CorruptExt(time.Now())); err != nil && !absent(err) {
 			return err
 		}
 	}
-	if err := replaceFile(ctx, t.entryPath(), data); err != nil {
+	if err := replaceFile(ctx, t.EntryPath(), data); err != nil {
 		return err
 	}
 	t.saved = data

@@ -74,11 +74,11 @@ func TestInspectNamesTheDamage(t *testing.T) {
 	} {
 		r := newRig(t)
 		must(t, r.run(oldRows))
-		want, sound := r.resolved().Current, readTree(t, r.datePaths.published)
-		c.damage(t, r.datePaths.published)
+		want, sound := r.resolved().Current, readTree(t, r.dateFiles.Published)
+		c.damage(t, r.dateFiles.Published)
 		for _, manifestLost := range []bool{false, true} {
 			if manifestLost {
-				write(t, r.datePaths.manifestPath(want.Home), "{")
+				write(t, r.dateFiles.ManifestPath(want.Home), "{")
 			}
 			for _, depth := range []sink.Depth{sink.Glance, sink.Trust} {
 				found, err := r.sink.Inspect(t.Context(), day, want, depth)
@@ -92,7 +92,7 @@ func TestInspectNamesTheDamage(t *testing.T) {
 			}
 		}
 		must(t, r.run(oldRows))
-		if !maps.EqualFunc(readTree(t, r.datePaths.published), sound, slices.Equal) {
+		if !maps.EqualFunc(readTree(t, r.dateFiles.Published), sound, slices.Equal) {
 			t.Fatalf("a run did not repair %q", c.says)
 		}
 	}
@@ -102,7 +102,7 @@ func TestFileOrLinkInPlaceOfTheFolderIsLeftAlone(t *testing.T) {
 	r := newRig(t)
 	write(t, r.top+"/theirs/x", "theirs")
 	write(t, r.top+"/out/20240302", "a file")
-	must(t, os.Symlink("../theirs", r.datePaths.published))
+	must(t, os.Symlink("../theirs", r.dateFiles.Published))
 	for n := 1; n <= 2; n++ {
 		a := attempt(newRows)
 		a.Day = n
@@ -116,23 +116,23 @@ func TestFileOrLinkInPlaceOfTheFolderIsLeftAlone(t *testing.T) {
 func TestForeignFolderIsRetiredWholeAndRestored(t *testing.T) {
 	r := newRig(t)
 	write(t, r.top+"/theirs/x", "theirs")
-	write(t, r.datePaths.published+"/a/.b.crc", "crc")
-	write(t, r.datePaths.published+"/data.csv", "id\n1\n")
-	must(t, os.Symlink(r.top+"/theirs", r.datePaths.published+"/link"))
-	foreign := readTree(t, r.datePaths.published)
+	write(t, r.dateFiles.Published+"/a/.b.crc", "crc")
+	write(t, r.dateFiles.Published+"/data.csv", "id\n1\n")
+	must(t, os.Symlink(r.top+"/theirs", r.dateFiles.Published+"/link"))
+	foreign := readTree(t, r.dateFiles.Published)
 	must(t, r.run(newRows))
 	r.shows(newRows)
 
 	back := attempt(nil)
 	back.Restore = &r.resolved().Retired[0]
 	r.do(back.Run)
-	if !maps.EqualFunc(readTree(t, r.datePaths.published), foreign, slices.Equal) || !exists(r.datePaths.published+"/link/x") {
-		t.Fatalf("the rollback gave %q", names(t, r.datePaths.published))
+	if !maps.EqualFunc(readTree(t, r.dateFiles.Published), foreign, slices.Equal) || !exists(r.dateFiles.Published+"/link/x") {
+		t.Fatalf("the rollback gave %q", names(t, r.dateFiles.Published))
 	}
 
 	back = attempt(nil)
 	back.Restore = &r.resolved().Retired[0]
-	flip(t, filepath.Join(r.datePaths.data(back.Restore.Home), nyFile))
+	flip(t, filepath.Join(r.dateFiles.VersionDir(back.Restore.Home), nyFile))
 	fails(t, back.Run(t.Context(), r.sink), fault.Storage, "damaged", nyFile)
 }
 
@@ -183,11 +183,11 @@ func TestStoredFormat1(t *testing.T) {
 	}
 	e = r.resolved()
 	r.shows(newRows[:1])
-	r.holds(r.datePaths.data(e.Retired[0].Home), newRows)
+	r.holds(r.dateFiles.VersionDir(e.Retired[0].Home), newRows)
 
-	write(t, r.datePaths.manifestPath(e.Current.Home), `{"format":2}`)
+	write(t, r.dateFiles.ManifestPath(e.Current.Home), `{"format":2}`)
 	fails(t, r.run(oldRows), fault.Storage, "format 2")
-	write(t, r.datePaths.head(), `{"format":3}`)
+	write(t, r.dateFiles.head(), `{"format":3}`)
 	fails(t, r.run(oldRows), fault.Storage, "format 3")
 }
 

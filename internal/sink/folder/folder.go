@@ -22,6 +22,7 @@ import (
 // Sink is a sink.Sink on a local or mounted disk.
 type Sink struct {
 	commit.Protocol
+	fileset.Base
 	dataset     fileset.Dataset
 	partitionBy []string
 	disk        disk
@@ -68,6 +69,10 @@ func New(p *pipeline.Pipeline, calendar period.Calendar) (*Sink, error) {
 		},
 	}}
 	s.Protocol = commit.New(s)
+	s.Open = func(date period.Period) (fileset.Paths, fileset.Storage) {
+		d := s.dateFiles(date)
+		return d.Paths, d
+	}
 	return s, nil
 }
 
@@ -97,6 +102,3 @@ func (s *Sink) Guarantee() sink.Guarantee {
 	}
 	return g
 }
-
-// Close implements sink.Sink. Nothing stays open between calls.
-func (s *Sink) Close() error { return nil }

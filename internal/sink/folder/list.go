@@ -2,6 +2,7 @@ package folder
 
 import (
 	"context"
+	"errors"
 	"io/fs"
 	"os"
 	"path"
@@ -13,8 +14,11 @@ import (
 	"github.com/idemdata/idem/internal/digest"
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/ledger"
+	"github.com/idemdata/idem/internal/sink"
 	"github.com/idemdata/idem/internal/sink/fileset"
 )
+
+var errNotFolder = errors.New("is a file or a link, and idem needs a folder there")
 
 // list returns the names and sizes of the files below dir, or nil if it has
 // none. It follows no link and opens no device: those count by what they are.
@@ -25,7 +29,7 @@ func list(dir string) (*fileset.Manifest, error) {
 	case err != nil:
 		return nil, err
 	case !info.IsDir():
-		return nil, fault.Errorf(fault.Storage, "%s is a file or a link, and idem needs a folder there: move it away", dir)
+		return nil, fault.Errorf(fault.Storage, "%s %w: move it away", dir, errNotFolder)
 	}
 	files, err := appendFiles(nil, dir, "")
 	return fileset.FromFiles(files), err
@@ -95,11 +99,24 @@ func digestFile(ctx context.Context, path string) (string, error) {
 	return sum, err
 }
 
-// manifest returns the stored manifest of h, or nil if it is missing or corrupt.
-func (d datePaths) manifest(h ledger.Handle) (*fileset.Manifest, error) {
-	data, err := readFile(d.manifestPath(h))
+// ListFiles implements fileset.Storage.
+func (dateFiles) ListFiles(_ context.Context, dir string) (*fileset.Manifest, error) {
+	return list(dir)
+}
+
+// ListPublished implements fileset.Storage. A disk has no ETags, so sink.Trust reads all the data too.
+func (d dateFiles) ListPublished(ctx context.Context, depth sink.Depth) (*fileset.Manifest, error) {
+	if depth == sink.Glance {
+		return list(d.Published)
+	}
+	return listWithDigests(ctx, d.Published)
+}
+
+// Manifest implements fileset.Storage.
+func (d dateFiles) Manifest(_ context.Context, h ledger.Handle) (*fileset.Manifest, error) {
+	data, err := readFile(d.ManifestPath(h))
 	if err != nil {
 		return nil, err
 	}
-	return fileset.Decode(data, d.manifestPath(h))
+	return fileset.Decode(data, d.ManifestPath(h))
 }

@@ -7,7 +7,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/sink/fileset"
 )
@@ -116,30 +115,14 @@ func (loc location) ledgerBelow() (string, bool) {
 	return "", false
 }
 
-// datePaths is one date's places on the disk.
-type datePaths struct {
+// dateFiles is one date's files on the disk. It implements fileset.Storage.
+type dateFiles struct {
 	*Sink
 	location
-	// published is the folder that readers see.
-	published string
-	// dir holds the date's entry, lock, staging and retired versions.
-	dir string
-	// rejected is the copy of the published quarantine that people look for.
-	rejected string
+	fileset.Paths
 }
 
-func (s *Sink) datePaths(date period.Period) datePaths {
+func (s *Sink) dateFiles(date period.Period) dateFiles {
 	loc := s.locate()
-	return datePaths{
-		Sink:      s,
-		location:  loc,
-		published: filepath.Join(loc.root, s.dataset.Folder(date)),
-		dir:       filepath.Join(loc.ledger, fileset.DatesDir, date.String()),
-		rejected:  filepath.Join(loc.ledger, fileset.RejectedDir, date.RunID()+fileset.RejectsExt),
-	}
+	return dateFiles{s, loc, fileset.NewPaths(date, filepath.Join(loc.root, s.dataset.Folder(date)), loc.ledger)}
 }
-
-func (d datePaths) entryPath() string                   { return filepath.Join(d.dir, fileset.EntryFile) }
-func (d datePaths) data(h ledger.Handle) string         { return filepath.Join(d.dir, string(h)) }
-func (d datePaths) manifestPath(h ledger.Handle) string { return d.data(h) + fileset.ManifestExt }
-func (d datePaths) rejectsPath(h ledger.Handle) string  { return d.data(h) + fileset.RejectsExt }

@@ -115,7 +115,7 @@ func TestOneOwnerAndNoNesting(t *testing.T) {
 	}
 
 	must(t, r.run(oldRows))
-	write(t, r.datePaths.published+"/moved-here.idem/head.json", "{}")
+	write(t, r.dateFiles.Published+"/moved-here.idem/head.json", "{}")
 	fails(t, r.run(newRows), fault.Settings, "moved-here.idem")
 }
 

@@ -17,31 +17,27 @@ import (
 
 // Prepare implements commit.Tx.
 func (t *dateTx) Prepare(ctx context.Context, plan ledger.Plan) error {
-	if err := t.checkSealed(&plan.Next); err != nil {
+	if err := t.checkSealed(ctx, &plan.Next); err != nil {
 		return err
 	}
-	live, err := listWithDigests(ctx, t.published)
+	live, err := listWithDigests(ctx, t.Published)
 	if err != nil {
 		return err
 	}
 	return t.intend(ctx, plan, live)
 }
 
-func (d datePaths) stagingGone() error {
-	return fault.Errorf(fault.Moved, "the output that was staged in %s is gone or no longer whole", d.dir)
-}
-
-func (t *dateTx) checkSealed(next *ledger.Version) error {
-	sealed, err := t.manifest(next.Home)
+func (t *dateTx) checkSealed(ctx context.Context, next *ledger.Version) error {
+	sealed, err := t.Manifest(ctx, next.Home)
 	if err != nil {
 		return err
 	}
 	if !sealed.Describes(next) {
-		return t.stagingGone()
+		return t.StagingGone()
 	}
-	found, err := list(t.data(next.Home))
+	found, err := list(t.VersionDir(next.Home))
 	if err == nil && sealed.Differences(found) != nil {
-		err = t.stagingGone()
+		err = t.StagingGone()
 	}
 	return err
 }
@@ -50,10 +46,10 @@ func (t *dateTx) checkSealed(next *ledger.Version) error {
 // stores the manifest and quarantine that this content will have once retired.
 func (t *dateTx) intend(ctx context.Context, plan ledger.Plan, old *fileset.Manifest) error {
 	if old != nil && old.Digest() != plan.Next.Output.Digest {
-		if err := t.dataset.CheckNoLedger(old, t.published); err != nil {
+		if err := t.dataset.CheckNoLedger(old, t.Published); err != nil {
 			return err
 		}
-		if err := t.writeRetiredManifest(plan.Fence.Retiring(), old); err != nil {
+		if err := t.writeRetiredManifest(ctx, plan.Fence.Retiring(), old); err != nil {
 			return err
 		}
 		if err := sink.Checkpoint(ctx, "described the version to retire"); err != nil {
@@ -64,16 +60,16 @@ func (t *dateTx) intend(ctx context.Context, plan ledger.Plan, old *fileset.Mani
 	return nil
 }
 
-func (t *dateTx) writeRetiredManifest(home ledger.Handle, old *fileset.Manifest) error {
+func (t *dateTx) writeRetiredManifest(ctx context.Context, home ledger.Handle, old *fileset.Manifest) error {
 	if current := t.entry.Current; current != nil {
-		known, err := t.manifest(current.Home)
+		known, err := t.Manifest(ctx, current.Home)
 		if err != nil {
 			return err
 		}
 		if known.Digest() == old.Digest() {
 			old = known
 		}
-		if err := mirrorFile(t.rejectsPath(current.Home), t.rejectsPath(home)+tempExt, t.rejectsPath(home)); err != nil {
+		if err := mirrorFile(t.RejectsPath(current.Home), t.RejectsPath(home)+tempExt, t.RejectsPath(home)); err != nil {
 			return err
 		}
 	}
@@ -81,7 +77,7 @@ func (t *dateTx) writeRetiredManifest(home ledger.Handle, old *fileset.Manifest)
 	if err != nil {
 		return err
 	}
-	return writeFile(t.manifestPath(home), bytes.NewReader(data))
+	return writeFile(t.ManifestPath(home), bytes.NewReader(data))
 }
 
 // Touched implements commit.Tx.
@@ -104,17 +100,17 @@ func (t *dateTx) Publish(ctx context.Context) error {
 	}
 
 	// Read the staging once more, since it may have been altered after Clear.
-	staged, err := listWithDigests(ctx, t.data(next.Home))
+	staged, err := listWithDigests(ctx, t.VersionDir(next.Home))
 	if err != nil {
 		return err
 	}
 	if !staged.Describes(&next) {
-		return t.stagingGone()
+		return t.StagingGone()
 	}
 
 	// If the old version was moved away and someone has since written to the published folder, keep their files.
 	if live != nil && displaced != nil {
-		if err := t.keepOrphan(t.published); err != nil {
+		if err := t.keepOrphan(t.Published); err != nil {
 			return err
 		}
 		live = nil
@@ -143,7 +139,7 @@ func (t *dateTx) Publish(ctx context.Context) error {
 // just before the exchange, it is moved back first: displaced is never the new version.
 func (t *dateTx) readFolders(ctx context.Context) (live, displaced *fileset.Manifest, err error) {
 	intent := t.entry.Intent
-	staging, retiring := t.data(intent.Next.Home), t.data(intent.Fence.Retiring())
+	staging, retiring := t.VersionDir(intent.Next.Home), t.VersionDir(intent.Fence.Retiring())
 	if displaced, err = listWithDigests(ctx, retiring); err != nil {
 		return nil, nil, err
 	}
@@ -156,7 +152,7 @@ func (t *dateTx) readFolders(ctx context.Context) (live, displaced *fileset.Mani
 			return nil, nil, err
 		}
 	}
-	live, err = listWithDigests(ctx, t.published)
+	live, err = listWithDigests(ctx, t.Published)
 	return live, displaced, err
 }
 
@@ -171,11 +167,11 @@ func (t *dateTx) updateIntent(ctx context.Context, old *fileset.Manifest) error 
 
 // swap publishes the staged folder, and leaves what was published at the retiring place.
 func (t *dateTx) swap(ctx context.Context, occupied bool) error {
-	staging, retiring := t.data(t.entry.Intent.Next.Home), t.data(t.entry.Intent.Fence.Retiring())
+	staging, retiring := t.VersionDir(t.entry.Intent.Next.Home), t.VersionDir(t.entry.Intent.Fence.Retiring())
 	if !occupied {
 		return t.moveIntoView(ctx, staging)
 	}
-	atomic, err := t.supportsExchange(t.location, t.dir)
+	atomic, err := t.supportsExchange(t.location, t.Dir)
 	if err == nil {
 		err = removeEmpty(retiring)
 	}
@@ -183,7 +179,7 @@ func (t *dateTx) swap(ctx context.Context, occupied bool) error {
 		return err
 	}
 	if !atomic {
-		if err := os.Rename(t.published, retiring); err != nil {
+		if err := os.Rename(t.Published, retiring); err != nil {
 			return t.explainMove(err)
 		}
 		if err := sink.Checkpoint(ctx, "moved the old version away"); err != nil {
@@ -198,17 +194,17 @@ func (t *dateTx) swap(ctx context.Context, occupied bool) error {
 	if err := sink.Checkpoint(ctx, "moved staging to the retiring place"); err != nil {
 		return err
 	}
-	if err := t.disk.exchange(retiring, t.published); err != nil {
-		return t.explainMove(&os.LinkError{Op: "exchange", Old: retiring, New: t.published, Err: err})
+	if err := t.disk.exchange(retiring, t.Published); err != nil {
+		return t.explainMove(&os.LinkError{Op: "exchange", Old: retiring, New: t.Published, Err: err})
 	}
 	return sink.Checkpoint(ctx, "exchanged the folders")
 }
 
 func (t *dateTx) moveIntoView(ctx context.Context, from string) error {
-	if err := errors.Join(makeDirs(filepath.Dir(t.published)), removeEmpty(t.published)); err != nil {
+	if err := errors.Join(makeDirs(filepath.Dir(t.Published)), removeEmpty(t.Published)); err != nil {
 		return t.explainMove(err)
 	}
-	if err := os.Rename(from, t.published); err != nil {
+	if err := os.Rename(from, t.Published); err != nil {
 		return t.explainMove(err)
 	}
 	return sink.Checkpoint(ctx, "moved a version into view")
@@ -217,7 +213,7 @@ func (t *dateTx) moveIntoView(ctx context.Context, from string) error {
 func (t *dateTx) explainMove(err error) error {
 	if errors.Is(err, syscall.EXDEV) || errors.Is(err, syscall.EBUSY) {
 		return fault.Errorf(fault.Storage, "%s cannot be replaced, as it is not on one mount with %s: "+
-			"put all of %s on one filesystem (%w)", t.published, t.ledger, t.root, err)
+			"put all of %s on one filesystem (%w)", t.Published, t.ledger, t.root, err)
 	}
 	return err
 }
@@ -229,11 +225,11 @@ func (t *dateTx) commitEntry(ctx context.Context, displaced *fileset.Manifest) e
 		return err
 	}
 	// Make the rename durable first, so that after a power cut the entry never names a version that is not published.
-	if err := syncDir(filepath.Dir(t.published)); err != nil {
+	if err := syncDir(filepath.Dir(t.Published)); err != nil {
 		return err
 	}
-	from := t.rejectsPath(t.entry.Intent.Next.Home)
-	if err := mirrorFile(from, from+tempExt, t.rejected); err != nil {
+	from := t.RejectsPath(t.entry.Intent.Next.Home)
+	if err := mirrorFile(from, from+tempExt, t.Rejected); err != nil {
 		return err
 	}
 	t.entry.Commit()
@@ -247,12 +243,12 @@ func (t *dateTx) Undo(ctx context.Context) error {
 		return err
 	}
 	intent := t.entry.Intent
-	retiring, retired := t.data(intent.Fence.Retiring()), displaced.Describes(intent.Retire)
+	retiring, retired := t.VersionDir(intent.Fence.Retiring()), displaced.Describes(intent.Retire)
 	switch {
 	case live.Describes(&intent.Next):
 		// Readers see the new version, so it is too late to undo.
 		return t.commitEntry(ctx, displaced)
-	case retired && live != nil && !exists(t.data(intent.Next.Home)):
+	case retired && live != nil && !exists(t.VersionDir(intent.Next.Home)):
 		// The swap did happen, and the new version was damaged afterwards.
 		return t.commitEntry(ctx, displaced)
 	case retired:
@@ -268,18 +264,18 @@ func (t *dateTx) Undo(ctx context.Context) error {
 // putBack publishes the old version again, and keeps whatever has taken its place.
 func (t *dateTx) putBack(ctx context.Context, from string, occupied bool) error {
 	if occupied {
-		if err := t.keepOrphan(t.published); err != nil {
+		if err := t.keepOrphan(t.Published); err != nil {
 			return err
 		}
 	}
 	if err := t.moveIntoView(ctx, from); err != nil {
 		return err
 	}
-	return syncDir(filepath.Dir(t.published))
+	return syncDir(filepath.Dir(t.Published))
 }
 
 // keepOrphan puts content that nothing accounts for among the versions of lost
 // ledgers, which are listed and never deleted.
 func (t *dateTx) keepOrphan(dir string) error {
-	return os.Rename(dir, t.data(new(ledger.Entry).Issue("").Retiring()))
+	return os.Rename(dir, t.VersionDir(new(ledger.Entry).Issue("").Retiring()))
 }

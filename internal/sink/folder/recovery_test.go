@@ -57,12 +57,12 @@ func TestSecondMishapAfterACrash(t *testing.T) {
 			r.killAfter(c.step, newRows)
 			e, err := r.sink.Entry(t.Context(), day)
 			if must(t, err); c.mishap != nil {
-				must(t, c.mishap(places{r.datePaths.published, r.datePaths.data(e.Intent.Next.Home), r.datePaths.data(e.Intent.Fence.Retiring())}))
+				must(t, c.mishap(places{r.dateFiles.Published, r.dateFiles.VersionDir(e.Intent.Next.Home), r.dateFiles.VersionDir(e.Intent.Fence.Retiring())}))
 			}
 			e = r.resolved()
 			r.shows(c.shows)
 			if c.retired != nil {
-				r.holds(r.datePaths.data(e.Retired[0].Home), c.retired)
+				r.holds(r.dateFiles.VersionDir(e.Retired[0].Home), c.retired)
 			} else if len(e.Retired) > 0 {
 				t.Fatalf("%+v is retired, want nothing", e.Retired)
 			}
@@ -78,14 +78,14 @@ func TestLedgerLostInMidCommitKeepsTheOldVersion(t *testing.T) {
 	r := newRig(t)
 	must(t, r.run(oldRows))
 	r.killAfter(afterExchange, newRows)
-	write(t, r.datePaths.entryPath(), `{"format":1,"id":`)
+	write(t, r.dateFiles.EntryPath(), `{"format":1,"id":`)
 	must(t, r.run(nil))
 	must(t, r.run(newRows[:1]))
 	if !slices.ContainsFunc(r.stored(), func(s sink.Stored) bool { return slices.Equal(r.scan(s.Handle), oldRows) }) {
 		t.Fatalf("the old version is not among %v", r.stored())
 	}
-	aside, _ := filepath.Glob(r.datePaths.entryPath() + ".corrupt-*")
-	if len(aside) != 1 || string(readTree(t, r.datePaths.dir)[filepath.Base(aside[0])]) != `{"format":1,"id":` {
+	aside, _ := filepath.Glob(r.dateFiles.EntryPath() + ".corrupt-*")
+	if len(aside) != 1 || string(readTree(t, r.dateFiles.Dir)[filepath.Base(aside[0])]) != `{"format":1,"id":` {
 		t.Fatalf("the corrupt entry should be set aside, and there is %q", aside)
 	}
 }
@@ -140,7 +140,7 @@ func TestStagingAlteredAfterClearIsNotPublished(t *testing.T) {
 	must(t, r.run(oldRows))
 	a := attempt(newRows)
 	r.do(a.Begin, a.Stage, a.Clear)
-	flip(t, filepath.Join(r.datePaths.data(a.Plan.Next.Home), nyFile))
+	flip(t, filepath.Join(r.dateFiles.VersionDir(a.Plan.Next.Home), nyFile))
 	fails(t, a.Write(t.Context(), r.sink), fault.Moved)
 	r.shows(oldRows)
 	r.do(a.Run)
@@ -166,7 +166,7 @@ func TestAttemptSweptWhileStagingLeavesNothing(t *testing.T) {
 		must(t, overtake())
 		fails(t, err, fault.Superseded)
 		r.shows(newRows)
-		if left := names(t, r.datePaths.dir); len(left) != 3 || len(r.stored()) > 0 {
+		if left := names(t, r.dateFiles.Dir); len(left) != 3 || len(r.stored()) > 0 {
 			t.Fatalf("after %q the ledger holds %q, want the entry, the lock and one manifest", step, left)
 		}
 	}

@@ -34,7 +34,7 @@ type rig struct {
 	top       string
 	settings  pipeline.Sink
 	sink      *Sink
-	datePaths datePaths
+	dateFiles dateFiles
 }
 
 func newRig(t testing.TB) *rig {
@@ -42,7 +42,7 @@ func newRig(t testing.TB) *rig {
 	must(t, err)
 	r := &rig{TB: t, top: top, settings: pipeline.Sink{Path: top + "/out/{run_id}", PartitionBy: []string{sinktest.StateColumn}}}
 	r.sink = r.open("conformance", "out/{run_id}")
-	r.datePaths = r.sink.datePaths(day)
+	r.dateFiles = r.sink.dateFiles(day)
 	return r
 }
 
@@ -109,7 +109,7 @@ func (r *rig) holds(dir string, want []row) {
 
 func (r *rig) shows(want []row) {
 	r.Helper()
-	r.holds(r.datePaths.published, want)
+	r.holds(r.dateFiles.Published, want)
 }
 
 func (r *rig) scan(h ledger.Handle) []row {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 
@@ -21,7 +20,7 @@ import (
 
 // Stage implements sink.Sink.
 func (s *Sink) Stage(ctx context.Context, date period.Period, to ledger.Handle, content sink.Content) (ledger.Output, error) {
-	d := s.datePaths(date)
+	d := s.dateFiles(date)
 	return d.stage(ctx, to, func(into *staging) (*fileset.Manifest, error) {
 		layout, err := parquet.Write(ctx, content.Rows, s.partitionBy, into)
 		if err != nil {
@@ -32,7 +31,7 @@ func (s *Sink) Stage(ctx context.Context, date period.Period, to ledger.Handle, 
 		}
 		rejects, err := fileset.Rejects(content)
 		if rejects != nil {
-			err = writeFile(d.rejectsPath(to), rejects)
+			err = writeFile(d.RejectsPath(to), rejects)
 		}
 		return fileset.FromListing(layout), err
 	})
@@ -43,9 +42,9 @@ func (s *Sink) Restage(ctx context.Context, date period.Period, to ledger.Handle
 	if err := fileset.CheckHandle(from.Home); err != nil {
 		return ledger.Output{}, err
 	}
-	d := s.datePaths(date)
+	d := s.dateFiles(date)
 	return d.stage(ctx, to, func(into *staging) (*fileset.Manifest, error) {
-		source := d.data(from.Home)
+		source := d.VersionDir(from.Home)
 		if err := into.copyFrom(ctx, source); err != nil {
 			return nil, err
 		}
@@ -53,7 +52,7 @@ func (s *Sink) Restage(ctx context.Context, date period.Period, to ledger.Handle
 		if err != nil {
 			return nil, err
 		}
-		known, err := d.manifest(from.Home)
+		known, err := d.Manifest(ctx, from.Home)
 		if err != nil {
 			return nil, err
 		}
@@ -63,27 +62,27 @@ func (s *Sink) Restage(ctx context.Context, date period.Period, to ledger.Handle
 		if known.Describes(&from) {
 			copied = known
 		}
-		rejects, err := os.Open(d.rejectsPath(from.Home))
+		rejects, err := os.Open(d.RejectsPath(from.Home))
 		if absent(err) {
 			return copied, nil
 		} else if err != nil {
 			return nil, err
 		}
 		defer rejects.Close()
-		return copied, writeFile(d.rejectsPath(to), rejects)
+		return copied, writeFile(d.RejectsPath(to), rejects)
 	})
 }
 
 // stage has fill write a new folder, and seals it with the manifest that fill returns.
-func (d datePaths) stage(ctx context.Context, to ledger.Handle, fill func(*staging) (*fileset.Manifest, error)) (ledger.Output, error) {
+func (d dateFiles) stage(ctx context.Context, to ledger.Handle, fill func(*staging) (*fileset.Manifest, error)) (ledger.Output, error) {
 	if err := fileset.CheckHandle(to); err != nil {
 		return ledger.Output{}, err
 	}
 	if _, err := d.readHead(d.location); err != nil {
 		return ledger.Output{}, err
 	}
-	into := newStaging(d.disk, d.data(to))
-	if err := inDir(d.dir, func() error { return d.disk.mkdir(into.dir) }); err != nil {
+	into := newStaging(d.disk, d.VersionDir(to))
+	if err := inDir(d.Dir, func() error { return d.disk.mkdir(into.dir) }); err != nil {
 		return ledger.Output{}, d.explainStaging(err)
 	}
 	if err := sink.Checkpoint(ctx, "made the staging folder"); err != nil {
@@ -95,9 +94,9 @@ func (d datePaths) stage(ctx context.Context, to ledger.Handle, fill func(*stagi
 	}
 	if err != nil {
 		if !exists(into.dir) && absent(err) {
-			err = d.explainVanished(to)
+			err = d.explainVanished(ctx, to)
 		}
-		_ = d.remove(to) // what stays is garbage for the next run
+		_ = d.Remove(ctx, to) // what stays is garbage for the next run
 		return ledger.Output{}, d.explainStaging(err)
 	}
 	return *manifest.Output(), nil
@@ -105,7 +104,7 @@ func (d datePaths) stage(ctx context.Context, to ledger.Handle, fill func(*stagi
 
 // seal writes the manifest after everything that it lists is durable. One that
 // is cut short does not parse, and seals nothing.
-func (d datePaths) seal(ctx context.Context, staged *staging, h ledger.Handle, manifest *fileset.Manifest) error {
+func (d dateFiles) seal(ctx context.Context, staged *staging, h ledger.Handle, manifest *fileset.Manifest) error {
 	if err := staged.sync(); err != nil {
 		return err
 	}
@@ -114,7 +113,7 @@ func (d datePaths) seal(ctx context.Context, staged *staging, h ledger.Handle, m
 	}
 	data, err := manifest.Encode()
 	if err == nil {
-		err = writeFile(d.manifestPath(h), bytes.NewReader(data))
+		err = writeFile(d.ManifestPath(h), bytes.NewReader(data))
 	}
 	if err == nil {
 		_, err = os.Stat(staged.dir)
@@ -126,17 +125,17 @@ func (d datePaths) seal(ctx context.Context, staged *staging, h ledger.Handle, m
 }
 
 // explainVanished says why staging vanished under the attempt that was writing it.
-func (d datePaths) explainVanished(h ledger.Handle) error {
+func (d dateFiles) explainVanished(ctx context.Context, h ledger.Handle) error {
 	fence, _ := h.Fence()
-	if entry, err := d.readEntry(); err == nil && !entry.Done(fence) {
+	if entry, err := d.ReadEntry(ctx); err == nil && !entry.Done(fence) {
 		if err := entry.Admit(fence); err != nil {
 			return err
 		}
 	}
-	return d.stagingGone()
+	return d.StagingGone()
 }
 
-func (d datePaths) explainStaging(err error) error {
+func (d dateFiles) explainStaging(err error) error {
 	// An error about a file outside the ledger comes from the source or a step, and is passed on as it is.
 	failed, ok := errors.AsType[*os.PathError](err)
 	if !ok || !strings.HasPrefix(failed.Path, d.ledger) {
@@ -146,26 +145,13 @@ func (d datePaths) explainStaging(err error) error {
 		return fault.Errorf(fault.Storage, "the disk that holds %s is full: "+
 			"free some space and run again; what was published is untouched (%w)", d.root, err)
 	}
-	return fmt.Errorf("staging the output for %s: %w", d.published, err)
+	return fmt.Errorf("staging the output for %s: %w", d.Published, err)
 }
 
-// Discard implements sink.Sink.
-func (s *Sink) Discard(_ context.Context, date period.Period, staging ledger.Handle) error {
-	if err := fileset.CheckHandle(staging); err != nil {
-		return err
-	}
-	d := s.datePaths(date)
-	entry, err := d.readEntry()
-	if fence, _ := staging.Fence(); err != nil || staging == fence.Retiring() || slices.Contains(entry.Homes(), staging) {
-		return err
-	}
-	return d.remove(staging)
-}
-
-// remove deletes an attempt's own staging, and the ledger's folders if they held nothing else.
-func (d datePaths) remove(h ledger.Handle) error {
-	err := errors.Join(os.RemoveAll(d.manifestPath(h)), os.RemoveAll(d.rejectsPath(h)), os.RemoveAll(d.data(h)))
-	for _, dir := range []string{d.dir, filepath.Dir(d.dir), d.ledger} {
+// Remove implements fileset.Storage. It also deletes the ledger's folders if they held nothing else.
+func (d dateFiles) Remove(_ context.Context, h ledger.Handle) error {
+	err := errors.Join(os.RemoveAll(d.ManifestPath(h)), os.RemoveAll(d.RejectsPath(h)), os.RemoveAll(d.VersionDir(h)))
+	for _, dir := range []string{d.Dir, filepath.Dir(d.Dir), d.ledger} {
 		if syscall.Rmdir(dir) != nil {
 			break
 		}

@@ -13,15 +13,15 @@ import (
 
 // List implements commit.Tx.
 func (t *dateTx) List(context.Context) ([]commit.Item, error) {
-	names, err := os.ReadDir(t.dir)
+	names, err := os.ReadDir(t.Dir)
 	var items []commit.Item
 	for _, name := range names {
-		path := filepath.Join(t.dir, name.Name())
+		path := filepath.Join(t.Dir, name.Name())
 		if strings.HasSuffix(path, tempExt) {
 			items = append(items, commit.Item{Unused: true, Delete: func() error { return os.RemoveAll(path) }})
 		} else if h, ok := fileset.HandleOf(name.Name()); ok {
 			// The published version's staging is still there if the date held the same files already.
-			duplicate := t.entry.Current != nil && path == t.data(t.entry.Current.Home)
+			duplicate := t.entry.Current != nil && path == t.VersionDir(t.entry.Current.Home)
 			items = append(items, commit.Item{
 				Handle: h, Unused: duplicate || lostStaging(&t.entry, h),
 				Delete: func() error { return renameAndRemove(path) },

@@ -2,13 +2,11 @@ package folder
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 
-	"github.com/idemdata/idem/internal/batch"
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/period"
@@ -17,91 +15,44 @@ import (
 	"github.com/idemdata/idem/internal/store"
 )
 
-// Inspect implements sink.Viewer. A disk has no word to take, so Trust reads all the data.
+// Inspect implements sink.Viewer. A file or link in the folder's place is damage, and no error.
 func (s *Sink) Inspect(ctx context.Context, date period.Period, want *ledger.Version, depth sink.Depth) (sink.Inspection, error) {
-	d := s.datePaths(date)
-	if info, err := os.Lstat(d.published); err == nil && !info.IsDir() {
-		result := sink.Inspection{Occupied: true}
-		if want != nil {
-			result.Damage = []string{"a file or a link has taken the folder's place"}
-		}
-		return result, nil
+	result, err := s.Base.Inspect(ctx, date, want, depth)
+	if !errors.Is(err, errNotFolder) {
+		return result, err
 	}
 	if want == nil {
-		found, err := list(d.published)
-		return sink.Inspection{Occupied: found != nil}, err
+		return sink.Inspection{Occupied: true}, nil
 	}
-	known, err := d.manifest(want.Home)
-	if err != nil {
-		return sink.Inspection{}, err
-	}
-	var found *fileset.Manifest
-	if depth == sink.Glance {
-		found, err = list(d.published)
-	} else if found, err = listWithDigests(ctx, d.published); absent(err) {
-		found, err = listWithDigests(ctx, d.published) // a commit came between listing and reading
-	}
-	if err != nil {
-		return sink.Inspection{}, err
-	}
-	return fileset.Inspect(found, want, known), nil
+	return sink.Inspection{Occupied: true, Damage: []string{"a file or a link has taken the folder's place"}}, nil
 }
 
-// Scan implements sink.Viewer.
-func (s *Sink) Scan(ctx context.Context, date period.Period, h ledger.Handle, columns []string) (batch.Reader, error) {
-	d := s.datePaths(date)
-	dir, manifest, err := d.content(h)
-	if err != nil {
+// InView implements fileset.Storage. Publishing moves a version's folder.
+func (d dateFiles) InView(ctx context.Context, h ledger.Handle) (bool, error) {
+	entry, err := d.ReadEntry(ctx)
+	return err == nil && entry.Current != nil && h == entry.Current.Home, err
+}
+
+// IsRetired implements fileset.Storage. On disk the name tells, even if the entry is lost.
+func (dateFiles) IsRetired(_ context.Context, h ledger.Handle) (bool, error) {
+	fence, _ := h.Fence()
+	return h == fence.Retiring(), nil
+}
+
+// OpenFile implements fileset.Storage.
+func (dateFiles) OpenFile(_ context.Context, folder string, f fileset.File) (store.File, error) {
+	file, err := os.Open(filepath.Join(folder, f.Name))
+	if absent(err) {
+		return nil, fault.Errorf(fault.Moved, "a version was replaced while it was being read: %w", err)
+	} else if err != nil {
 		return nil, err
 	}
-	return manifest.Scan(ctx, func(_ context.Context, name string) (store.File, error) {
-		f, err := os.Open(filepath.Join(dir, name))
-		if absent(err) {
-			return nil, fault.Errorf(fault.Moved, "a version was replaced while it was being read: %w", err)
-		} else if err != nil {
-			return nil, err
-		}
-		return f, nil
-	}, columns)
+	return file, nil
 }
 
-// content returns the folder that holds h, and what it holds: with the stored
-// manifest's types if that still fits, and as plain files otherwise.
-func (d datePaths) content(h ledger.Handle) (string, *fileset.Manifest, error) {
-	entry, err := d.readEntry()
-	if err != nil {
-		return "", nil, err
-	}
-	dir, candidates := d.data(h), []ledger.Handle{h}
-	if h == ledger.Published || entry.Current != nil && h == entry.Current.Home {
-		dir, candidates = d.published, entry.Homes()
-	} else if err := fileset.CheckHandle(h); err != nil {
-		return "", nil, err
-	}
-	found, err := list(dir)
-	if err != nil {
-		return "", nil, err
-	}
-	if known, err := fileset.FirstMatching(found, candidates, d.manifest); known != nil || err != nil {
-		return dir, known, err
-	}
-	if fence, _ := h.Fence(); dir != d.published && (found == nil || h != fence.Retiring()) {
-		return "", nil, fault.Errorf(fault.Moved, "the version in %s is gone or no longer whole", dir)
-	}
-	return dir, found, nil
-}
-
-// Rejects implements sink.Viewer.
-func (s *Sink) Rejects(_ context.Context, date period.Period) (io.ReadCloser, error) {
-	d := s.datePaths(date)
-	entry, err := d.readEntry()
-	if err != nil {
-		return nil, err
-	}
-	if entry.Current == nil {
-		return nil, fmt.Errorf("%s has no rejected rows: %w", d.published, fs.ErrNotExist)
-	}
-	f, err := os.Open(d.rejectsPath(entry.Current.Home))
+// OpenRejects implements fileset.Storage.
+func (d dateFiles) OpenRejects(_ context.Context, h ledger.Handle) (io.ReadCloser, error) {
+	f, err := os.Open(d.RejectsPath(h))
 	if err != nil {
 		return nil, err
 	}
@@ -110,8 +61,8 @@ func (s *Sink) Rejects(_ context.Context, date period.Period) (io.ReadCloser, er
 
 // Stored implements sink.Viewer.
 func (s *Sink) Stored(_ context.Context, date period.Period) ([]sink.Stored, error) {
-	d := s.datePaths(date)
-	names, err := os.ReadDir(d.dir)
+	d := s.dateFiles(date)
+	names, err := os.ReadDir(d.Dir)
 	if err != nil && !absent(err) {
 		return nil, err
 	}
@@ -121,7 +72,7 @@ func (s *Sink) Stored(_ context.Context, date period.Period) ([]sink.Stored, err
 		if _, ok := h.Fence(); !ok {
 			continue
 		}
-		found, err := list(d.data(h))
+		found, err := list(d.VersionDir(h))
 		if err != nil {
 			return nil, err
 		}

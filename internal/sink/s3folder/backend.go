@@ -22,12 +22,7 @@ import (
 // dateTx is a date during one transaction, or one call that only reads or stages. It caches what it has read.
 type dateTx struct {
 	*Sink
-	// published is the folder that readers see.
-	published string
-	// dir holds the date's entry and every version.
-	dir string
-	// rejected is the copy of the published quarantine that people look for.
-	rejected string
+	fileset.Paths
 
 	entry ledger.Entry
 	// etag and stored are the entry's as last read or written, and saved is how it encoded then.
@@ -45,24 +40,17 @@ type dateTx struct {
 func (s *Sink) newDateTx(date period.Period) *dateTx {
 	return &dateTx{
 		Sink:      s,
-		published: s.Place(date),
-		dir:       s.ledger + "/" + fileset.DatesDir + "/" + date.String(),
-		rejected:  s.ledger + "/" + fileset.RejectedDir + "/" + date.RunID() + fileset.RejectsExt,
+		Paths:     fileset.NewPaths(date, s.Place(date), s.ledger),
 		manifests: map[ledger.Handle]*fileset.Manifest{},
 		digests:   map[objectKey]string{},
 	}
 }
 
-func (t *dateTx) entryPath() string                   { return t.dir + "/" + fileset.EntryFile }
-func (t *dateTx) data(h ledger.Handle) string         { return t.dir + "/" + string(h) }
-func (t *dateTx) manifestPath(h ledger.Handle) string { return t.data(h) + fileset.ManifestExt }
-func (t *dateTx) rejectsPath(h ledger.Handle) string  { return t.data(h) + fileset.RejectsExt }
-
 func (t *dateTx) load(ctx context.Context) (err error) {
 	t.entry = ledger.Entry{}
-	t.stored, t.etag, err = t.get(ctx, t.entryPath())
+	t.stored, t.etag, err = t.get(ctx, t.EntryPath())
 	if t.stored != nil {
-		t.entry, err = ledger.DecodeEntry(t.stored, t.entryPath())
+		t.entry, err = ledger.DecodeEntry(t.stored, t.EntryPath())
 	}
 	if err == nil {
 		t.saved, err = t.entry.Encode()
@@ -77,11 +65,11 @@ func (t *dateTx) save(ctx context.Context) error {
 		return err
 	}
 	if t.entry.Lost != "" {
-		if _, err := t.store.Put(ctx, t.entryPath()+fileset.CorruptExt(time.Now()), t.stored); err != nil {
+		if _, err := t.store.Put(ctx, t.EntryPath()+fileset.CorruptExt(time.Now()), t.stored); err != nil {
 			return err
 		}
 	}
-	etag, err := t.swap(ctx, t.entryPath(), data, t.etag)
+	etag, err := t.swap(ctx, t.EntryPath(), data, t.etag)
 	if err != nil {
 		return err
 	}
@@ -147,15 +135,14 @@ func (t *dateTx) asConflict(ctx context.Context, err error) error {
 	if err == nil || errors.Is(err, store.ErrConflict) {
 		return err
 	}
-	if fault.KindOf(err) == fault.Moved || errors.Is(t.checkUnchanged(ctx, t.entryPath(), t.etag), store.ErrConflict) {
+	if fault.KindOf(err) == fault.Moved || errors.Is(t.checkUnchanged(ctx, t.EntryPath(), t.etag), store.ErrConflict) {
 		return errors.Join(err, store.ErrConflict)
 	}
 	return err
 }
 
-// Entry implements sink.Viewer.
-func (s *Sink) Entry(ctx context.Context, date period.Period) (ledger.Entry, error) {
-	t := s.newDateTx(date)
+// ReadEntry implements fileset.Storage.
+func (t *dateTx) ReadEntry(ctx context.Context) (ledger.Entry, error) {
 	err := t.load(ctx)
 	return t.entry, err
 }

@@ -29,8 +29,8 @@ func objectOf(folder string, f fileset.File) store.Object {
 	return store.Object{Path: folder + "/" + f.Name, Size: f.Bytes, ETag: f.ETag}
 }
 
-// list returns the objects below a folder without digests, or nil if there are none.
-func (t *dateTx) list(ctx context.Context, folder string) (*fileset.Manifest, error) {
+// ListFiles implements fileset.Storage. The files have ETags and no digests.
+func (t *dateTx) ListFiles(ctx context.Context, folder string) (*fileset.Manifest, error) {
 	var files []fileset.File
 	for o, err := range t.store.Walk(ctx, folder+"/") {
 		if err != nil {
@@ -41,10 +41,10 @@ func (t *dateTx) list(ctx context.Context, folder string) (*fileset.Manifest, er
 	return fileset.FromFiles(files), nil
 }
 
-// manifest returns the stored manifest of h, or nil if it is missing or corrupt.
-func (t *dateTx) manifest(ctx context.Context, h ledger.Handle) (m *fileset.Manifest, err error) {
+// Manifest implements fileset.Storage.
+func (t *dateTx) Manifest(ctx context.Context, h ledger.Handle) (m *fileset.Manifest, err error) {
 	if m = t.manifests[h]; m == nil {
-		m, err = t.readManifest(ctx, t.manifestPath(h))
+		m, err = t.readManifest(ctx, t.ManifestPath(h))
 		t.manifests[h] = m
 	}
 	return m, err
@@ -82,17 +82,17 @@ func (t *dateTx) fillDigests(m *fileset.Manifest) bool {
 // listWithDigests returns what a folder holds, or nil for nothing. It reads only the
 // objects whose ETags it does not know from the manifests of the given versions.
 func (t *dateTx) listWithDigests(ctx context.Context, folder string, versions ...ledger.Handle) (*fileset.Manifest, error) {
-	found, err := t.list(ctx, folder)
+	found, err := t.ListFiles(ctx, folder)
 	if found == nil || t.fillDigests(found) {
 		return found, err
 	}
 	for _, h := range versions {
-		if _, err := t.manifest(ctx, h); err != nil || t.fillDigests(found) {
+		if _, err := t.Manifest(ctx, h); err != nil || t.fillDigests(found) {
 			return found, err
 		}
 	}
-	if folder == t.published {
-		if _, err := t.readManifest(ctx, t.dir+"/"+publishedManifestFile); err != nil || t.fillDigests(found) {
+	if folder == t.Published {
+		if _, err := t.readManifest(ctx, t.Dir+"/"+publishedManifestFile); err != nil || t.fillDigests(found) {
 			return found, err
 		}
 	}
@@ -126,7 +126,7 @@ func (t *dateTx) readDigests(ctx context.Context, folder string, m *fileset.Mani
 
 // live returns what readers see.
 func (t *dateTx) live(ctx context.Context) (*fileset.Manifest, error) {
-	return t.listWithDigests(ctx, t.published, t.entry.Homes()...)
+	return t.listWithDigests(ctx, t.Published, t.entry.Homes()...)
 }
 
 // intactCopy returns the objects that a version is kept in, or nil if they are not all there and intact.
@@ -134,7 +134,7 @@ func (t *dateTx) intactCopy(ctx context.Context, version *ledger.Version) (*file
 	if version == nil {
 		return nil, nil
 	}
-	found, err := t.listWithDigests(ctx, t.data(version.Home), version.Home)
+	found, err := t.listWithDigests(ctx, t.VersionDir(version.Home), version.Home)
 	if err != nil || !found.Describes(version) {
 		return nil, err
 	}

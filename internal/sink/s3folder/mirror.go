@@ -30,7 +30,7 @@ func (t *dateTx) mirror(ctx context.Context, home ledger.Handle, want, live *fil
 			return err
 		}
 		if live.Digest() != want.Digest() {
-			return fmt.Errorf("%q: %w", t.published, store.ErrConflict)
+			return fmt.Errorf("%q: %w", t.Published, store.ErrConflict)
 		}
 	}
 	if want == nil {
@@ -39,22 +39,22 @@ func (t *dateTx) mirror(ctx context.Context, home ledger.Handle, want, live *fil
 	if !slices.Equal(live.Files, want.Files) {
 		data, err := live.Encode()
 		if err == nil {
-			_, err = t.store.Put(ctx, t.dir+"/"+publishedManifestFile, data)
+			_, err = t.store.Put(ctx, t.Dir+"/"+publishedManifestFile, data)
 		}
 		if err != nil {
 			return err
 		}
 	}
 	t.dirty = true
-	found, err := t.copyRejects(ctx, home, t.rejected)
+	found, err := t.copyRejects(ctx, home, t.Rejected)
 	if !found && err == nil {
-		err = t.store.Delete(ctx, t.rejected)
+		err = t.store.Delete(ctx, t.Rejected)
 	}
 	return err
 }
 
 func (t *dateTx) copyRejects(ctx context.Context, from ledger.Handle, to string) (found bool, err error) {
-	rejects, err := t.store.Stat(ctx, t.rejectsPath(from))
+	rejects, err := t.store.Stat(ctx, t.RejectsPath(from))
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	} else if err == nil {
@@ -69,7 +69,7 @@ func (t *dateTx) rewrite(ctx context.Context, home ledger.Handle, want, live *fi
 	var changed []fileset.File
 	for _, f := range live.All() {
 		if _, stays := want.Find(f.Name); !stays && f.Name != fileset.Marker {
-			stale = append(stale, t.published+"/"+f.Name)
+			stale = append(stale, t.Published+"/"+f.Name)
 		}
 	}
 	for _, f := range want.All() {
@@ -84,7 +84,7 @@ func (t *dateTx) rewrite(ctx context.Context, home ledger.Handle, want, live *fi
 		return err
 	}
 	t.dirty = true
-	if err := t.store.Delete(ctx, t.published+"/"+fileset.Marker); err != nil {
+	if err := t.store.Delete(ctx, t.Published+"/"+fileset.Marker); err != nil {
 		return err
 	}
 	if err := sink.Checkpoint(ctx, "removed the marker"); err != nil {
@@ -92,7 +92,7 @@ func (t *dateTx) rewrite(ctx context.Context, home ledger.Handle, want, live *fi
 	}
 
 	// Copy before deleting: a store that refuses copies could not put back what was deleted.
-	if err := t.copyFiles(ctx, t.data(home), t.published, changed, g.check); err != nil {
+	if err := t.copyFiles(ctx, t.VersionDir(home), t.Published, changed, g.check); err != nil {
 		return err
 	}
 	for some := range slices.Chunk(stale, 1000) {
@@ -113,7 +113,7 @@ func (t *dateTx) rewrite(ctx context.Context, home ledger.Handle, want, live *fi
 		return nil
 	}
 	g.checked = time.Time{}
-	return t.copyFiles(ctx, t.data(home), t.published, []fileset.File{marker}, g.check)
+	return t.copyFiles(ctx, t.VersionDir(home), t.Published, []fileset.File{marker}, g.check)
 }
 
 // guard stops an attempt once another writer has changed the entry. It cannot stop a request
@@ -131,7 +131,7 @@ func (g *guard) check(ctx context.Context) error {
 	if now.Sub(g.checked).Abs() < time.Second {
 		return nil
 	}
-	err := g.checkUnchanged(ctx, g.entryPath(), g.etag)
+	err := g.checkUnchanged(ctx, g.EntryPath(), g.etag)
 	if err == nil {
 		g.checked = now
 	}

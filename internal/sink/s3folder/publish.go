@@ -5,14 +5,13 @@ import (
 	"context"
 	"slices"
 
-	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/sink/fileset"
 )
 
 // Prepare implements commit.Tx.
 func (t *dateTx) Prepare(ctx context.Context, plan ledger.Plan) error {
-	sealed, err := t.manifest(ctx, plan.Next.Home)
+	sealed, err := t.Manifest(ctx, plan.Next.Home)
 	if err != nil {
 		return err
 	}
@@ -22,13 +21,9 @@ func (t *dateTx) Prepare(ctx context.Context, plan ledger.Plan) error {
 	}
 	if staged == nil || !sealed.Describes(&plan.Next) {
 		// A run that has just finished, or shut this one out, may have swept it.
-		return cmp.Or(t.checkUnchanged(ctx, t.entryPath(), t.etag), t.stagingGone())
+		return cmp.Or(t.checkUnchanged(ctx, t.EntryPath(), t.etag), t.StagingGone())
 	}
 	return t.asConflict(ctx, t.intend(ctx, plan))
-}
-
-func (t *dateTx) stagingGone() error {
-	return fault.Errorf(fault.Moved, "the output that was staged in %s is gone or no longer whole", t.dir)
 }
 
 // intend sets the entry's intent, once a whole copy of what it replaces is kept.
@@ -81,7 +76,7 @@ func (t *dateTx) keepForeign(ctx context.Context, live *fileset.Manifest) error 
 		if version == nil {
 			continue
 		}
-		m, err := t.manifest(ctx, version.Home)
+		m, err := t.Manifest(ctx, version.Home)
 		if m == nil && err == nil {
 			m, err = t.intactCopy(ctx, version)
 		}
@@ -115,14 +110,14 @@ func (t *dateTx) keepForeign(ctx context.Context, live *fileset.Manifest) error 
 // keepCopy copies what readers see. Each attempt has its own handle, so that a
 // late one cannot write into a version that another has retired.
 func (t *dateTx) keepCopy(ctx context.Context, fence ledger.Fence, live *fileset.Manifest) (ledger.Handle, error) {
-	if err := t.dataset.CheckNoLedger(live, t.published); err != nil {
+	if err := t.dataset.CheckNoLedger(live, t.Published); err != nil {
 		return "", err
 	}
 	home, like := fence.NewStaging(), ledger.Published
 	if t.entry.Current != nil {
 		like = t.entry.Current.Home
 	}
-	_, err := t.stageCopy(ctx, t.published, live, like, home)
+	_, err := t.stageCopy(ctx, t.Published, live, like, home)
 	return home, err
 }
 
@@ -144,7 +139,7 @@ func (t *dateTx) Publish(ctx context.Context) error {
 	}
 	if staged == nil {
 		if !live.Describes(next) {
-			return cmp.Or(t.checkUnchanged(ctx, t.entryPath(), t.etag), t.stagingGone())
+			return cmp.Or(t.checkUnchanged(ctx, t.EntryPath(), t.etag), t.StagingGone())
 		}
 		staged = live // an earlier attempt copied all of it before it was lost
 	}
@@ -209,7 +204,7 @@ func (t *dateTx) repair(ctx context.Context) error {
 			return t.asConflict(ctx, err)
 		}
 	}
-	return t.checkUnchanged(ctx, t.entryPath(), t.etag)
+	return t.checkUnchanged(ctx, t.EntryPath(), t.etag)
 }
 
 // mirrorVersion publishes a version if its copy is intact, and nothing if it is nil.

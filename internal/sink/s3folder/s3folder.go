@@ -33,6 +33,7 @@ const (
 // Sink is a sink.Sink in a bucket.
 type Sink struct {
 	commit.Protocol
+	fileset.Base
 	store         store.Bucket
 	dataset       fileset.Dataset
 	ledger        string
@@ -73,6 +74,10 @@ func New(p *pipeline.Pipeline, calendar period.Calendar) (*Sink, error) {
 		s.ledger = dataset.Root + "/" + fileset.Suffix
 	}
 	s.Protocol = commit.New(s)
+	s.Open = func(date period.Period) (fileset.Paths, fileset.Storage) {
+		t := s.newDateTx(date)
+		return t.Paths, t
+	}
 	return s, nil
 }
 
@@ -94,9 +99,6 @@ func (s *Sink) Guarantee() sink.Guarantee {
 	}
 	return g
 }
-
-// Close implements sink.Sink. Idle connections end by themselves.
-func (s *Sink) Close() error { return nil }
 
 // checkFence finds out, once, whether the store honours conditional puts.
 func (s *Sink) checkFence(ctx context.Context) error {

@@ -140,7 +140,7 @@ func TestManyForeignObjectsAndNeighbours(t *testing.T) {
 		r.server.Put(t, path, []byte("mine"))
 	}
 	r.must(r.run(newRows[:1]))
-	if old := r.shows(newRows[:1]).Retired; len(old) != 1 || len(r.server.List(t, r.sink.newDateTx(day).data(old[0].Home))) != 1205 {
+	if old := r.shows(newRows[:1]).Retired; len(old) != 1 || len(r.server.List(t, r.sink.newDateTx(day).VersionDir(old[0].Home))) != 1205 {
 		t.Fatalf("the retired versions are %+v, want one of 1205 objects", old)
 	}
 	for _, path := range neighbours {
@@ -255,7 +255,7 @@ func TestStagingLostAfterClear(t *testing.T) {
 		r.must(r.run(oldRows))
 		a := r.cleared(newRows)
 		lose := sync.OnceFunc(func() {
-			r.server.Delete(t, r.sink.newDateTx(day).data(a.Plan.Next.Home)+"/state=PA/part-00000.parquet")
+			r.server.Delete(t, r.sink.newDateTx(day).VersionDir(a.Plan.Next.Home)+"/state=PA/part-00000.parquet")
 		})
 		if !midway {
 			lose()
@@ -273,7 +273,7 @@ func TestSoundCopyOutlivesDamage(t *testing.T) {
 	r.server.Put(t, r.root+"/20240301/notes.txt", []byte("mine"))
 	r.must(r.run(newRows))
 	old := r.shows(newRows).Retired
-	if len(old) != 2 || old[0].Damaged || !old[1].Damaged || string(r.server.Get(t, r.sink.newDateTx(day).data(old[1].Home)+"/notes.txt")) != "mine" {
+	if len(old) != 2 || old[0].Damaged || !old[1].Damaged || string(r.server.Get(t, r.sink.newDateTx(day).VersionDir(old[1].Home)+"/notes.txt")) != "mine" {
 		t.Fatalf("the retired versions are %+v, want the sound one and then the altered one", old)
 	}
 }

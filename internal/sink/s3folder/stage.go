@@ -20,20 +20,20 @@ func (s *Sink) Stage(ctx context.Context, date period.Period, to ledger.Handle, 
 	t := s.newDateTx(date)
 	return t.stage(ctx, to, func() (*fileset.Manifest, error) {
 		// The marker comes first here, so that a sweep finds even an attempt that died in its first upload.
-		if _, err := s.store.Put(ctx, t.data(to)+"/"+fileset.Marker, nil); err != nil {
+		if _, err := s.store.Put(ctx, t.VersionDir(to)+"/"+fileset.Marker, nil); err != nil {
 			return nil, err
 		}
 		if err := sink.Checkpoint(ctx, "began the staging"); err != nil {
 			return nil, err
 		}
-		layout, err := parquet.Write(ctx, content.Rows, s.partitionBy, staging{s.store, t.data(to)})
+		layout, err := parquet.Write(ctx, content.Rows, s.partitionBy, staging{s.store, t.VersionDir(to)})
 		if err != nil {
 			return nil, err
 		}
 		rejects, err := fileset.Rejects(content)
 		if rejects != nil {
 			var upload io.WriteCloser
-			if upload, err = s.store.Create(ctx, t.rejectsPath(to)); err != nil {
+			if upload, err = s.store.Create(ctx, t.RejectsPath(to)); err != nil {
 				return nil, err
 			}
 			_, err = io.Copy(upload, rejects)
@@ -75,18 +75,18 @@ func (s *Sink) Restage(ctx context.Context, date period.Period, to ledger.Handle
 		return ledger.Output{}, err
 	}
 	t := s.newDateTx(date)
-	known, err := t.manifest(ctx, from.Home)
+	known, err := t.Manifest(ctx, from.Home)
 	if err != nil {
 		return ledger.Output{}, err
 	}
-	found, err := t.listWithDigests(ctx, t.data(from.Home))
+	found, err := t.listWithDigests(ctx, t.VersionDir(from.Home))
 	if err == nil {
-		err = fileset.CheckIntact(found, from, known, t.data(from.Home))
+		err = fileset.CheckIntact(found, from, known, t.VersionDir(from.Home))
 	}
 	if err != nil {
 		return ledger.Output{}, err
 	}
-	return t.stageCopy(ctx, t.data(from.Home), found, from.Home, to)
+	return t.stageCopy(ctx, t.VersionDir(from.Home), found, from.Home, to)
 }
 
 // stageCopy stages a copy of the objects that were found in a folder. It takes
@@ -94,17 +94,17 @@ func (s *Sink) Restage(ctx context.Context, date period.Period, to ledger.Handle
 func (t *dateTx) stageCopy(ctx context.Context, folder string, found *fileset.Manifest, like, to ledger.Handle) (ledger.Output, error) {
 	return t.stage(ctx, to, func() (*fileset.Manifest, error) {
 		copied := fileset.FromFiles(slices.Clone(found.Files))
-		if err := t.copyFiles(ctx, folder, t.data(to), found.Files, nil); err != nil || like == ledger.Published {
+		if err := t.copyFiles(ctx, folder, t.VersionDir(to), found.Files, nil); err != nil || like == ledger.Published {
 			return copied, err
 		}
-		known, err := t.manifest(ctx, like)
+		known, err := t.Manifest(ctx, like)
 		if err != nil {
 			return nil, err
 		}
 		if known.Digest() == copied.Digest() {
 			copied.Layout = known.Layout
 		}
-		_, err = t.copyRejects(ctx, like, t.rejectsPath(to))
+		_, err = t.copyRejects(ctx, like, t.RejectsPath(to))
 		return copied, err
 	})
 }
@@ -125,7 +125,7 @@ func (t *dateTx) stage(ctx context.Context, to ledger.Handle, fill func() (*file
 	if err != nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
 		defer cancel()
-		_ = t.remove(ctx, to) // what stays is garbage for the next run
+		_ = t.Remove(ctx, to) // what stays is garbage for the next run
 		return ledger.Output{}, err
 	}
 	return *manifest.Output(), nil
@@ -133,34 +133,22 @@ func (t *dateTx) stage(ctx context.Context, to ledger.Handle, fill func() (*file
 
 // seal stores the manifest, with the ETags that listings give.
 func (t *dateTx) seal(ctx context.Context, h ledger.Handle, manifest *fileset.Manifest) error {
-	found, err := t.list(ctx, t.data(h))
+	found, err := t.ListFiles(ctx, t.VersionDir(h))
 	if err != nil {
 		return err
 	}
 	if differences := manifest.Differences(found); differences != nil {
-		return fault.Errorf(fault.Moved, "the staging in %s was removed while it was being written: %s", t.data(h), differences[0])
+		return fault.Errorf(fault.Moved, "the staging in %s was removed while it was being written: %s", t.VersionDir(h), differences[0])
 	}
 	for i, f := range found.Files {
 		manifest.Files[i].ETag = f.ETag
 	}
 	data, err := manifest.Encode()
 	if err == nil {
-		_, err = t.store.Put(ctx, t.manifestPath(h), data)
+		_, err = t.store.Put(ctx, t.ManifestPath(h), data)
 	}
 	if err == nil {
 		err = sink.Checkpoint(ctx, "sealed the staging")
 	}
 	return err
-}
-
-// Discard implements sink.Sink.
-func (s *Sink) Discard(ctx context.Context, date period.Period, staging ledger.Handle) error {
-	if err := fileset.CheckHandle(staging); err != nil {
-		return err
-	}
-	t := s.newDateTx(date)
-	if err := t.load(ctx); err != nil || slices.Contains(t.entry.Homes(), staging) {
-		return err
-	}
-	return t.remove(ctx, staging)
 }

@@ -18,7 +18,7 @@ import (
 // kept, because its name does not tell it from a retired version.
 func (t *dateTx) List(ctx context.Context) ([]commit.Item, error) {
 	// An upload may be all that a killed attempt left. Not every policy or store allows listing them.
-	_ = t.store.AbortUploads(ctx, t.dir, func(name string) bool {
+	_ = t.store.AbortUploads(ctx, t.Dir, func(name string) bool {
 		h, ok := fileset.HandleOf(name)
 		return ok && t.entry.Garbage(h)
 	})
@@ -33,11 +33,11 @@ func (t *dateTx) List(ctx context.Context) ([]commit.Item, error) {
 // objectsByHandle returns the objects of each version whose handle starts with prefix.
 func (t *dateTx) objectsByHandle(ctx context.Context, prefix ledger.Handle) (map[ledger.Handle][]store.Object, error) {
 	kept := map[ledger.Handle][]store.Object{}
-	for o, err := range t.store.Walk(ctx, t.data(prefix)) {
+	for o, err := range t.store.Walk(ctx, t.VersionDir(prefix)) {
 		if err != nil {
 			return nil, err
 		}
-		name, _, _ := strings.Cut(o.Path[len(t.dir)+1:], "/")
+		name, _, _ := strings.Cut(o.Path[len(t.Dir)+1:], "/")
 		if h, ok := fileset.HandleOf(name); ok {
 			kept[h] = append(kept[h], o)
 		}
@@ -45,7 +45,8 @@ func (t *dateTx) objectsByHandle(ctx context.Context, prefix ledger.Handle) (map
 	return kept, nil
 }
 
-func (t *dateTx) remove(ctx context.Context, h ledger.Handle) error {
+// Remove implements fileset.Storage.
+func (t *dateTx) Remove(ctx context.Context, h ledger.Handle) error {
 	kept, err := t.objectsByHandle(ctx, h)
 	if err != nil {
 		return err
