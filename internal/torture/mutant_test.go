@@ -37,8 +37,8 @@ var allMutants = []mutant{
 	{
 		name: "lock", breaks: []string{wentBack, notWhole, wrongLedger, leftBehind},
 		edits: []edit{
-			{"internal/sink/folder/files.go", "held, err = l.TryLock()", "held, err = true, os.MkdirAll(dir, 0o777)"},
-			{"internal/sink/s3folder/visit.go", "v.swap(ctx, v.entryPath(), data, v.etag)", "v.store.Put(ctx, v.entryPath(), data)"},
+			{"internal/sink/folder/files.go", "locked, err = l.TryLock()", "locked, err = true, os.MkdirAll(dir, 0o777)"},
+			{"internal/sink/s3folder/backend.go", "t.swap(ctx, t.EntryPath(), data, t.etag)", "t.store.Put(ctx, t.EntryPath(), data)"},
 			{"internal/sink/table/backend.go", "t.lock(s.scopeKey, date.String())", "error(nil)"},
 			// SQLite's lock is the writing transaction itself, so there the entry is read before that begins.
 			{"internal/sink/table/backend.go", "t := &dateTx{date: date}", `t := &dateTx{date: date}
@@ -58,8 +58,8 @@ var allMutants = []mutant{
 	{
 		name: "swap", breaks: []string{notWhole, wrongLedger},
 		edits: []edit{
-			{"internal/sink/folder/commit.go", "if !atomic {", "if _ = atomic; true {"},
-			{"internal/sink/s3folder/show.go", `v.store.Delete(ctx, v.published+"/"+fileset.Marker)`, "error(nil)"},
+			{"internal/sink/folder/publish.go", "if !atomic {", "if _ = atomic; true {"},
+			{"internal/sink/s3folder/mirror.go", `t.store.Delete(ctx, t.Published+"/"+fileset.Marker)`, "error(nil)"},
 			{"internal/sink/table/publish.go", `sink.Checkpoint(ctx, "deleted the old rows")`, `_ = t.Exec(database.Raw("COMMIT"), database.Raw("BEGIN"))`},
 			{"internal/sink/iceberg/publish.go", "st.entry.Commit()", `st.entry.Commit()
 				if found.Output.Rows > 0 {
