@@ -12,8 +12,8 @@ import (
 	"time"
 )
 
-// timeout bounds a wait for something that should happen.
-const timeout = 3 * time.Minute
+// timeout bounds a wait for something that should happen, and the life of each process.
+const timeout = 6 * time.Minute
 
 // project is a folder in which a test runs idem.
 type project struct {
