@@ -7,6 +7,8 @@ import (
 	"cmp"
 	"encoding/json"
 	"maps"
+	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -75,7 +77,7 @@ func Hash(p *pipeline.Pipeline) string {
 		Name: p.Name, Start: p.Start, Schedule: p.Schedule, Source: whereabouts(p.Source),
 		Lookups: map[string]pipeline.Source{}, Sink: p.Sink,
 	}
-	rest.Sink.Database, rest.Sink.Catalog, rest.Sink.Keep = redact.Location(p.Sink.Database), redact.Location(p.Sink.Catalog), &keep
+	rest.Sink.Database, rest.Sink.Catalog, rest.Sink.Keep = target(p.Sink.Database), target(p.Sink.Catalog), &keep
 	for name, lookup := range p.Lookups {
 		rest.Lookups[name] = whereabouts(lookup)
 	}
@@ -84,10 +86,35 @@ func Hash(p *pipeline.Pipeline) string {
 
 func whereabouts(s pipeline.Source) pipeline.Source {
 	return pipeline.Source{
-		Path: s.Path, Database: redact.Location(s.Database), Table: s.Table, Query: sqltoken.Normalize(s.Query),
+		Path: s.Path, Database: target(s.Database), Table: s.Table, Query: sqltoken.Normalize(s.Query),
 		Ready: strings.TrimSpace(s.Ready), Wait: s.Wait, Late: s.Late,
 	}
 }
+
+// target says which database or catalog an address leads to. To the host and path
+// it adds the parameters that override them or choose a schema, if there are any.
+func target(address string) string {
+	u, err := url.Parse(address)
+	if err != nil || !strings.Contains(address, "://") {
+		return redact.Location(address)
+	}
+	place := url.Values{}
+	for name, values := range u.Query() {
+		switch strings.ToLower(name) {
+		case "host", "hostaddr", "port", "dbname", "database", "service", "search_path":
+			place[name] = values
+		case "options":
+			place[name] = searchPathOption.FindAllString(values[0], -1)
+		}
+	}
+	if query := place.Encode(); query != "" {
+		return redact.Location(address) + "?" + query
+	}
+	return redact.Location(address)
+}
+
+// searchPathOption finds the search path among PostgreSQL's options, where a backslash escapes a space.
+var searchPathOption = regexp.MustCompile(`(?i)search[_-]path=(\\.|\S)*`)
 
 func of[T any](value T) string {
 	encoded, _ := json.Marshal(value) // plain data, with maps in key order

@@ -50,3 +50,48 @@ func TestOnlyMeaningChangesAPart(t *testing.T) {
 		t.Error("a Go step's version does not count")
 	}
 }
+
+func TestTheHashTellsPlacesApart(t *testing.T) {
+	for setting, set := range map[string]func(*pipeline.Pipeline, string){
+		"source":  func(p *pipeline.Pipeline, url string) { p.Source.Database = url },
+		"lookup":  func(p *pipeline.Pipeline, url string) { p.Lookups = map[string]pipeline.Source{"l": {Database: url}} },
+		"sink":    func(p *pipeline.Pipeline, url string) { p.Sink.Database = url },
+		"catalog": func(p *pipeline.Pipeline, url string) { p.Sink.Catalog = url },
+	} {
+		with := func(query string) *pipeline.Pipeline {
+			p := sample()
+			set(p, "postgres:///db?"+query)
+			return p
+		}
+		seen := map[string]string{}
+		for _, query := range []string{
+			"", "host=a", "host=b", "host=a,b", "host=/run/a", "hostaddr=a", "hostaddr=b", "port=1", "port=2", "host=a&port=1",
+			"dbname=a", "dbname=b", "database=c", "service=a", "service=b", "search_path=a", "search_path=b", "SEARCH_PATH=c",
+			"options=-csearch_path=d", "options=-c%20search_path%3De", "options=--search-path=f",
+			`options=-csearch_path=g,\+a`, `options=-csearch_path=g,\+b`,
+		} {
+			hash := Hash(with(query))
+			if other, taken := seen[hash]; taken {
+				t.Errorf("%s: ?%s and ?%s have one hash", setting, query, other)
+			}
+			seen[hash] = query
+			if Hash(with("password=x&"+query+"&sslpassword=y&user=z&sslmode=require")) != hash {
+				t.Errorf("%s: the login changes the hash of ?%s", setting, query)
+			}
+			if !maps.Equal(Parts(with(query), nil), Parts(with(""), nil)) {
+				t.Errorf("%s: ?%s would make dates stale", setting, query)
+			}
+		}
+	}
+}
+
+// Workflows in flight carry the hash, so an upgrade must not change it.
+func TestTheHashOfAnAddressWithoutPlaceParametersStays(t *testing.T) {
+	for _, query := range []string{"", "?sslmode=require&user=other", "?options=-cstatement_timeout%3D5s"} {
+		p := sample()
+		p.Source.Database += query
+		if got := Hash(p); got != "167d04563dd65ec8" {
+			t.Errorf("%q: got %s", query, got)
+		}
+	}
+}
