@@ -55,9 +55,12 @@ func (p *Pipeline) StartBackfill(ctx context.Context, in workflows.BackfillInput
 		return p.starter.attach(ctx, id, in)
 	}
 	if err != nil {
-		return nil, plain(err)
+		return nil, startError(id, err)
 	}
-	return &Backfill{ID: wire.BackfillID(run.GetRunID()), WorkflowID: id, Input: in, starter: p.starter, firstRunID: run.GetRunID(), taskQueue: p.starter.options.TaskQueue}, nil
+	return &Backfill{
+		ID: wire.BackfillID(run.GetRunID()), WorkflowID: id, Input: in,
+		starter: p.starter, firstRunID: run.GetRunID(), taskQueue: p.starter.options.TaskQueue,
+	}, nil
 }
 
 func (s *Starter) attach(ctx context.Context, id string, in workflows.BackfillInput) (*Backfill, error) {
@@ -141,8 +144,8 @@ func (s *Starter) Backfills(ctx context.Context, pipeline string) ([]*Backfill, 
 // Wait follows the backfill from its beginning to its end. If dates failed, it
 // returns their results together with ErrFailed. watch may be nil.
 //
-// When ctx ends, Wait returns and the backfill goes on. To stop both, call
-// Cancel and keep waiting.
+// When ctx ends or Temporal stays out of reach, Wait returns ErrOutcomeUnknown
+// and the backfill goes on. To stop both, call Cancel and keep waiting.
 func (b *Backfill) Wait(ctx context.Context, watch func(Event)) (Results, error) {
 	return b.starter.follow(ctx, b.WorkflowID, b.firstRunID, workflows.Report{
 		Pipeline: b.Input.Pipeline, Backfill: b.ID, Parallel: cmp.Or(b.Input.Parallel, workflows.DefaultParallel),

@@ -8,6 +8,7 @@ import (
 
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/temporal"
+	"google.golang.org/grpc/codes"
 
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/wire"
@@ -23,7 +24,13 @@ var (
 	ErrNotArrived = errors.New("the input has not arrived")
 	// ErrFailed is any other failure of a run, or of some dates of a backfill or rollback.
 	ErrFailed = errors.New("the run failed")
+	// ErrOutcomeUnknown means that the call did not see its workflow end, which may therefore
+	// still publish: Temporal went out of reach, or ctx ended first.
+	ErrOutcomeUnknown = errors.New("outcome unknown")
 )
+
+// Unknown is the outcome that Run returns with ErrOutcomeUnknown. No workflow ends with it.
+const Unknown workflows.Outcome = "unknown"
 
 // sortedError has the message of err, and matches one of the errors above.
 type sortedError struct{ err, sort error }
@@ -67,6 +74,26 @@ func plain(err error) error {
 		return settingsf("%w", err)
 	}
 	return fmt.Errorf("talking to Temporal: %w", err)
+}
+
+// waitError is the error of a wait that ended before its workflow did.
+func waitError(ctx context.Context, workflowID string, err error) error {
+	if ctx.Err() != nil {
+		stopped := fmt.Errorf("%w: stopped waiting for %s: %w", ErrOutcomeUnknown, workflowID, context.Cause(ctx))
+		return &sortedError{stopped, ctx.Err()}
+	}
+	return fmt.Errorf("%w: lost contact with Temporal while waiting for %s: %w", ErrOutcomeUnknown, workflowID, err)
+}
+
+// startError is the error of a request to start a workflow. Unless Temporal
+// refused it, the request may have arrived and only the answer been lost.
+func startError(workflowID string, err error) error {
+	switch serviceerror.ToStatus(err).Code() {
+	case codes.OK, codes.InvalidArgument, codes.NotFound, codes.PermissionDenied, codes.Unauthenticated, codes.FailedPrecondition:
+		return plain(err)
+	default:
+		return fmt.Errorf("%w: %w of %s: %w", ErrOutcomeUnknown, wire.ErrUnconfirmedStart, workflowID, err)
+	}
 }
 
 func is[E error](err error) bool {

@@ -65,7 +65,7 @@ func (s *Starter) follow(ctx context.Context, id, runID string, report workflows
 		next, err = f.readRun(ctx, id, next)
 	}
 	if err != nil && !is[*sortedError](err) {
-		err = plain(err)
+		err = waitError(ctx, id, err)
 	}
 	slices.SortFunc(f.results.Dates, func(a, b workflows.Result) int { return strings.Compare(a.Date, b.Date) })
 	return f.results, err

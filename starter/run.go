@@ -3,6 +3,7 @@ package starter
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	enumspb "go.temporal.io/api/enums/v1"
@@ -34,7 +35,8 @@ const (
 )
 
 // Run runs one date and waits for it. If the date is already running, it waits
-// for that run first. With an error, the result's outcome is Failed.
+// for that run first. With an error, the result's outcome is Failed, or
+// Unknown if the error is ErrOutcomeUnknown.
 //
 // watch may be nil. It is called from another goroutine when progress changes,
 // and never after Run has returned.
@@ -46,6 +48,9 @@ func (p *Pipeline) Run(ctx context.Context, in workflows.RunDateInput, watch fun
 	result, err := p.run(ctx, &in, watch)
 	if err != nil && result.Outcome == "" {
 		result = workflows.Result{Pipeline: p.name, Date: in.Date, Outcome: workflows.Failed, Error: err.Error(), ErrorKind: kindOf(err)}
+	}
+	if errors.Is(err, ErrOutcomeUnknown) {
+		result.Outcome = Unknown
 	}
 	return result, err
 }
@@ -68,6 +73,9 @@ func (p *Pipeline) run(ctx context.Context, in *workflows.RunDateInput, watch fu
 	waiting, done := s.cancelWith(ctx, run.GetID(), run.GetRunID())
 	defer done()
 	err = run.Get(waiting, &result)
+	if err != nil && !is[*temporal.WorkflowExecutionError](err) {
+		return workflows.Result{}, waitError(waiting, run.GetID(), err)
+	}
 	if app, ok := errors.AsType[*temporal.ApplicationError](err); ok && app.HasDetails() {
 		_ = app.Details(&result) // without them, Run makes a result of the error
 	}
@@ -81,7 +89,7 @@ func (p *Pipeline) startInTurn(ctx context.Context, kind, id, date, summary stri
 		// An interrupted request might start a workflow that nobody then cancels.
 		run, err := p.startWorkflow(context.WithoutCancel(ctx), kind, id, date, summary, input)
 		if !temporal.IsWorkflowExecutionAlreadyStartedError(err) {
-			return run, plain(err)
+			return run, startError(id, err)
 		}
 		if pause == 0 {
 			s.options.Notify(id + " is already running: waiting for it to end")
@@ -98,20 +106,23 @@ func (p *Pipeline) startInTurn(ctx context.Context, kind, id, date, summary stri
 // cancelWith cancels a workflow when ctx ends. It returns a context that lasts
 // a little longer, in which to see the workflow stop.
 func (s *Starter) cancelWith(ctx context.Context, id, runID string) (context.Context, func()) {
-	waiting, giveUp := context.WithCancel(context.WithoutCancel(ctx))
+	waiting, giveUp := context.WithCancelCause(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() {
-		defer giveUp()
 		patience, cancel := context.WithTimeout(waiting, cancelPatience)
 		defer cancel()
-		// If this fails, the workflow has ended or the server is out of reach. The caller's wait will tell.
-		_ = s.client.CancelWorkflow(patience, id, runID)
+		cause := errors.New("it has been asked to stop, but first finishes any commit that has begun")
+		if err := s.client.CancelWorkflow(patience, id, runID); err != nil {
+			// If the workflow has just ended, the caller's wait returns and this is never seen.
+			cause = fmt.Errorf("it could not be asked to stop: %w", err)
+		}
 		if polled, err := s.HasWorker(patience); polled || err != nil {
 			<-patience.Done()
 		}
+		giveUp(cause)
 	})
 	return waiting, func() {
 		stop()
-		giveUp()
+		giveUp(nil)
 	}
 }
 

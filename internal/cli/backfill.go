@@ -12,7 +12,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/idemdata/idem/internal/engine"
-	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/wire"
 	"github.com/idemdata/idem/starter"
 	"github.com/idemdata/idem/workflows"
@@ -114,8 +113,10 @@ func (a *app) backfill(cmd *cobra.Command, job *engine.Job, file string, f *back
 	// An interrupted request might start a backfill that nobody then cancels.
 	starting, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 	b, err := v.pipeline.StartBackfill(starting, f.input)
-	if cancel(); err != nil {
-		return v.leave(ctx, err)
+	cancel()
+	again := backfillArgs(cmd, file, f.input.From, f.input.To)
+	if err != nil {
+		return v.leave(ctx, v.adviseUnknown(err, again, nil))
 	}
 	if f.detach {
 		a.printDetached(ctx, cmd, v.starter, b)
@@ -132,10 +133,10 @@ func (a *app) backfill(cmd *cobra.Command, job *engine.Job, file string, f *back
 		defer done()
 	}
 	results, err := a.followBackfill(waiting, job, b)
-	if err != nil && results.Total > 0 {
+	if err != nil && results.Total > 0 && !errors.Is(err, starter.ErrOutcomeUnknown) {
 		a.adviseRetry(cmd, file, b.Input, results)
 	}
-	return v.leave(ctx, err)
+	return v.leave(ctx, v.adviseUnknown(err, again, watchArgs(cmd, b)))
 }
 
 // cancelling cancels the backfill when ctx ends. It returns a context that
@@ -162,14 +163,14 @@ func (a *app) followBackfill(ctx context.Context, job *engine.Job, b *starter.Ba
 	watch, stopWatching := a.watchDates("published")
 	results, err := b.Wait(ctx, watch)
 	stopWatching()
-	if errors.Is(err, context.Canceled) && ctx.Err() != nil {
-		return results, fault.Errorf(fault.Transient, "no longer watching backfill %s: %w", b.ID, context.Canceled)
-	}
 	return results, a.concludeDates(ctx, job, results, "published", err)
 }
 
 // concludeDates prints the end report, if there is anything to report, and returns the command's error.
 func (a *app) concludeDates(ctx context.Context, job *engine.Job, results starter.Results, verb string, err error) error {
+	if errors.Is(err, starter.ErrOutcomeUnknown) {
+		return err // a report would count dates as not run that may yet be published
+	}
 	if err == nil || results.Total > 0 {
 		a.printDates(ctx, job, results, verb)
 	}
@@ -187,12 +188,19 @@ func (a *app) adviseRetry(cmd *cobra.Command, file string, in workflows.Backfill
 	if results.Done == results.Total && len(failed) > 0 && len(failed) == results.Failed {
 		from, to, purpose = failed[0].Date, failed[len(failed)-1].Date, "retry the failed dates"
 	}
-	if strings.HasPrefix(file, "-") {
-		file = "./" + file
-	}
-	args := append([]string{"backfill", file, "--from", from, "--to", to},
-		givenFlags(cmd, "rerun", "parallel", "reverse", "fail-fast", "allow-shrink", "take-over")...)
-	a.notef("\nTo %s:\n  %s", purpose, a.commandLine(append(args, givenFlags(cmd, clusterFlagNames...)...)...))
+	a.notef("\nTo %s:\n  %s", purpose, a.commandLine(backfillArgs(cmd, file, from, to)...))
+}
+
+// backfillArgs repeats a backfill command for a range.
+func backfillArgs(cmd *cobra.Command, file, from, to string) []string {
+	return slices.Concat([]string{"backfill", pathArgument(file), "--from", from, "--to", to},
+		givenFlags(cmd, "rerun", "parallel", "reverse", "fail-fast", "allow-shrink", "take-over", "detach"),
+		givenFlags(cmd, clusterFlagNames...))
+}
+
+// watchArgs is the command that watches b on the cluster that cmd uses.
+func watchArgs(cmd *cobra.Command, b *starter.Backfill) []string {
+	return append([]string{"backfill", "watch", b.WorkflowID}, givenFlags(cmd, clusterFlagNames...)...)
 }
 
 var clusterFlagNames = []string{"address", "namespace", "profile", "task-queue"}
@@ -200,8 +208,12 @@ var clusterFlagNames = []string{"address", "namespace", "profile", "task-queue"}
 // givenFlags returns those of the named flags that are on the command line, to be typed again.
 func givenFlags(cmd *cobra.Command, names ...string) (args []string) {
 	cmd.Flags().Visit(func(f *pflag.Flag) {
-		switch {
+		switch list, repeated := f.Value.(pflag.SliceValue); {
 		case !slices.Contains(names, f.Name):
+		case repeated:
+			for _, value := range list.GetSlice() {
+				args = append(args, "--"+f.Name, value)
+			}
 		case f.Value.Type() != "bool":
 			args = append(args, "--"+f.Name, f.Value.String())
 		case f.Value.String() == "true":
@@ -223,5 +235,5 @@ func (a *app) printDetached(ctx context.Context, cmd *cobra.Command, s *starter.
 	default:
 		a.printf("Backfill %s started as %s", b.ID, b.WorkflowID)
 	}
-	a.notef("To watch it:\n  %s", a.commandLine(append([]string{"backfill", "watch", b.WorkflowID}, givenFlags(cmd, clusterFlagNames...)...)...))
+	a.notef("To watch it:\n  %s", a.commandLine(watchArgs(cmd, b)...))
 }

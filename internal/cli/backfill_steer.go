@@ -29,8 +29,8 @@ func describeBackfill(b *starter.Backfill) backfillInfo {
 // steeringCommands act on a backfill that runs on a lasting server.
 func (a *app) steeringCommands() []*cobra.Command {
 	tell := func(done string, send func(*starter.Backfill, context.Context) error) steering {
-		return func(ctx context.Context, b *starter.Backfill) error {
-			if err := send(b, ctx); err != nil {
+		return func(cmd *cobra.Command, b *starter.Backfill) error {
+			if err := send(b, cmd.Context()); err != nil {
 				return err
 			}
 			if a.json {
@@ -42,19 +42,18 @@ func (a *app) steeringCommands() []*cobra.Command {
 		}
 	}
 	var n int
-	parallel := a.steeringCommand("parallel BACKFILL N", "Change how many dates a running backfill runs at a time", func(ctx context.Context, b *starter.Backfill) error {
-		return tell("now runs "+count(n, "date")+" at a time", func(b *starter.Backfill, ctx context.Context) error { return b.SetParallel(ctx, n) })(ctx, b)
-	})
+	setParallel := func(b *starter.Backfill, ctx context.Context) error { return b.SetParallel(ctx, n) }
+	parallel := a.steeringCommand("parallel BACKFILL N", "Change how many dates a running backfill runs at a time",
+		func(cmd *cobra.Command, b *starter.Backfill) error {
+			return tell("now runs "+count(n, "date")+" at a time", setParallel)(cmd, b)
+		})
 	parallel.Args = cobra.MatchAll(needs("the backfill", "the number of dates"), func(_ *cobra.Command, args []string) error {
 		n, _ = strconv.Atoi(args[1]) // what is no number is out of range
 		return checkParallel(n)
 	})
 	return []*cobra.Command{
 		a.listBackfillsCommand(),
-		a.steeringCommand("watch BACKFILL", "Follow a backfill to its end; Ctrl-C leaves it running", func(ctx context.Context, b *starter.Backfill) error {
-			_, err := a.followBackfill(ctx, nil, b)
-			return err
-		}),
+		a.steeringCommand("watch BACKFILL", "Follow a backfill to its end; Ctrl-C leaves it running", a.watchBackfill),
 		a.steeringCommand("pause BACKFILL", "Start no more dates; those that are running finish", tell("is paused", (*starter.Backfill).Pause)),
 		a.steeringCommand("resume BACKFILL", "Carry on with a paused backfill", tell("is resumed", (*starter.Backfill).Resume)),
 		a.steeringCommand("cancel BACKFILL", "Stop a backfill, leaving every date whole", tell("is being cancelled", (*starter.Backfill).Cancel)),
@@ -62,7 +61,16 @@ func (a *app) steeringCommands() []*cobra.Command {
 	}
 }
 
-type steering func(context.Context, *starter.Backfill) error
+func (a *app) watchBackfill(cmd *cobra.Command, b *starter.Backfill) error {
+	_, err := a.followBackfill(cmd.Context(), nil, b)
+	if errors.Is(err, starter.ErrOutcomeUnknown) {
+		return a.withCommand(err, goesOn, watchArgs(cmd, b))
+	}
+	return err
+}
+
+// steering is what a command does with the backfill that its argument names.
+type steering func(*cobra.Command, *starter.Backfill) error
 
 func (a *app) steeringCommand(use, short string, steer steering) *cobra.Command {
 	var cluster clusterFlags
@@ -86,7 +94,7 @@ cluster that is named.`,
 				if err != nil {
 					return err
 				}
-				return steer(cmd.Context(), b)
+				return steer(cmd, b)
 			})
 		},
 	}

@@ -1,12 +1,12 @@
 package cli
 
 import (
-	"context"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/idemdata/idem/internal/engine"
+	"github.com/idemdata/idem/starter"
 	"github.com/idemdata/idem/workflows"
 )
 
@@ -42,7 +42,7 @@ A backfill prints its ID when it starts, and history shows it.`,
 				}
 				in.Date = date.String()
 			}
-			return a.rollback(cmd.Context(), job, in, &venue)
+			return a.rollback(cmd, job, in, &venue)
 		},
 	}
 	dateFlag(cmd, &in.Date)
@@ -51,19 +51,22 @@ A backfill prints its ID when it starts, and history shows it.`,
 	return cmd
 }
 
-func (a *app) rollback(ctx context.Context, job *engine.Job, in workflows.RollbackInput, f *venueFlags) error {
+func (a *app) rollback(cmd *cobra.Command, job *engine.Job, in workflows.RollbackInput, f *venueFlags) error {
+	ctx := cmd.Context()
 	v, err := a.openVenue(ctx, job.Pipeline(), f)
 	if err != nil {
 		return err
 	}
+	var results starter.Results
 	if in.Date == "" {
 		watch, stopWatching := a.watchDates("restored")
-		results, err := v.pipeline.Rollback(ctx, in, watch)
+		results, err = v.pipeline.Rollback(ctx, in, watch)
 		stopWatching()
-		return v.leave(ctx, a.concludeDates(ctx, job, results, "restored", err))
+	} else {
+		results, err = v.pipeline.Rollback(ctx, in, nil)
 	}
-	results, err := v.pipeline.Rollback(ctx, in, nil)
-	if err != nil || a.json || len(results.Dates) != 1 {
+	if in.Date == "" || err != nil || a.json || len(results.Dates) != 1 {
+		err = v.adviseRepeat(cmd, err)
 		return v.leave(ctx, a.concludeDates(ctx, job, results, "restored", err))
 	}
 	date := results.Dates[0]

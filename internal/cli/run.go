@@ -13,6 +13,7 @@ import (
 	"github.com/idemdata/idem/internal/engine"
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/starter"
 	"github.com/idemdata/idem/workflows"
 )
 
@@ -60,7 +61,8 @@ DIR/20210519. --run-id is another name for --date.`,
 			if f.dry.wanted() {
 				return a.dryRun(cmd.Context(), job, date, f.force, f.dry)
 			}
-			return a.run(cmd.Context(), job, date, &f)
+			f.date = date.String() // "yesterday" may be another date by the time a printed command is typed
+			return a.run(cmd, job, date, &f)
 		},
 	}
 	dateFlag(cmd, &f.date)
@@ -118,7 +120,8 @@ func (a *app) jobToRun(cmd *cobra.Command, args []string, f *runFlags) (*engine.
 	return a.checkedJob(cmd.Context(), p)
 }
 
-func (a *app) run(ctx context.Context, job *engine.Job, date period.Period, f *runFlags) error {
+func (a *app) run(cmd *cobra.Command, job *engine.Job, date period.Period, f *runFlags) error {
+	ctx := cmd.Context()
 	if os.Getenv("GOGC") == "" {
 		// A run's heap is mostly buffers without pointers, so collecting sooner saves much memory and costs little time.
 		debug.SetGCPercent(50)
@@ -131,6 +134,10 @@ func (a *app) run(ctx context.Context, job *engine.Job, date period.Period, f *r
 	watch, stopWatching := a.watchRun(job.Pipeline().Name + " " + date.String())
 	result, err := v.pipeline.Run(ctx, workflows.RunDateInput{Date: date.String(), Force: f.force}, watch)
 	stopWatching()
+	if result.Outcome == starter.Unknown {
+		err = v.adviseRepeat(cmd, err)
+		result.Error = err.Error()
+	}
 
 	for _, warning := range result.Warnings {
 		a.warnf("%s", warning)
@@ -140,7 +147,7 @@ func (a *app) run(ctx context.Context, job *engine.Job, date period.Period, f *r
 	} else if err == nil {
 		a.printResult(result)
 	}
-	if err != nil {
+	if err != nil && result.Outcome != starter.Unknown {
 		a.notef("%s %s: failed: %v", result.Pipeline, result.Date, err)
 		if fault.KindOf(err) == fault.Data {
 			a.showSample(offendingRows(ctx, job, result.Date))

@@ -45,11 +45,7 @@ func (a *app) withJob(run func(ctx context.Context, job *engine.Job, file string
 			return err
 		}
 		defer job.Close()
-		file := args[0]
-		if strings.HasPrefix(file, "-") {
-			file = "./" + file
-		}
-		return run(cmd.Context(), job, file)
+		return run(cmd.Context(), job, pathArgument(args[0]))
 	}
 }
 

@@ -56,6 +56,14 @@ func (a *app) commandLine(args ...string) string {
 	return strings.Join(words, " ")
 }
 
+// pathArgument spells a path so that a printed command does not take it for a flag.
+func pathArgument(path string) string {
+	if strings.HasPrefix(path, "-") {
+		return "./" + path
+	}
+	return path
+}
+
 // either picks between two wordings.
 func either(condition bool, yes, no string) string {
 	if condition {

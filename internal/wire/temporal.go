@@ -3,6 +3,7 @@ package wire
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"time"
 )
 
@@ -42,6 +43,9 @@ const (
 	// ErrorDatesFailed ends a backfill or rollback in which some dates failed.
 	ErrorDatesFailed = "DatesFailed"
 )
+
+// ErrUnconfirmedStart marks a starter's error after which the workflow may or may not exist.
+var ErrUnconfirmedStart = errors.New("no answer from Temporal to the start")
 
 // The search attributes, both of type Keyword, that are set where the cluster has them.
 const (
