@@ -13,7 +13,7 @@ import (
 	"go.temporal.io/sdk/worker"
 
 	"github.com/idemdata/idem/internal/fault"
-	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/gostep"
 	"github.com/idemdata/idem/internal/transform"
 	"github.com/idemdata/idem/internal/wire"
 )
@@ -61,24 +61,22 @@ type Set struct {
 
 // New returns a Set that holds no pipeline yet.
 func New(options Options) (*Set, error) {
-	n := max(options.MaxTransforms, 1)
-	s := &Set{
-		funcs: map[string]transform.Func{}, refresh: options.Refresh,
-		// Reads mostly wait for storage. Waits are bounded so that they cannot take all of a worker's room.
-		transforms: make(slots, n), reads: make(slots, max(4*n, 16)), waits: make(slots, 300),
-	}
+	taken := map[string]bool{}
 	for _, step := range options.Steps {
 		if step.Name == "" || step.Version == "" || step.Run == nil {
 			return nil, fault.Errorf(fault.Settings, "the Go step %q needs a name, a version and a function", step.Name)
 		}
-		if _, taken := s.funcs[step.Name]; taken {
+		if taken[step.Name] {
 			return nil, fault.Errorf(fault.Settings, "two Go steps are named %q: rename one", step.Name)
 		}
-		s.funcs[step.Name] = transform.Func{Version: step.Version, Run: func(ctx context.Context, p period.Period, rows arrow.RecordBatch) (arrow.RecordBatch, error) {
-			return step.Run(ctx, Date{Name: p.String(), RunID: p.RunID(), Start: p.Start, End: p.End}, rows)
-		}}
+		taken[step.Name] = true
 	}
-	return s, nil
+	n := max(options.MaxTransforms, 1)
+	return &Set{
+		funcs: gostep.Funcs(options.Steps), refresh: options.Refresh,
+		// Reads mostly wait for storage. Waits are bounded so that they cannot take all of a worker's room.
+		transforms: make(slots, n), reads: make(slots, max(4*n, 16)), waits: make(slots, 300),
+	}, nil
 }
 
 // Register adds the activities to a Temporal worker.

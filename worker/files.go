@@ -10,13 +10,13 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/idemdata/idem/activities"
 	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/pipelinefiles"
 	"github.com/idemdata/idem/pipeline"
 )
 
@@ -155,15 +155,12 @@ func (f *files) list() []string {
 			add(path)
 			continue
 		}
-		entries, err := os.ReadDir(path)
+		found, err := pipelinefiles.In(path)
 		if err != nil {
 			f.problems[path] = fault.Errorf(fault.Settings, "cannot read the pipeline file or folder %q: %w", path, errors.Unwrap(err))
 		}
-		for _, entry := range entries {
-			name := entry.Name()
-			if ext := filepath.Ext(name); (ext == ".yaml" || ext == ".yml") && !entry.IsDir() && !strings.HasPrefix(name, ".") {
-				add(filepath.Join(path, name))
-			}
+		for _, file := range found {
+			add(file)
 		}
 	}
 	return paths

@@ -4,15 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
-
-	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/idemdata/idem/internal/engine"
-	"github.com/idemdata/idem/internal/period"
-	"github.com/idemdata/idem/internal/transform"
+	"github.com/idemdata/idem/internal/gostep"
+	"github.com/idemdata/idem/internal/pipelinefiles"
 	"github.com/idemdata/idem/pipeline"
-	"github.com/idemdata/idem/worker"
 )
 
 // loadJob reads a pipeline file and checks all of it, the SQL too. The caller closes the job.
@@ -29,7 +25,7 @@ func (a *app) loadJob(ctx context.Context, file string) (*engine.Job, error) {
 }
 
 func (a *app) checkedJob(ctx context.Context, p *pipeline.Pipeline) (*engine.Job, error) {
-	job, err := engine.New(p, a.funcs())
+	job, err := engine.New(p, gostep.Funcs(a.Steps))
 	if err != nil {
 		return nil, err
 	}
@@ -44,7 +40,7 @@ func pipelineName(arg string) (string, error) {
 	if arg == "" {
 		return "", usagef("the argument is empty: give a pipeline's name or file")
 	}
-	if ext := filepath.Ext(arg); ext != ".yaml" && ext != ".yml" {
+	if !pipelinefiles.Match(arg) {
 		return arg, nil
 	}
 	p, err := pipeline.Load(arg)
@@ -52,15 +48,4 @@ func pipelineName(arg string) (string, error) {
 		return "", err
 	}
 	return p.Name, nil
-}
-
-// funcs returns the program's Go steps as the engine takes them. A worker checks them.
-func (a *app) funcs() map[string]transform.Func {
-	funcs := map[string]transform.Func{}
-	for _, step := range a.Steps {
-		funcs[step.Name] = transform.Func{Version: step.Version, Run: func(ctx context.Context, p period.Period, rows arrow.RecordBatch) (arrow.RecordBatch, error) {
-			return step.Run(ctx, worker.Date{Name: p.String(), RunID: p.RunID(), Start: p.Start, End: p.End}, rows)
-		}}
-	}
-	return funcs
 }

@@ -3,11 +3,10 @@ package cli
 import (
 	"context"
 	"errors"
-	"os"
-	"path/filepath"
-	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/idemdata/idem/internal/pipelinefiles"
 )
 
 type validation struct {
@@ -76,20 +75,14 @@ func (a *app) validateFile(ctx context.Context, file string) (name string, err e
 // pipelineFiles replaces each folder by the pipeline files in it.
 func pipelineFiles(paths []string) (files []string, err error) {
 	for _, path := range paths {
-		entries, err := os.ReadDir(path)
+		found, err := pipelinefiles.In(path)
 		if err != nil {
-			files = append(files, path) // loading it tells what is wrong, if anything
-			continue
+			found = []string{path} // it is a file, or else loading it tells what is wrong
 		}
-		before := len(files)
-		for _, e := range entries {
-			if ext := filepath.Ext(e.Name()); !e.IsDir() && !strings.HasPrefix(e.Name(), ".") && (ext == ".yaml" || ext == ".yml") {
-				files = append(files, filepath.Join(path, e.Name()))
-			}
-		}
-		if len(files) == before {
+		if len(found) == 0 {
 			return nil, usagef("the folder %q has no .yaml or .yml file: name a pipeline file, or a folder of them", path)
 		}
+		files = append(files, found...)
 	}
 	return files, nil
 }
