@@ -49,14 +49,14 @@ type Options struct {
 
 // Set is the activities of one worker, with the pipelines that they serve. It is safe for concurrent use.
 type Set struct {
-	catalog    catalog
-	funcs      map[string]transform.Func
-	refresh    func()
-	pulse      pulse
-	index      indexProbe
-	reads      slots
-	transforms slots
-	waits      slots
+	registry    registry
+	funcs       map[string]transform.Func
+	refresh     func()
+	heartbeater heartbeater
+	index       attributeProbe
+	reads       semaphore
+	transforms  semaphore
+	waits       semaphore
 }
 
 // New returns a Set that holds no pipeline yet.
@@ -75,7 +75,7 @@ func New(options Options) (*Set, error) {
 	return &Set{
 		funcs: gostep.Funcs(options.Steps), refresh: options.Refresh,
 		// Reads mostly wait for storage. Waits are bounded so that they cannot take all of a worker's room.
-		transforms: make(slots, n), reads: make(slots, max(4*n, 16)), waits: make(slots, 300),
+		transforms: make(semaphore, n), reads: make(semaphore, max(4*n, 16)), waits: make(semaphore, 300),
 	}, nil
 }
 
@@ -100,7 +100,7 @@ func register[In, Out any](r worker.ActivityRegistry, s *Set, name string, work 
 	r.RegisterActivityWithOptions(func(ctx context.Context, in In) (Out, error) {
 		a := &attempt{ctx: ctx}
 		defer a.end()
-		a.atEnd(s.pulse.beat(a))
+		a.atEnd(s.heartbeater.start(a))
 		out, err := work(a, in)
 		return out, forTemporal(ctx, err)
 	}, activity.RegisterOptions{Name: name})

@@ -48,13 +48,13 @@ func (a *attempt) latest() wire.Progress {
 	return a.progress
 }
 
-// slots bounds how many attempts do a kind of work at once.
-type slots chan struct{}
+// semaphore bounds how many attempts do a kind of work at once.
+type semaphore chan struct{}
 
 var errStopping = errors.New("the worker stopped before it could begin")
 
 // take holds a slot until the attempt ends.
-func (a *attempt) take(s slots) error {
+func (a *attempt) take(s semaphore) error {
 	if a.tryTake(s) {
 		return nil
 	}
@@ -70,7 +70,7 @@ func (a *attempt) take(s slots) error {
 	}
 }
 
-func (a *attempt) tryTake(s slots) bool {
+func (a *attempt) tryTake(s semaphore) bool {
 	select {
 	case s <- struct{}{}:
 		a.atEnd(func() { <-s })
@@ -80,19 +80,19 @@ func (a *attempt) tryTake(s slots) bool {
 	}
 }
 
-// pulse sends the heartbeats of a worker's attempts.
-type pulse struct{ attempts atomic.Int64 }
+// heartbeater sends the heartbeats of a worker's attempts.
+type heartbeater struct{ attempts atomic.Int64 }
 
 // interval is short enough for a progress bar and a prompt Ctrl-C, and grows
 // with the number of attempts so that together they stay a light load.
-func (p *pulse) interval() time.Duration {
+func (p *heartbeater) interval() time.Duration {
 	return min(max(time.Duration(p.attempts.Load())*20*time.Millisecond, 250*time.Millisecond), 3*time.Second)
 }
 
-// beat heartbeats until stop is called. It calls the server itself: the SDK
+// start heartbeats until stop is called. It calls the server itself: the SDK
 // throttles heartbeats, and with a short throttle it abandons an attempt
 // whenever one reply takes a second.
-func (p *pulse) beat(a *attempt) (stop func()) {
+func (p *heartbeater) start(a *attempt) (stop func()) {
 	p.attempts.Add(1)
 	ctx, cancel := context.WithCancel(a.ctx)
 	info, server := activity.GetInfo(ctx), activity.GetClient(ctx)
@@ -104,7 +104,7 @@ func (p *pulse) beat(a *attempt) (stop func()) {
 				return
 			case <-time.After(p.interval()):
 			}
-			if err := server.RecordActivityHeartbeat(ctx, info.TaskToken, a.latest()); unwanted(err) {
+			if err := server.RecordActivityHeartbeat(ctx, info.TaskToken, a.latest()); shouldStop(err) {
 				activity.RecordHeartbeat(a.ctx, a.latest()) // lets the SDK hear it too, and cancel the attempt
 			}
 		}
@@ -116,8 +116,8 @@ func (p *pulse) beat(a *attempt) (stop func()) {
 	}
 }
 
-// unwanted reports whether a heartbeat's reply says that the attempt should stop.
-func unwanted(err error) bool {
+// shouldStop reports whether a heartbeat's reply says that the attempt should stop.
+func shouldStop(err error) bool {
 	_, gone := errors.AsType[*serviceerror.NotFound](err)
 	return gone || temporal.IsCanceledError(err) || errors.Is(err, activity.ErrActivityPaused) || errors.Is(err, activity.ErrActivityReset)
 }

@@ -109,7 +109,7 @@ func (d *decoder) decode(at key, node ast.Node, into reflect.Value) {
 }
 
 func (d *decoder) decodeStruct(at key, node ast.Node, into reflect.Value) {
-	if _, scalar := spelling(node); scalar {
+	if _, scalar := scalarText(node); scalar {
 		switch target := into.Addr().Interface().(type) {
 		case *Column:
 			d.decodeScalar(at, node, reflect.ValueOf(&target.Type).Elem())
@@ -183,7 +183,7 @@ func (d *decoder) entries(at key, node ast.Node, depth int) []entry {
 			merged = append(merged, d.merge(at, pair.Value, depth+1)...)
 			continue
 		}
-		name, ok := spelling(d.resolve(at, pair.Key))
+		name, ok := scalarText(d.resolve(at, pair.Key))
 		if first, twice := seen[name]; !ok {
 			d.fail(line, at, "a key must be plain text: put it in quotes")
 		} else if twice {

@@ -15,7 +15,7 @@ func (d *decoder) decodeScalar(at key, node ast.Node, into reflect.Value) {
 	if !known {
 		line = lineOf(node)
 	}
-	written, ok := spelling(node)
+	written, ok := scalarText(node)
 	switch {
 	case blank(node):
 		d.fail(line, at, "the value is missing: give one, or remove the line")

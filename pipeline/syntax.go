@@ -15,8 +15,8 @@ import (
 // maxNesting is far above what a pipeline needs. The parser's memory grows with its square.
 const maxNesting = 64
 
-// slips are the usual reasons why a line of a pipeline file is not YAML.
-var slips = []struct {
+// commonMistakes are the usual reasons why a line of a pipeline file is not YAML.
+var commonMistakes = []struct {
 	line *regexp.Regexp
 	hint string
 }{
@@ -65,9 +65,9 @@ func (d *decoder) failSyntax(text string, err error) {
 	}
 	hint := "check the indentation and the quotes"
 	if lines := strings.Split(text, "\n"); line >= 1 && line <= len(lines) {
-		for _, slip := range slips {
-			if slip.line.MatchString(lines[line-1]) {
-				hint = slip.hint
+		for _, mistake := range commonMistakes {
+			if mistake.line.MatchString(lines[line-1]) {
+				hint = mistake.hint
 				break
 			}
 		}
@@ -99,8 +99,8 @@ func tooDeep(tokens token.Tokens) int {
 
 func lineOf(node ast.Node) int { return node.GetToken().Position.Line }
 
-// spelling returns a scalar as the user wrote it, whatever type YAML would give it.
-func spelling(node ast.Node) (text string, ok bool) {
+// scalarText returns a scalar as the user wrote it, whatever type YAML would give it.
+func scalarText(node ast.Node) (text string, ok bool) {
 	switch n := node.(type) {
 	case *ast.LiteralNode:
 		return n.Value.Value, true

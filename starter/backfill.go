@@ -94,7 +94,7 @@ func (s *Starter) Backfill(ctx context.Context, workflowID string) (*Backfill, e
 		return nil, settingsf("there is no backfill with the workflow ID %q", workflowID)
 	}
 	if err != nil {
-		return nil, plain(err)
+		return nil, translate(err)
 	}
 	first := started.GetFirstExecutionRunId()
 	b := &Backfill{ID: wire.BackfillID(first), WorkflowID: workflowID, Attached: true, starter: s, firstRunID: first, taskQueue: started.GetTaskQueue().GetName()}
@@ -121,14 +121,14 @@ func (s *Starter) Backfills(ctx context.Context, pipeline string) ([]*Backfill, 
 	for {
 		page, err := s.client.ListWorkflow(ctx, request)
 		if err != nil {
-			return nil, plain(err)
+			return nil, translate(err)
 		}
 		for _, listed := range page.GetExecutions() {
 			if listed.GetTaskQueue() != s.options.TaskQueue {
 				continue
 			}
 			b, err := s.Backfill(ctx, listed.GetExecution().GetWorkflowId())
-			if err != nil && !is[*sortedError](err) {
+			if err != nil && !is[*classifiedError](err) {
 				return nil, err
 			}
 			if err == nil && (pipeline == "" || b.Input.Pipeline == pipeline) {
@@ -160,7 +160,7 @@ func (b *Backfill) Progress(ctx context.Context) (workflows.Report, error) {
 	if err == nil {
 		err = answer.Get(&report)
 	}
-	return report, plain(err)
+	return report, translate(err)
 }
 
 // Pause starts no more dates. Those that are running finish.
@@ -181,18 +181,18 @@ func (b *Backfill) SetParallel(ctx context.Context, n int) error {
 
 // Cancel asks the backfill to stop, and returns at once. Every date is left whole.
 func (b *Backfill) Cancel(ctx context.Context) error {
-	return b.told(b.starter.client.CancelWorkflow(ctx, b.WorkflowID, ""))
+	return b.requestError(b.starter.client.CancelWorkflow(ctx, b.WorkflowID, ""))
 }
 
 func (b *Backfill) signal(ctx context.Context, name string, input any) error {
-	return b.told(b.starter.client.SignalWorkflow(ctx, b.WorkflowID, "", name, input))
+	return b.requestError(b.starter.client.SignalWorkflow(ctx, b.WorkflowID, "", name, input))
 }
 
-func (b *Backfill) told(err error) error {
+func (b *Backfill) requestError(err error) error {
 	if is[*serviceerror.NotFound](err) {
 		return settingsf("%s is no longer running", b.WorkflowID)
 	}
-	return plain(err)
+	return translate(err)
 }
 
 func checkParallel(n int) error {

@@ -32,44 +32,44 @@ var (
 // Unknown is the outcome that Run returns with ErrOutcomeUnknown. No workflow ends with it.
 const Unknown workflows.Outcome = "unknown"
 
-// sortedError has the message of err, and matches one of the errors above.
-type sortedError struct{ err, sort error }
+// classifiedError has the message of err, and matches one of the errors above.
+type classifiedError struct{ err, class error }
 
-func (e *sortedError) Error() string   { return e.err.Error() }
-func (e *sortedError) Unwrap() []error { return []error{e.err, e.sort} }
+func (e *classifiedError) Error() string   { return e.err.Error() }
+func (e *classifiedError) Unwrap() []error { return []error{e.err, e.class} }
 
-func sorted(kind fault.Kind, err error) error {
-	sort := ErrFailed
+func classify(kind fault.Kind, err error) error {
+	class := ErrFailed
 	switch kind {
 	case fault.Settings, wire.ErrorOtherDefinition:
-		kind, sort = fault.Settings, ErrSettings
+		kind, class = fault.Settings, ErrSettings
 	case fault.NotArrived:
-		sort = ErrNotArrived
+		class = ErrNotArrived
 	case fault.Data, fault.Storage:
 	default:
 		kind = fault.Transient
 	}
-	return &sortedError{&fault.Error{Kind: kind, Err: err}, sort}
+	return &classifiedError{&fault.Error{Kind: kind, Err: err}, class}
 }
 
 func kindOf(err error) workflows.ErrorKind {
 	return cmp.Or(workflows.ErrorKind(fault.KindOf(err)), workflows.KindPassing)
 }
 
-// plain strips Temporal's wrapping from err.
-func plain(err error) error {
+// translate strips Temporal's wrapping from err.
+func translate(err error) error {
 	if app, ok := errors.AsType[*temporal.ApplicationError](err); ok {
-		return sorted(fault.Kind(app.Type()), errors.New(app.Message()))
+		return classify(fault.Kind(app.Type()), errors.New(app.Message()))
 	}
 	switch {
 	case err == nil:
 		return nil
 	case temporal.IsCanceledError(err), errors.Is(err, context.Canceled), is[*serviceerror.Canceled](err):
-		return &sortedError{errors.New("the run was cancelled"), context.Canceled}
+		return &classifiedError{errors.New("the run was cancelled"), context.Canceled}
 	case temporal.IsTerminatedError(err):
-		return sorted(fault.Transient, errors.New("the run was terminated"))
+		return classify(fault.Transient, errors.New("the run was terminated"))
 	case temporal.IsTimeoutError(err):
-		return sorted(fault.Transient, errors.New("the run timed out"))
+		return classify(fault.Transient, errors.New("the run timed out"))
 	case is[*serviceerror.NamespaceNotFound](err):
 		return settingsf("%w", err)
 	}
@@ -80,7 +80,7 @@ func plain(err error) error {
 func waitError(ctx context.Context, workflowID string, err error) error {
 	if ctx.Err() != nil {
 		stopped := fmt.Errorf("%w: stopped waiting for %s: %w", ErrOutcomeUnknown, workflowID, context.Cause(ctx))
-		return &sortedError{stopped, ctx.Err()}
+		return &classifiedError{stopped, ctx.Err()}
 	}
 	return fmt.Errorf("%w: lost contact with Temporal while waiting for %s: %w", ErrOutcomeUnknown, workflowID, err)
 }
@@ -90,7 +90,7 @@ func waitError(ctx context.Context, workflowID string, err error) error {
 func startError(workflowID string, err error) error {
 	switch serviceerror.ToStatus(err).Code() {
 	case codes.OK, codes.InvalidArgument, codes.NotFound, codes.PermissionDenied, codes.Unauthenticated, codes.FailedPrecondition:
-		return plain(err)
+		return translate(err)
 	default:
 		return fmt.Errorf("%w: %w of %s: %w", ErrOutcomeUnknown, wire.ErrUnconfirmedStart, workflowID, err)
 	}

@@ -35,8 +35,8 @@ type Event struct {
 	Date *workflows.Result
 }
 
-// gatherTime lets the events of busy workflows gather, so that the server is not asked for each one.
-const gatherTime = 50 * time.Millisecond
+// batchDelay lets the events of busy workflows gather, so that the server is not asked for each one.
+const batchDelay = 50 * time.Millisecond
 
 // follower reads a workflow's history as it grows. That holds each date's
 // result, which the workflow itself cannot keep for a long range.
@@ -64,7 +64,7 @@ func (s *Starter) follow(ctx context.Context, id, runID string, report workflows
 	for err == nil && next != "" {
 		next, err = f.readRun(ctx, id, next)
 	}
-	if err != nil && !is[*sortedError](err) {
+	if err != nil && !is[*classifiedError](err) {
 		err = waitError(ctx, id, err)
 	}
 	slices.SortFunc(f.results.Dates, func(a, b workflows.Result) int { return strings.Compare(a.Date, b.Date) })
@@ -76,8 +76,8 @@ func (s *Starter) latestRun(ctx context.Context, id string) (string, error) {
 	return described.GetWorkflowExecutionInfo().GetExecution().GetRunId(), err
 }
 
-// rereads bounds how often in a row a history is asked for again without giving a new event.
-const rereads = 5
+// maxRereads bounds how often in a row a history is asked for again without giving a new event.
+const maxRereads = 5
 
 // readRun reads one run to its end, and returns the run that continues it, if any.
 //
@@ -85,13 +85,13 @@ const rereads = 5
 // a long poll on a busy workflow. Reading then begins again with a new one.
 func (f *follower) readRun(ctx context.Context, id, runID string) (next string, err error) {
 	f.seen = 0
-	for fruitless := 0; fruitless < rereads; fruitless++ {
+	for failures := 0; failures < maxRereads; failures++ {
 		before := f.seen
 		if next, err = f.readEvents(ctx, id, runID); !is[*serviceerror.InvalidArgument](err) {
 			break
 		}
 		if f.seen > before {
-			fruitless = 0
+			failures = 0
 		}
 	}
 	return next, err
@@ -122,18 +122,18 @@ func (f *follower) readEvents(ctx context.Context, id, runID string) (next strin
 			failure := e.GetWorkflowExecutionFailedEventAttributes().GetFailure()
 			info := failure.GetApplicationFailureInfo()
 			_ = f.replaceReport(info.GetDetails()) // our own tally stands in
-			return "", sorted(fault.Kind(info.GetType()), errors.New(failure.GetMessage()))
+			return "", classify(fault.Kind(info.GetType()), errors.New(failure.GetMessage()))
 		case enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_CANCELED:
 			_ = f.replaceReport(e.GetWorkflowExecutionCanceledEventAttributes().GetDetails()) // likewise
-			return "", &sortedError{fmt.Errorf("cancelled after %d of %d dates", report.Done, report.Total), context.Canceled}
+			return "", &classifiedError{fmt.Errorf("cancelled after %d of %d dates", report.Done, report.Total), context.Canceled}
 		case enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_TERMINATED, enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_TIMED_OUT:
-			return "", sorted(fault.Transient, fmt.Errorf("%s was terminated or timed out after %d of %d dates", id, report.Done, report.Total))
+			return "", classify(fault.Transient, fmt.Errorf("%s was terminated or timed out after %d of %d dates", id, report.Done, report.Total))
 		}
 		if err := f.step(e); err != nil {
 			return "", err
 		}
 		if fetched && len(f.results.Running) > 1 {
-			time.Sleep(gatherTime)
+			time.Sleep(batchDelay)
 		}
 	}
 	return "", fmt.Errorf("the history of %s ends before the workflow does", id)
@@ -168,7 +168,7 @@ func (f *follower) step(e *historypb.HistoryEvent) error {
 	default:
 		return f.childEnded(e)
 	}
-	f.tell(nil)
+	f.emit(nil)
 	return nil
 }
 
@@ -227,12 +227,12 @@ func (f *follower) childEnded(e *historypb.HistoryEvent) error {
 	result.Date = f.dateOf(child.GetWorkflowId())
 	f.results.Running = slices.DeleteFunc(f.results.Running, func(date string) bool { return date == result.Date })
 	if f.cancelling && e.GetEventType() == enumspb.EVENT_TYPE_CHILD_WORKFLOW_EXECUTION_CANCELED {
-		f.tell(nil)
+		f.emit(nil)
 		return nil
 	}
 	f.results.Add(result)
 	f.results.Dates = append(f.results.Dates, result)
-	f.tell(&result)
+	f.emit(&result)
 	return nil
 }
 
@@ -240,7 +240,7 @@ func (f *follower) dateOf(workflowID string) string {
 	return strings.TrimPrefix(workflowID, wire.DateWorkflowID(f.results.Pipeline, ""))
 }
 
-func (f *follower) tell(date *workflows.Result) {
+func (f *follower) emit(date *workflows.Result) {
 	if f.watch != nil {
 		f.watch(Event{Report: f.results.Report, Date: date})
 	}

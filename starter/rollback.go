@@ -22,7 +22,7 @@ func (p *Pipeline) Rollback(ctx context.Context, in workflows.RollbackInput, wat
 		in.Date = date.String()
 	}
 	what := text.Shorten(cmp.Or(in.Date, in.Backfill), 40)
-	run, err := p.startInTurn(ctx, workflows.Rollback, p.name+"/rollback/"+what, "", "Roll back "+what+" of "+p.name, in)
+	run, err := p.startWhenFree(ctx, workflows.Rollback, p.name+"/rollback/"+what, "", "Roll back "+what+" of "+p.name, in)
 	if err != nil {
 		return Results{}, err
 	}

@@ -30,8 +30,8 @@ type Progress struct {
 
 const (
 	progressInterval = 200 * time.Millisecond
-	// cancelPatience is how long a cancelled run is waited for. It has to finish a commit that has begun.
-	cancelPatience = 30 * time.Second
+	// cancelTimeout is how long a cancelled run is waited for. It has to finish a commit that has begun.
+	cancelTimeout = 30 * time.Second
 )
 
 // Run runs one date and waits for it. If the date is already running, it waits
@@ -63,7 +63,7 @@ func (p *Pipeline) run(ctx context.Context, in *workflows.RunDateInput, watch fu
 	in.Date = date.String()
 	s := p.starter
 	defer s.watchWorkers(ctx)()
-	run, err := p.startInTurn(ctx, workflows.RunDate, wire.DateWorkflowID(p.name, in.Date), in.Date, "Run "+p.name+" for "+in.Date, in)
+	run, err := p.startWhenFree(ctx, workflows.RunDate, wire.DateWorkflowID(p.name, in.Date), in.Date, "Run "+p.name+" for "+in.Date, in)
 	if err != nil {
 		return result, err
 	}
@@ -79,11 +79,11 @@ func (p *Pipeline) run(ctx context.Context, in *workflows.RunDateInput, watch fu
 	if app, ok := errors.AsType[*temporal.ApplicationError](err); ok && app.HasDetails() {
 		_ = app.Details(&result) // without them, Run makes a result of the error
 	}
-	return result, plain(err)
+	return result, translate(err)
 }
 
-// startInTurn starts a workflow once no other has its ID.
-func (p *Pipeline) startInTurn(ctx context.Context, kind, id, date, summary string, input any) (client.WorkflowRun, error) {
+// startWhenFree starts a workflow once no other has its ID.
+func (p *Pipeline) startWhenFree(ctx context.Context, kind, id, date, summary string, input any) (client.WorkflowRun, error) {
 	s := p.starter
 	for pause := time.Duration(0); ctx.Err() == nil; pause = min(2*pause+50*time.Millisecond, 5*time.Second) {
 		// An interrupted request might start a workflow that nobody then cancels.
@@ -100,7 +100,7 @@ func (p *Pipeline) startInTurn(ctx context.Context, kind, id, date, summary stri
 		case <-time.After(pause):
 		}
 	}
-	return nil, plain(ctx.Err())
+	return nil, translate(ctx.Err())
 }
 
 // cancelWith cancels a workflow when ctx ends. It returns a context that lasts
@@ -108,15 +108,15 @@ func (p *Pipeline) startInTurn(ctx context.Context, kind, id, date, summary stri
 func (s *Starter) cancelWith(ctx context.Context, id, runID string) (context.Context, func()) {
 	waiting, giveUp := context.WithCancelCause(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() {
-		patience, cancel := context.WithTimeout(waiting, cancelPatience)
+		limited, cancel := context.WithTimeout(waiting, cancelTimeout)
 		defer cancel()
 		cause := errors.New("it has been asked to stop, but first finishes any commit that has begun")
-		if err := s.client.CancelWorkflow(patience, id, runID); err != nil {
+		if err := s.client.CancelWorkflow(limited, id, runID); err != nil {
 			// If the workflow has just ended, the caller's wait returns and this is never seen.
 			cause = fmt.Errorf("it could not be asked to stop: %w", err)
 		}
-		if polled, err := s.HasWorker(patience); polled || err != nil {
-			<-patience.Done()
+		if polled, err := s.HasWorker(limited); polled || err != nil {
+			<-limited.Done()
 		}
 		giveUp(cause)
 	})

@@ -66,7 +66,7 @@ func (s *Starter) SetSchedule(ctx context.Context, p *pipeline.Pipeline) (Schedu
 	}
 	_, err = s.client.ScheduleClient().Create(ctx, client.ScheduleOptions{ID: p.Name, Spec: spec, Action: action, Overlap: overlap, CatchupWindow: catchUpWindow})
 	if !errors.Is(err, temporal.ErrScheduleAlreadyRunning) {
-		return ScheduleCreated, plain(err)
+		return ScheduleCreated, translate(err)
 	}
 
 	handle, found, err := s.schedule(ctx, p.Name)
@@ -79,7 +79,7 @@ func (s *Starter) SetSchedule(ctx context.Context, p *pipeline.Pipeline) (Schedu
 		was.Policy.Overlap == overlap && was.Policy.CatchupWindow == catchUpWindow {
 		return ScheduleUnchanged, nil
 	}
-	return ScheduleUpdated, plain(handle.Update(ctx, client.ScheduleUpdateOptions{DoUpdate: func(in client.ScheduleUpdateInput) (*client.ScheduleUpdate, error) {
+	return ScheduleUpdated, translate(handle.Update(ctx, client.ScheduleUpdateOptions{DoUpdate: func(in client.ScheduleUpdateInput) (*client.ScheduleUpdate, error) {
 		next := in.Description.Schedule
 		next.Spec, next.Action = &spec, action
 		next.Policy.Overlap, next.Policy.CatchupWindow = overlap, catchUpWindow
@@ -115,13 +115,13 @@ func (s *Starter) Schedule(ctx context.Context, name string) (Schedule, error) {
 func (s *Starter) Schedules(ctx context.Context) ([]Schedule, error) {
 	entries, err := s.client.ScheduleClient().List(ctx, client.ScheduleListOptions{})
 	if err != nil {
-		return nil, plain(err)
+		return nil, translate(err)
 	}
 	schedules := []Schedule{}
 	for entries.HasNext() {
 		entry, err := entries.Next()
 		if err != nil {
-			return nil, plain(err)
+			return nil, translate(err)
 		}
 		if kind := entry.WorkflowType.Name; kind != "" && kind != workflows.Scheduled {
 			continue
@@ -144,7 +144,7 @@ func (s *Starter) PauseSchedule(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	return plain(handle.Pause(ctx, client.SchedulePauseOptions{Note: "Paused by idem"}))
+	return translate(handle.Pause(ctx, client.SchedulePauseOptions{Note: "Paused by idem"}))
 }
 
 // ResumeSchedule undoes PauseSchedule.
@@ -153,7 +153,7 @@ func (s *Starter) ResumeSchedule(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	return plain(handle.Unpause(ctx, client.ScheduleUnpauseOptions{Note: "Resumed by idem"}))
+	return translate(handle.Unpause(ctx, client.ScheduleUnpauseOptions{Note: "Resumed by idem"}))
 }
 
 // DeleteSchedule removes a pipeline's Schedule. Runs that it has started go on.
@@ -162,7 +162,7 @@ func (s *Starter) DeleteSchedule(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	return plain(handle.Delete(ctx))
+	return translate(handle.Delete(ctx))
 }
 
 // schedule refuses Schedules that are not idem's, so that none is changed by a clash of names.
@@ -173,7 +173,7 @@ func (s *Starter) schedule(ctx context.Context, name string) (client.ScheduleHan
 	case is[*serviceerror.NotFound](err):
 		return nil, nil, settingsf("the pipeline %q has no Schedule on this cluster: create it with idem schedule set", name)
 	case err != nil:
-		return nil, nil, plain(err)
+		return nil, nil, translate(err)
 	case actionOf(found).Workflow != workflows.Scheduled:
 		return nil, nil, settingsf("the Schedule %q starts another workflow than idem's: delete it with the temporal CLI, or rename the pipeline", name)
 	}

@@ -42,8 +42,8 @@ type Options struct {
 type Starter struct {
 	client  client.Client
 	options Options
-	// unindexed is set once the cluster has refused the search attributes.
-	unindexed atomic.Bool
+	// noSearchAttributes is set once the cluster has refused the search attributes.
+	noSearchAttributes atomic.Bool
 }
 
 // New returns a Starter that uses c, and does not close it.
@@ -70,15 +70,15 @@ type Pipeline struct {
 
 // Find asks the workers for the pipeline of this name, and waits for one to answer.
 func (s *Starter) Find(ctx context.Context, name string) (*Pipeline, error) {
-	held, err := s.describe(ctx, name)
+	described, err := s.describe(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	return s.Local(&pipeline.Pipeline{Name: name, Period: held.Period, Timezone: held.Timezone, Start: held.Start})
+	return s.Local(&pipeline.Pipeline{Name: name, Period: described.Period, Timezone: described.Timezone, Start: described.Start})
 }
 
-// checkPatience is how long Check waits for a worker.
-const checkPatience = 5 * time.Second
+// checkTimeout is how long Check waits for a worker.
+const checkTimeout = 5 * time.Second
 
 // Check fails with ErrSettings if the workers hold another definition than p.
 // If none answers within a few seconds it succeeds, and whatever is started
@@ -89,14 +89,14 @@ func (s *Starter) Check(ctx context.Context, p *pipeline.Pipeline) (*Pipeline, e
 		return nil, err
 	}
 	found.hash = definition.Hash(p)
-	asking, cancel := context.WithTimeout(ctx, checkPatience)
+	asking, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	deadline, _ := asking.Deadline()
-	switch held, err := s.describe(asking, p.Name); {
+	switch described, err := s.describe(asking, p.Name); {
 	case err != nil && ctx.Err() == nil && !time.Now().Before(deadline):
 	case err != nil:
 		return nil, err
-	case held.Hash != found.hash:
+	case described.Hash != found.hash:
 		return nil, settingsf("the workers on task queue %q hold another definition of the pipeline %q: give them this file, or use theirs", s.options.TaskQueue, p.Name)
 	}
 	return found, nil
@@ -112,18 +112,18 @@ func (s *Starter) Local(p *pipeline.Pipeline) (*Pipeline, error) {
 }
 
 func (s *Starter) describe(ctx context.Context, name string) (wire.Description, error) {
-	var held wire.Description
+	var described wire.Description
 	options := client.StartWorkflowOptions{
 		ID: "describe/" + rand.Text(), TaskQueue: s.options.TaskQueue, EnableEagerStart: true,
 		WorkflowExecutionTimeout: 24 * time.Hour, StaticSummary: "Ask the workers about a pipeline",
 	}
 	run, err := s.client.ExecuteWorkflow(ctx, options, wire.WorkflowDescribe, wire.Named{Pipeline: name})
 	if err != nil {
-		return held, plain(err)
+		return described, translate(err)
 	}
 	defer s.watchWorkers(ctx)()
-	err = run.Get(ctx, &held)
-	return held, plain(err)
+	err = run.Get(ctx, &described)
+	return described, translate(err)
 }
 
 // startWorkflow starts a workflow, with the search attributes unless the cluster lacks them.
@@ -133,7 +133,7 @@ func (p *Pipeline) startWorkflow(ctx context.Context, kind, id, date, summary st
 		ID: id, TaskQueue: s.options.TaskQueue, StaticSummary: summary,
 		EnableEagerStart: true, WorkflowExecutionErrorWhenAlreadyStarted: true,
 	}
-	if !s.unindexed.Load() {
+	if !s.noSearchAttributes.Load() {
 		updates := []temporal.SearchAttributeUpdate{temporal.NewSearchAttributeKeyKeyword(wire.AttributePipeline).ValueSet(p.name)}
 		if date != "" {
 			updates = append(updates, temporal.NewSearchAttributeKeyKeyword(wire.AttributeDate).ValueSet(date))
@@ -144,7 +144,7 @@ func (p *Pipeline) startWorkflow(ctx context.Context, kind, id, date, summary st
 		if _, refused := errors.AsType[*serviceerror.InvalidArgument](err); !refused {
 			return run, err
 		}
-		s.unindexed.Store(true)
+		s.noSearchAttributes.Store(true)
 	}
 	return s.client.ExecuteWorkflow(ctx, options, kind, input)
 }
@@ -168,7 +168,7 @@ func (s *Starter) watchWorkers(ctx context.Context) (stop func()) {
 func (s *Starter) HasWorker(ctx context.Context) (bool, error) {
 	queue, err := s.client.DescribeTaskQueue(ctx, s.options.TaskQueue, enumspb.TASK_QUEUE_TYPE_WORKFLOW)
 	if err != nil {
-		return false, plain(err)
+		return false, translate(err)
 	}
 	for _, poller := range queue.GetPollers() {
 		// An idle worker polls again every minute.
@@ -201,5 +201,5 @@ func every(ctx context.Context, interval time.Duration, f func(context.Context))
 }
 
 func settingsf(format string, args ...any) error {
-	return sorted(fault.Settings, fmt.Errorf(format, args...))
+	return classify(fault.Settings, fmt.Errorf(format, args...))
 }

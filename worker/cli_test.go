@@ -51,7 +51,7 @@ func startDevServer(t *testing.T) (address string) {
 		_ = server.Process.Kill()
 		_ = server.Wait()
 	})
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(200 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); time.Now().Before(deadline); time.Sleep(200 * time.Millisecond) {
 		if c, err := client.Dial(client.Options{HostPort: address, Logger: quiet}); err == nil {
 			_, err = c.ListWorkflow(t.Context(), &workflowservice.ListWorkflowExecutionsRequest{})
 			if c.Close(); err == nil {

@@ -31,13 +31,13 @@ type files struct {
 
 	mu      sync.Mutex
 	scanned time.Time
-	// held is the last sound version of each file, and problems what is wrong with it now.
-	held     map[string]*pipeline.Pipeline
+	// loaded is the last sound version of each file, and problems what is wrong with it now.
+	loaded   map[string]*pipeline.Pipeline
 	problems map[string]error
 }
 
 func openFiles(ctx context.Context, set *activities.Set, options Options) (*files, error) {
-	f := &files{set: set, logger: options.Logger, builtIn: map[string]bool{}, held: map[string]*pipeline.Pipeline{}}
+	f := &files{set: set, logger: options.Logger, builtIn: map[string]bool{}, loaded: map[string]*pipeline.Pipeline{}}
 	for _, p := range options.Pipelines {
 		if err := p.Validate(); err != nil {
 			return nil, err
@@ -94,15 +94,15 @@ func (f *files) refresh() {
 	if f.scanned.After(asked) {
 		return
 	}
-	held, problems := maps.Clone(f.held), f.problems
+	loaded, problems := maps.Clone(f.loaded), f.problems
 	f.scan(context.Background())
-	for path, p := range f.held {
-		if held[path] != p {
+	for path, p := range f.loaded {
+		if loaded[path] != p {
 			f.logger.Info("pipeline loaded", "pipeline", p.Name, "file", path)
 		}
 	}
-	for path, p := range held {
-		if f.held[path] == nil {
+	for path, p := range loaded {
+		if f.loaded[path] == nil {
 			f.logger.Info("pipeline removed", "pipeline", p.Name, "file", path)
 		}
 	}
@@ -115,7 +115,7 @@ func (f *files) report(known map[string]error) {
 	for path, err := range f.problems {
 		switch {
 		case known[path] != nil && known[path].Error() == err.Error():
-		case f.held[path] != nil:
+		case f.loaded[path] != nil:
 			f.logger.Error("pipeline file is broken: its last sound version stays in use", "file", path, "error", err)
 		default:
 			f.logger.Error("pipeline file is broken: it is left out", "file", path, "error", err)
@@ -126,11 +126,11 @@ func (f *files) report(known map[string]error) {
 func (f *files) scan(ctx context.Context) {
 	f.scanned, f.problems = time.Now(), map[string]error{}
 	paths := f.list()
-	for path, p := range f.held {
+	for path, p := range f.loaded {
 		// A folder that cannot be listed just now has not lost its files.
 		if !slices.Contains(paths, path) && f.problems[filepath.Dir(path)] == nil {
 			f.set.Drop(p.Name)
-			delete(f.held, path)
+			delete(f.loaded, path)
 		}
 	}
 	for _, path := range paths {
@@ -170,15 +170,15 @@ var errNameTaken = errors.New("two pipelines have one name")
 
 func (f *files) load(ctx context.Context, path string) error {
 	p, err := pipeline.Load(path)
-	old := f.held[path]
+	old := f.loaded[path]
 	if err != nil || reflect.DeepEqual(p, old) {
 		return err
 	}
 	if f.builtIn[p.Name] {
 		return fault.Errorf(fault.Settings, "%w: %s and the program both define %q; rename one", errNameTaken, path, p.Name)
 	}
-	for other, held := range f.held {
-		if other != path && held.Name == p.Name {
+	for other, loaded := range f.loaded {
+		if other != path && loaded.Name == p.Name {
 			return fault.Errorf(fault.Settings, "%w: %s and %s both define %q; rename one", errNameTaken, other, path, p.Name)
 		}
 	}
@@ -188,6 +188,6 @@ func (f *files) load(ctx context.Context, path string) error {
 	if old != nil && old.Name != p.Name {
 		f.set.Drop(old.Name)
 	}
-	f.held[path] = p
+	f.loaded[path] = p
 	return nil
 }

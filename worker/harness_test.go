@@ -51,8 +51,8 @@ func TestMain(m *testing.M) {
 
 const (
 	d1, d2, d3, d4 = "2024-03-01", "2024-03-02", "2024-03-03", "2024-03-04"
-	// patience only bounds tests that are failing.
-	patience = 8 * time.Minute
+	// waitTimeout only bounds tests that are failing.
+	waitTimeout = 8 * time.Minute
 )
 
 // site is one test's pipeline, folder and task queue, all with one name.
@@ -77,7 +77,7 @@ func newSite(t *testing.T, extra ...string) *site {
 }
 
 func newSiteAt(t *testing.T, address string, extra ...string) *site {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), waitTimeout)
 	t.Cleanup(cancel)
 	s := &site{T: t, ctx: ctx, address: address, name: fmt.Sprintf("p%d", sites.Add(1)), dir: t.TempDir(), gates: &gates{}, notices: make(chan string, 100)}
 	var err error

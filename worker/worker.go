@@ -57,7 +57,7 @@ type Worker struct {
 	files      *files
 	monitor    *monitor
 	temporal   sdk.Worker
-	web        *web
+	httpServer *httpServer
 
 	failed   chan error
 	stopping chan struct{}
@@ -89,7 +89,7 @@ func Start(ctx context.Context, c client.Client, options Options) (*Worker, erro
 		return nil, err
 	}
 	if err := w.start(ctx); err != nil {
-		return nil, errors.Join(err, w.web.close(), w.activities.Close())
+		return nil, errors.Join(err, w.httpServer.close(), w.activities.Close())
 	}
 	options.Logger.Info("worker started", "task_queue", options.TaskQueue, "pipelines", w.Pipelines(), "max_transforms", options.MaxTransforms)
 	return w, nil
@@ -101,11 +101,11 @@ func (w *Worker) start(ctx context.Context) (err error) {
 	}
 	w.monitor = newMonitor(w.options.Logger)
 	if w.options.HTTPAddress != "" {
-		if w.web, err = serveWeb(w); err != nil {
+		if w.httpServer, err = serveHTTP(w); err != nil {
 			return err
 		}
 	}
-	nameBuild()
+	setBinaryChecksum()
 	w.temporal = sdk.New(w.client, w.options.TaskQueue, sdk.Options{
 		WorkerStopTimeout: w.options.DrainTimeout,
 		// Transforms can keep every core busy, and a starved workflow is not a deadlocked one.
@@ -129,8 +129,8 @@ func (w *Worker) start(ctx context.Context) (err error) {
 	return nil
 }
 
-// nameBuild spares the SDK from hashing the whole executable, which takes longer than a small run.
-var nameBuild = sync.OnceFunc(func() {
+// setBinaryChecksum spares the SDK from hashing the whole executable, which takes longer than a small run.
+var setBinaryChecksum = sync.OnceFunc(func() {
 	if path, err := os.Executable(); err == nil {
 		if info, err := os.Stat(path); err == nil {
 			sdk.SetBinaryChecksum(fmt.Sprintf("idem-%x-%x", info.Size(), info.ModTime().Unix()))
@@ -143,10 +143,10 @@ func (w *Worker) Pipelines() []string { return w.activities.Pipelines() }
 
 // HTTPAddress returns the address on which metrics and health are served, or "" if they are not.
 func (w *Worker) HTTPAddress() string {
-	if w.web == nil {
+	if w.httpServer == nil {
 		return ""
 	}
-	return w.web.address
+	return w.httpServer.address
 }
 
 // Wait blocks until ctx ends, Stop is called or Temporal turns the worker away for good. Then it stops the worker.
@@ -179,5 +179,5 @@ func (w *Worker) shutDown() error {
 	}
 	w.watching.Wait()
 	w.options.Logger.Info("worker stopped")
-	return errors.Join(w.web.close(), w.activities.Close())
+	return errors.Join(w.httpServer.close(), w.activities.Close())
 }

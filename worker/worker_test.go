@@ -87,7 +87,7 @@ func withHTTP(o *worker.Options) { o.HTTPAddress = "127.0.0.1:0" }
 func TestStopLetsATransformFinish(t *testing.T) {
 	s := newSite(t)
 	s.input(1, d1)
-	w, step := s.startWorker(withHTTP, func(o *worker.Options) { o.DrainTimeout = patience }), s.shut("step "+d1)
+	w, step := s.startWorker(withHTTP, func(o *worker.Options) { o.DrainTimeout = waitTimeout }), s.shut("step "+d1)
 	p, err := s.starter.Local(s.load())
 	s.must(err)
 	ended := s.runAside(s.ctx, p, d1)

@@ -37,50 +37,50 @@ type Repair struct {
 	Command string `json:"command"`
 }
 
-// look is how a state is drawn. Its mark alone tells it from the others.
-type look struct {
+// style is how a state is drawn. Its mark alone tells it from the others.
+type style struct {
 	State, Mark string
 	// colour is an ANSI colour code.
 	colour string
 }
 
-var looks = []look{
+var styles = []style{
 	{"ok", "#", "32"}, {"missing", ".", "2"}, {"failed", "F", "1;31"},
 	{"input-changed", "I", "1;33"}, {"definition-changed", "D", "33"}, {"damaged", "X", "1;31"},
 	{"input-gone", "G", "35"}, {"unmanaged", "U", "36"}, {"held", "H", "34"},
 }
 
-func lookOf(state string) look {
-	if i := slices.IndexFunc(looks, func(l look) bool { return l.State == state }); i >= 0 {
-		return looks[i]
+func styleOf(state string) style {
+	if i := slices.IndexFunc(styles, func(l style) bool { return l.State == state }); i >= 0 {
+		return styles[i]
 	}
-	return look{State: state, Mark: "?", colour: "0"}
+	return style{State: state, Mark: "?", colour: "0"}
 }
 
-type tally struct {
-	look
+type stateCount struct {
+	style
 	Count int
 }
 
-// tallies counts the states that occur.
-func (r Report) tallies() []tally {
+// stateCounts counts the states that occur.
+func (r Report) stateCounts() []stateCount {
 	counts := map[string]int{}
 	for _, d := range r.Dates {
 		counts[d.State]++
 	}
-	var tallies []tally
-	for _, l := range looks {
+	var stateCounts []stateCount
+	for _, l := range styles {
 		if counts[l.State] > 0 {
-			tallies = append(tallies, tally{l, counts[l.State]})
+			stateCounts = append(stateCounts, stateCount{l, counts[l.State]})
 		}
 	}
-	return tallies
+	return stateCounts
 }
 
 // Summary counts the dates by state: "30 ok, 1 failed".
 func (r Report) Summary() string {
 	var parts []string
-	for _, t := range r.tallies() {
+	for _, t := range r.stateCounts() {
 		parts = append(parts, fmt.Sprintf("%d %s", t.Count, t.State))
 	}
 	return strings.Join(parts, ", ")

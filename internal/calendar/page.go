@@ -17,7 +17,7 @@ type bar struct {
 
 // HTML returns one page that needs no other file: calendar, chart, and details on click.
 func (r Report) HTML() ([]byte, error) {
-	page, err := template.New("page").Funcs(template.FuncMap{"look": lookOf}).Parse(pageSource)
+	page, err := template.New("page").Funcs(template.FuncMap{"style": styleOf}).Parse(pageSource)
 	if err != nil {
 		return nil, err
 	}
@@ -36,11 +36,11 @@ func (r Report) HTML() ([]byte, error) {
 	view := struct {
 		Report
 		Grid        grid
-		Tallies     []tally
+		StateCounts []stateCount
 		Bars        []bar
 		Most        int64
 		First, Last string
-	}{Report: r, Grid: r.grid(), Tallies: r.tallies(), Bars: bars, Most: most}
+	}{Report: r, Grid: r.grid(), StateCounts: r.stateCounts(), Bars: bars, Most: most}
 	if len(r.Dates) > 0 {
 		view.First, view.Last = r.Dates[0].Name, r.Dates[len(r.Dates)-1].Name
 	}

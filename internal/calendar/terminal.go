@@ -11,7 +11,7 @@ func (r Report) Draw(colour bool) string {
 	if len(g.Lines) == 0 {
 		return ""
 	}
-	mark := func(l look) string {
+	mark := func(l style) string {
 		if colour {
 			return "\x1b[" + l.colour + "m" + l.Mark + "\x1b[0m"
 		}
@@ -29,17 +29,17 @@ func (r Report) Draw(colour bool) string {
 			if cell < 0 {
 				text += "  "
 			} else {
-				text += " " + mark(lookOf(r.Dates[cell].State))
+				text += " " + mark(styleOf(r.Dates[cell].State))
 			}
 		}
 		fmt.Fprintln(&out, strings.TrimRight(text, " "))
 	}
-	for i, t := range r.tallies() {
+	for i, t := range r.stateCounts() {
 		gap := "   "
 		if i%4 == 0 {
 			gap = "\n"
 		}
-		fmt.Fprint(&out, gap, mark(t.look), " ", t.State)
+		fmt.Fprint(&out, gap, mark(t.style), " ", t.State)
 	}
 	return out.String() + "\n"
 }

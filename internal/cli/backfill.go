@@ -18,10 +18,10 @@ import (
 )
 
 type backfillFlags struct {
-	input  workflows.BackfillInput
-	venue  venueFlags
-	detach bool
-	dry    dryRunFlags
+	input   workflows.BackfillInput
+	session sessionFlags
+	detach  bool
+	dry     dryRunFlags
 }
 
 var rerunChoices = []string{string(wire.RerunStale), string(wire.RerunMissing), string(wire.RerunFailed), string(wire.RerunAll)}
@@ -41,7 +41,7 @@ idem serve or a cluster, where the commands below steer it.`,
   idem backfill parking.yaml --rerun failed
   idem backfill parking.yaml --from 2019-01-01 --parallel 16 --detach
   idem backfill watch parking`,
-		Args:              needs("the pipeline file"),
+		Args:              exactArgs("the pipeline file"),
 		ValidArgsFunction: completePipelines,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := f.check(cmd); err != nil {
@@ -76,9 +76,9 @@ idem serve or a cluster, where the commands below steer it.`,
 	flags.BoolVar(&f.input.TakeOver, "take-over", false, "replace dates whose data the ledger does not know")
 	flags.BoolVar(&f.detach, "detach", false, "start it on idem serve or a cluster, and return at once")
 	f.dry.register(cmd)
-	f.venue.register(cmd)
+	f.session.register(cmd)
 	suggest(cmd, "rerun", rerunChoices...)
-	cmd.AddCommand(a.steeringCommands()...)
+	cmd.AddCommand(a.controlCommands()...)
 	return cmd
 }
 
@@ -105,22 +105,22 @@ func checkParallel(n int) error {
 
 func (a *app) backfill(cmd *cobra.Command, job *engine.Job, file string, f *backfillFlags) error {
 	ctx := cmd.Context()
-	f.venue.lasting = f.detach
-	v, err := a.openVenue(ctx, job.Pipeline(), &f.venue)
+	f.session.persistent = f.detach
+	s, err := a.openSession(ctx, job.Pipeline(), &f.session)
 	if err != nil {
 		return err
 	}
 	// An interrupted request might start a backfill that nobody then cancels.
 	starting, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
-	b, err := v.pipeline.StartBackfill(starting, f.input)
+	b, err := s.pipeline.StartBackfill(starting, f.input)
 	cancel()
 	again := backfillArgs(cmd, file, f.input.From, f.input.To)
 	if err != nil {
-		return v.leave(ctx, v.adviseUnknown(err, again, nil))
+		return s.finish(ctx, s.adviseUnknown(err, again, nil))
 	}
 	if f.detach {
-		a.printDetached(ctx, cmd, v.starter, b)
-		return v.leave(ctx, nil)
+		a.printDetached(ctx, cmd, s.starter, b)
+		return s.finish(ctx, nil)
 	}
 
 	waiting := ctx
@@ -129,27 +129,27 @@ func (a *app) backfill(cmd *cobra.Command, job *engine.Job, file string, f *back
 	} else {
 		a.notef("Backfill %s: %s from %s to %s.", b.ID, b.Input.Pipeline, b.Input.From, b.Input.To)
 		var done func()
-		waiting, done = cancelling(ctx, v.starter, b)
+		waiting, done = cancelWith(ctx, s.starter, b)
 		defer done()
 	}
 	results, err := a.followBackfill(waiting, job, b)
 	if err != nil && results.Total > 0 && !errors.Is(err, starter.ErrOutcomeUnknown) {
 		a.adviseRetry(cmd, file, b.Input, results)
 	}
-	return v.leave(ctx, v.adviseUnknown(err, again, watchArgs(cmd, b)))
+	return s.finish(ctx, s.adviseUnknown(err, again, watchArgs(cmd, b)))
 }
 
-// cancelling cancels the backfill when ctx ends. It returns a context that
+// cancelWith cancels the backfill when ctx ends. It returns a context that
 // lasts a while longer, in which to see the running dates stop.
-func cancelling(ctx context.Context, s *starter.Starter, b *starter.Backfill) (context.Context, func()) {
+func cancelWith(ctx context.Context, s *starter.Starter, b *starter.Backfill) (context.Context, func()) {
 	waiting, giveUp := context.WithCancel(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() {
 		defer giveUp()
-		patience, cancel := context.WithTimeout(waiting, time.Minute)
+		limited, cancel := context.WithTimeout(waiting, time.Minute)
 		defer cancel()
-		_ = b.Cancel(patience) // it may have just ended, which the wait will tell
-		if polled, err := s.HasWorker(patience); polled || err != nil {
-			<-patience.Done()
+		_ = b.Cancel(limited) // it may have just ended, which the wait will tell
+		if polled, err := s.HasWorker(limited); polled || err != nil {
+			<-limited.Done()
 		}
 	})
 	return waiting, func() {
@@ -163,11 +163,11 @@ func (a *app) followBackfill(ctx context.Context, job *engine.Job, b *starter.Ba
 	watch, stopWatching := a.watchDates("published")
 	results, err := b.Wait(ctx, watch)
 	stopWatching()
-	return results, a.concludeDates(ctx, job, results, "published", err)
+	return results, a.finishDates(ctx, job, results, "published", err)
 }
 
-// concludeDates prints the end report, if there is anything to report, and returns the command's error.
-func (a *app) concludeDates(ctx context.Context, job *engine.Job, results starter.Results, verb string, err error) error {
+// finishDates prints the end report, if there is anything to report, and returns the command's error.
+func (a *app) finishDates(ctx context.Context, job *engine.Job, results starter.Results, verb string, err error) error {
 	if errors.Is(err, starter.ErrOutcomeUnknown) {
 		return err // a report would count dates as not run that may yet be published
 	}

@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	_ "github.com/idemdata/idem/internal/headroom" // for a quicker start
+	_ "github.com/idemdata/idem/internal/ballast" // for a quicker start
 	"github.com/idemdata/idem/worker"
 )
 
@@ -22,8 +22,8 @@ type Options struct {
 	// Version is what --version prints. The default is that of the main module.
 	Version string
 
-	// lastingAddress replaces idem serve's default address, so that tests never dial it.
-	lastingAddress string
+	// serveAddress replaces idem serve's default address, so that tests never dial it.
+	serveAddress string
 }
 
 // app is what every command shares.
@@ -150,17 +150,17 @@ type writerFunc func([]byte) (int, error)
 
 func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
 
-// needs accepts exactly the arguments that are named, and says which one is missing.
-func needs(names ...string) cobra.PositionalArgs {
+// exactArgs accepts exactly the arguments that are named, and says which one is missing.
+func exactArgs(names ...string) cobra.PositionalArgs {
 	return func(_ *cobra.Command, args []string) error {
 		if len(args) > len(names) {
 			return fmt.Errorf("unexpected argument %q: a value with spaces needs quotes", args[len(names)])
 		}
-		return needsAtLeast(names...)(nil, args)
+		return minArgs(names...)(nil, args)
 	}
 }
 
-func needsAtLeast(names ...string) cobra.PositionalArgs {
+func minArgs(names ...string) cobra.PositionalArgs {
 	return func(_ *cobra.Command, args []string) error {
 		if len(args) < len(names) {
 			return fmt.Errorf("%s is missing", names[len(args)])

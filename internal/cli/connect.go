@@ -24,8 +24,8 @@ import (
 
 const (
 	// servePort is where idem serve listens, and where commands that need a lasting server look for one.
-	servePort    = 7233
-	dialPatience = 5 * time.Second
+	servePort   = 7233
+	dialTimeout = 5 * time.Second
 )
 
 // clusterFlags say which Temporal cluster a command uses.
@@ -59,14 +59,14 @@ func (f *clusterFlags) cluster() (client.Options, error) {
 // dial connects to a cluster, and fails within seconds if that is of no use.
 func (a *app) dial(ctx context.Context, options client.Options, logger *slog.Logger) (client.Client, error) {
 	options.Logger = logger
-	patience, cancel := context.WithTimeout(ctx, dialPatience)
+	limited, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	c, err := client.DialContext(patience, options)
+	c, err := client.DialContext(limited, options)
 	if err != nil {
 		return nil, cmp.Or(context.Cause(ctx), fault.Errorf(fault.Transient,
 			"cannot reach Temporal at %s: check the address, the TLS settings, and that the server is up (%v)", options.HostPort, err))
 	}
-	_, err = c.WorkflowService().DescribeNamespace(patience, &workflowservice.DescribeNamespaceRequest{Namespace: options.Namespace})
+	_, err = c.WorkflowService().DescribeNamespace(limited, &workflowservice.DescribeNamespaceRequest{Namespace: options.Namespace})
 	// Any other refusal may concern this one call only.
 	if _, missing := errors.AsType[*serviceerror.NamespaceNotFound](err); missing {
 		c.Close()
@@ -76,8 +76,8 @@ func (a *app) dial(ctx context.Context, options client.Options, logger *slog.Log
 	return c, nil
 }
 
-// dialLasting connects to a server that outlives the command: the one named, or else idem serve's.
-func (a *app) dialLasting(ctx context.Context, f *clusterFlags, logger *slog.Logger) (client.Client, error) {
+// dialPersistent connects to a server that outlives the command: the one named, or else idem serve's.
+func (a *app) dialPersistent(ctx context.Context, f *clusterFlags, logger *slog.Logger) (client.Client, error) {
 	options, err := f.cluster()
 	if err != nil {
 		return nil, err
@@ -85,7 +85,7 @@ func (a *app) dialLasting(ctx context.Context, f *clusterFlags, logger *slog.Log
 	if options.HostPort != "" {
 		return a.dial(ctx, options, logger)
 	}
-	options.HostPort = cmp.Or(a.lastingAddress, net.JoinHostPort("127.0.0.1", strconv.Itoa(servePort)))
+	options.HostPort = cmp.Or(a.serveAddress, net.JoinHostPort("127.0.0.1", strconv.Itoa(servePort)))
 	c, err := a.dial(ctx, options, logger)
 	if err != nil && ctx.Err() == nil && fault.KindOf(err) == fault.Transient {
 		err = usagef("this needs a Temporal server that keeps running, and none answers at %s: start one with '%s serve PATH', or name a cluster with --address",
@@ -96,7 +96,7 @@ func (a *app) dialLasting(ctx context.Context, f *clusterFlags, logger *slog.Log
 
 // withStarter calls use with a starter on a lasting server.
 func (a *app) withStarter(ctx context.Context, f *clusterFlags, use func(*starter.Starter) error) error {
-	c, err := a.dialLasting(ctx, f, a.logger(silent))
+	c, err := a.dialPersistent(ctx, f, a.logger(silent))
 	if err != nil {
 		return err
 	}

@@ -42,7 +42,7 @@ func isTerminal(w io.Writer) bool {
 // printf writes a line of the result.
 func (c *console) printf(format string, args ...any) {
 	c.printed = true
-	if _, err := fmt.Fprintln(c.stdout, harmless(fmt.Sprintf(format, args...))); err != nil {
+	if _, err := fmt.Fprintln(c.stdout, escapeControls(fmt.Sprintf(format, args...))); err != nil {
 		c.outputErr = fmt.Errorf("writing the result: %w", err)
 	}
 }
@@ -59,7 +59,7 @@ func (c *console) printJSON(result any) {
 
 // notef writes a line to stderr. Any goroutine may call it.
 func (c *console) notef(format string, args ...any) {
-	_, _ = c.writeStderr([]byte(harmless(fmt.Sprintf(format, args...)) + "\n")) // there is nowhere left to complain
+	_, _ = c.writeStderr([]byte(escapeControls(fmt.Sprintf(format, args...)) + "\n")) // there is nowhere left to complain
 }
 
 func (c *console) warnf(format string, args ...any) { c.notef("warning: "+format, args...) }
@@ -88,7 +88,7 @@ func (c *console) printTable(rows [][]string) {
 	for _, row := range rows {
 		cells := make([]string, len(row))
 		for i, cell := range row {
-			cells[i] = oneCell.Replace(harmless(cell))
+			cells[i] = oneCell.Replace(escapeControls(cell))
 		}
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}

@@ -23,7 +23,7 @@ It is safe beside live runs. A run counts as dead if a later one has shut it out
 if it was killed on this machine, or if it has been silent for --idle. One that
 is alive after all starts again by itself.`,
 		Example:           "  idem gc parking.yaml --dry-run\n  idem gc parking.yaml --idle 0s",
-		Args:              needs("the pipeline file"),
+		Args:              exactArgs("the pipeline file"),
 		ValidArgsFunction: completePipelines,
 		RunE: a.withJob(func(ctx context.Context, job *engine.Job, _ string) error {
 			if idle < 0 {

@@ -55,7 +55,7 @@ func (a *app) historyCommand() *cobra.Command {
 first: when each was published, from which input and definition, with how many
 rows, and by which workflow. sink.keep sets how many are kept.`,
 		Example:           "  idem history parking.yaml --date 2021-05-19",
-		Args:              needs("the pipeline file"),
+		Args:              exactArgs("the pipeline file"),
 		ValidArgsFunction: completePipelines,
 		RunE:              a.withDate(&date, a.history),
 	}

@@ -29,7 +29,7 @@ func (a *app) initCommand() *cobra.Command {
 the column types and formats that it found. Paths in a pipeline file start from
 its own folder, so save it in the one that you are in.`,
 		Example: "  idem init tickets.csv > tickets.yaml",
-		Args:    needs("the input file"),
+		Args:    exactArgs("the input file"),
 		RunE:    func(cmd *cobra.Command, args []string) error { return a.initPipeline(cmd.Context(), args[0]) },
 	}
 }

@@ -25,12 +25,12 @@ import (
 func TestMain(m *testing.M) {
 	testscript.Main(isolated{m}, map[string]func(){"idem": func() {
 		// Unless a test names its own server, idem looks for one at a socket that does not exist.
-		lasting := os.Getenv("TEST_LASTING_ADDRESS")
-		if lasting == "" {
+		persistent := os.Getenv("TEST_LASTING_ADDRESS")
+		if persistent == "" {
 			dir, _ := os.Getwd()
-			lasting = "unix://" + filepath.Join(dir, "no-server")
+			persistent = "unix://" + filepath.Join(dir, "no-server")
 		}
-		os.Exit(Main(Options{Steps: []worker.Step{{Name: "gate", Version: "1", Run: gate}}, lastingAddress: lasting}))
+		os.Exit(Main(Options{Steps: []worker.Step{{Name: "gate", Version: "1", Run: gate}}, serveAddress: persistent}))
 	}})
 }
 
@@ -58,11 +58,11 @@ func exists(path string) bool {
 	return err == nil
 }
 
-// patience bounds a wait for something that should happen.
-const patience = 2 * time.Minute
+// waitTimeout bounds a wait for something that should happen.
+const waitTimeout = 2 * time.Minute
 
 func eventually(happened func() bool) bool {
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
 		if happened() {
 			return true
 		}
@@ -94,7 +94,7 @@ func launch(dir string, env []string, args ...string) (*process, error) {
 	}
 	p.stdout = bufio.NewReader(stdout)
 	p.wait = sync.OnceValues(func() (string, int) {
-		defer time.AfterFunc(patience, func() { _ = p.cmd.Process.Kill() }).Stop()
+		defer time.AfterFunc(waitTimeout, func() { _ = p.cmd.Process.Kill() }).Stop()
 		rest, _ := io.ReadAll(p.stdout)
 		_ = p.cmd.Wait() // the status tells
 		return string(rest), p.cmd.ProcessState.ExitCode()

@@ -31,7 +31,7 @@ func (c *console) startBar(title string) *bar {
 	b.text.Store(new("starting"))
 	b.bar = b.progress.New(barSteps+1, mpb.BarStyle(), // never complete, so that it stays until stop
 		mpb.BarWidth(22),
-		mpb.PrependDecorators(decor.Name(harmless(title))),
+		mpb.PrependDecorators(decor.Name(escapeControls(title))),
 		mpb.AppendDecorators(decor.Any(func(decor.Statistics) string { return *b.text.Load() })))
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -40,7 +40,7 @@ func (c *console) startBar(title string) *bar {
 }
 
 func (b *bar) set(done, total int64, text string) {
-	b.text.Store(new(harmless(text)))
+	b.text.Store(new(escapeControls(text)))
 	if total > 0 {
 		b.bar.SetCurrent(min(done, total) * barSteps / total)
 	}
@@ -95,12 +95,12 @@ func (c *console) watchRun(title string) (watch func(starter.Progress), stop fun
 // watchDates is watchRun for a backfill or a rollback. verb is what a published date is called.
 func (c *console) watchDates(verb string) (watch func(starter.Event), stop func()) {
 	b := c.startBar("")
-	var speed pace
+	var estimate eta
 	paused, causes := false, 0
 	return func(e starter.Event) {
 		r := e.Report
 		if r.Paused != paused {
-			paused, speed = r.Paused, pace{}
+			paused, estimate = r.Paused, eta{}
 			c.notef("%s", either(paused, "Paused: running dates finish, and no more start.", "Resumed."))
 		}
 		// Above a bar each cause of failure shows once, or thousands of dates would scroll the others away.
@@ -110,12 +110,12 @@ func (c *console) watchDates(verb string) (watch func(starter.Event), stop func(
 			c.notef("[%d/%d] %s: %s", r.Done, r.Total, d.Date, outcomeText(*d, verb))
 		}
 		if b != nil {
-			b.set(int64(r.Done), int64(r.Total), tally(r, speed.left(time.Now(), r.Done, r.Total)))
+			b.set(int64(r.Done), int64(r.Total), progressText(r, estimate.left(time.Now(), r.Done, r.Total)))
 		}
 	}, b.stop
 }
 
-func tally(r workflows.Report, left time.Duration) string {
+func progressText(r workflows.Report, left time.Duration) string {
 	parts := []string{
 		fmt.Sprintf("%d/%d done", r.Done, r.Total), fmt.Sprintf("%d unchanged", r.Unchanged),
 		fmt.Sprintf("%d failed", r.Failed), fmt.Sprintf("%d running", len(r.Running)),
@@ -128,14 +128,14 @@ func tally(r workflows.Report, left time.Duration) string {
 	return strings.Join(parts, ", ")
 }
 
-// pace estimates the time left. It ignores the first moments, in which
+// eta estimates the time left. It ignores the first moments, in which
 // watching a backfill that is under way replays the dates already done.
-type pace struct {
+type eta struct {
 	began, since time.Time
 	done         int
 }
 
-func (p *pace) left(now time.Time, done, total int) time.Duration {
+func (p *eta) left(now time.Time, done, total int) time.Duration {
 	if p.began.IsZero() {
 		p.began = now
 	}

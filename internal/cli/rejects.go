@@ -23,7 +23,7 @@ func (a *app) rejectsCommand() *cobra.Command {
 		Long: `Shows the rows that the published version of a date rejected: file, line, reason
 and raw text. source.bad_rows lets a run reject rows instead of failing.`,
 		Example:           "  idem rejects parking.yaml --date 2021-05-19",
-		Args:              needs("the pipeline file"),
+		Args:              exactArgs("the pipeline file"),
 		ValidArgsFunction: completePipelines,
 		RunE:              a.withDate(&date, a.rejects),
 	}

@@ -12,7 +12,7 @@ import (
 
 func (a *app) rollbackCommand() *cobra.Command {
 	var in workflows.RollbackInput
-	var venue venueFlags
+	var session sessionFlags
 	cmd := &cobra.Command{
 		Use:   "rollback PIPELINE.yaml (--date DATE | --backfill ID)",
 		Short: "Restore a date's previous version, or undo a backfill",
@@ -23,7 +23,7 @@ goes no further back.
 A restored date is held: runs and backfills leave it alone until run --force.
 A backfill prints its ID when it starts, and history shows it.`,
 		Example:           "  idem rollback parking.yaml --date 2021-05-19\n  idem rollback parking.yaml --backfill 3f9c0a7e12",
-		Args:              needs("the pipeline file"),
+		Args:              exactArgs("the pipeline file"),
 		ValidArgsFunction: completePipelines,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			given := cmd.Flags().Changed
@@ -42,32 +42,32 @@ A backfill prints its ID when it starts, and history shows it.`,
 				}
 				in.Date = date.String()
 			}
-			return a.rollback(cmd, job, in, &venue)
+			return a.rollback(cmd, job, in, &session)
 		},
 	}
 	dateFlag(cmd, &in.Date)
 	cmd.Flags().StringVar(&in.Backfill, "backfill", "", "undo what the backfill with this `ID` published")
-	venue.register(cmd)
+	session.register(cmd)
 	return cmd
 }
 
-func (a *app) rollback(cmd *cobra.Command, job *engine.Job, in workflows.RollbackInput, f *venueFlags) error {
+func (a *app) rollback(cmd *cobra.Command, job *engine.Job, in workflows.RollbackInput, f *sessionFlags) error {
 	ctx := cmd.Context()
-	v, err := a.openVenue(ctx, job.Pipeline(), f)
+	s, err := a.openSession(ctx, job.Pipeline(), f)
 	if err != nil {
 		return err
 	}
 	var results starter.Results
 	if in.Date == "" {
 		watch, stopWatching := a.watchDates("restored")
-		results, err = v.pipeline.Rollback(ctx, in, watch)
+		results, err = s.pipeline.Rollback(ctx, in, watch)
 		stopWatching()
 	} else {
-		results, err = v.pipeline.Rollback(ctx, in, nil)
+		results, err = s.pipeline.Rollback(ctx, in, nil)
 	}
 	if in.Date == "" || err != nil || a.json || len(results.Dates) != 1 {
-		err = v.adviseRepeat(cmd, err)
-		return v.leave(ctx, a.concludeDates(ctx, job, results, "restored", err))
+		err = s.adviseRepeat(cmd, err)
+		return s.finish(ctx, a.finishDates(ctx, job, results, "restored", err))
 	}
 	date := results.Dates[0]
 	for _, warning := range date.Warnings {
@@ -77,5 +77,5 @@ func (a *app) rollback(cmd *cobra.Command, job *engine.Job, in workflows.Rollbac
 	if date.Outcome == workflows.Published {
 		a.notef("The date is held: runs and backfills leave it alone until run --force.")
 	}
-	return v.leave(ctx, nil)
+	return s.finish(ctx, nil)
 }

@@ -18,11 +18,11 @@ import (
 )
 
 type runFlags struct {
-	adhoc adhocFlags
-	venue venueFlags
-	date  string
-	force bool
-	dry   dryRunFlags
+	adhoc   adhocFlags
+	session sessionFlags
+	date    string
+	force   bool
+	dry     dryRunFlags
 }
 
 func (a *app) runCommand() *cobra.Command {
@@ -40,7 +40,7 @@ DIR/20210519. --run-id is another name for --date.`,
       --partition-by "Registration State" --filter "\"Registration State\" <> '99'"`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) > 1 {
-				return needs("the pipeline file")(cmd, args)
+				return exactArgs("the pipeline file")(cmd, args)
 			}
 			return nil
 		},
@@ -69,7 +69,7 @@ DIR/20210519. --run-id is another name for --date.`,
 	cmd.Flags().BoolVar(&f.force, "force", false, "run even if nothing has changed, or the date is held")
 	f.dry.register(cmd)
 	f.adhoc.register(cmd)
-	f.venue.register(cmd)
+	f.session.register(cmd)
 	return cmd
 }
 
@@ -116,7 +116,7 @@ func (a *app) jobToRun(cmd *cobra.Command, args []string, f *runFlags) (*engine.
 	if err != nil {
 		return nil, err
 	}
-	f.venue.ownWorker = true
+	f.session.ownWorker = true
 	return a.checkedJob(cmd.Context(), p)
 }
 
@@ -126,16 +126,16 @@ func (a *app) run(cmd *cobra.Command, job *engine.Job, date period.Period, f *ru
 		// A run's heap is mostly buffers without pointers, so collecting sooner saves much memory and costs little time.
 		debug.SetGCPercent(50)
 	}
-	f.venue.meanwhile = func(ctx context.Context) { job.Prefetch(ctx, date) }
-	v, err := a.openVenue(ctx, job.Pipeline(), &f.venue)
+	f.session.prefetch = func(ctx context.Context) { job.Prefetch(ctx, date) }
+	s, err := a.openSession(ctx, job.Pipeline(), &f.session)
 	if err != nil {
 		return err
 	}
 	watch, stopWatching := a.watchRun(job.Pipeline().Name + " " + date.String())
-	result, err := v.pipeline.Run(ctx, workflows.RunDateInput{Date: date.String(), Force: f.force}, watch)
+	result, err := s.pipeline.Run(ctx, workflows.RunDateInput{Date: date.String(), Force: f.force}, watch)
 	stopWatching()
 	if result.Outcome == starter.Unknown {
-		err = v.adviseRepeat(cmd, err)
+		err = s.adviseRepeat(cmd, err)
 		result.Error = err.Error()
 	}
 
@@ -154,5 +154,5 @@ func (a *app) run(cmd *cobra.Command, job *engine.Job, date period.Period, f *ru
 		}
 		err = reported{err}
 	}
-	return v.leave(ctx, err)
+	return s.finish(ctx, err)
 }

@@ -61,7 +61,7 @@ func (a *app) setScheduleCommand() *cobra.Command {
 		Use:               "set PATH...",
 		Short:             "Create or update the schedules of pipeline files",
 		Long:              "Creates or updates each file's schedule. Setting it twice changes nothing.\nIn a folder, the files without a schedule are passed over.",
-		Args:              needsAtLeast("the pipeline file"),
+		Args:              minArgs("the pipeline file"),
 		ValidArgsFunction: completePipelines,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			pipelines, err := scheduledPipelines(args)
@@ -130,7 +130,7 @@ func (a *app) changeScheduleCommand(verb, short, done string, change func(*start
 		Use:               verb + " PIPELINE",
 		Short:             short,
 		Long:              short + ". PIPELINE is its name or its file.",
-		Args:              needs("the pipeline's name or file"),
+		Args:              exactArgs("the pipeline's name or file"),
 		ValidArgsFunction: completePipelines,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			name, err := pipelineName(args[0])
@@ -155,7 +155,7 @@ func (a *app) listSchedulesCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "list",
 		Short: "List the schedules, with their last and next firing",
-		Args:  needs(),
+		Args:  exactArgs(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return a.withStarter(cmd.Context(), &cluster, func(s *starter.Starter) error {
 				schedules, err := s.Schedules(cmd.Context())

@@ -16,7 +16,7 @@ func (a *app) schemaCommand() *cobra.Command {
 
   # Then, as the first line of a pipeline file:
   # yaml-language-server: $schema=pipeline.schema.json`,
-		Args:              needs(),
+		Args:              exactArgs(),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(*cobra.Command, []string) error {
 			a.printf("%s", strings.TrimSpace(pipeline.JSONSchema()))

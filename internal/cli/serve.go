@@ -28,7 +28,7 @@ unless --host says otherwise.`,
 		Example: `  idem serve pipelines/
   idem schedule set pipelines/parking.yaml
   idem backfill pipelines/parking.yaml --detach`,
-		Args:              needsAtLeast("the pipeline file or folder"),
+		Args:              minArgs("the pipeline file or folder"),
 		ValidArgsFunction: completePipelines,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			f.Paths, server.UI = args, !noUI

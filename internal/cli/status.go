@@ -62,7 +62,7 @@ nothing and needs no Temporal server.`,
 		Example: `  idem status parking.yaml
   idem status parking.yaml --from 2021-05-01 --to 2021-05-31 --view table
   idem status parking.yaml --html status.html`,
-		Args:              needs("the pipeline file"),
+		Args:              exactArgs("the pipeline file"),
 		ValidArgsFunction: completePipelines,
 		RunE: a.withJob(func(ctx context.Context, job *engine.Job, file string) error {
 			if !slices.Contains([]string{"", "calendar", "table"}, view) {

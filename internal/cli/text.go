@@ -8,9 +8,9 @@ import (
 	"unicode"
 )
 
-// harmless spells out the characters with which data could drive a terminal or
+// escapeControls spells out the characters with which data could drive a terminal or
 // reorder a line. Inside a JSON string, the escapes mean what they replace.
-func harmless(text string) string {
+func escapeControls(text string) string {
 	var b strings.Builder
 	for _, r := range text {
 		if r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {

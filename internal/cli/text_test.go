@@ -42,7 +42,7 @@ func TestCounts(t *testing.T) {
 }
 
 func TestTimeLeftIgnoresReplayedDates(t *testing.T) {
-	var p pace
+	var p eta
 	began := time.Now()
 	p.left(began, 0, 1000)
 	p.left(began.Add(100*time.Millisecond), 900, 1000)

@@ -56,7 +56,7 @@ sink: {path: "out/dt={date}", partition_by: state}`}
 
 func browser(t *testing.T, chromium string) context.Context {
 	options := []chromedp.ExecAllocatorOption{
-		chromedp.ExecPath(chromium), chromedp.WindowSize(1400, 860), chromedp.WSURLReadTimeout(patience),
+		chromedp.ExecPath(chromium), chromedp.WindowSize(1400, 860), chromedp.WSURLReadTimeout(waitTimeout),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0), // Chromium refuses to start as root otherwise
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
 	}
@@ -66,7 +66,7 @@ func browser(t *testing.T, chromium string) context.Context {
 	} {
 		options = append(options, chromedp.Flag(name, true))
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), 2*patience)
+	ctx, cancel := context.WithTimeout(context.Background(), 2*waitTimeout)
 	t.Cleanup(cancel)
 	ctx, cancel = chromedp.NewExecAllocator(ctx, options...)
 	t.Cleanup(cancel)

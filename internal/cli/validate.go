@@ -23,7 +23,7 @@ func (a *app) validateCommand() *cobra.Command {
 		Long: `Checks pipeline files, or folders of them: keys, values, SQL, and that no two
 share a name. It touches neither source nor sink.`,
 		Example:           "  idem validate parking.yaml\n  idem validate pipelines/",
-		Args:              needsAtLeast("the pipeline file"),
+		Args:              minArgs("the pipeline file"),
 		ValidArgsFunction: completePipelines,
 		RunE:              func(cmd *cobra.Command, args []string) error { return a.validate(cmd.Context(), args) },
 	}

@@ -25,7 +25,7 @@ A plain run or backfill repairs what it finds.
 With --recompute it also builds each up-to-date date again, aside, and requires
 the same result.`,
 		Example:           "  idem verify parking.yaml\n  idem verify parking.yaml --date 2021-05-19 --recompute",
-		Args:              needs("the pipeline file"),
+		Args:              exactArgs("the pipeline file"),
 		ValidArgsFunction: completePipelines,
 		RunE: a.withJob(func(ctx context.Context, job *engine.Job, file string) error {
 			statuses, err := dates.statuses(ctx, job, sink.Reread)

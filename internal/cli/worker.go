@@ -35,7 +35,7 @@ the same pipelines and see the same disks. With no address it joins idem serve.
 
 On SIGTERM or Ctrl-C it takes no more work, and lets what is under way finish.`,
 		Example:           "  idem worker pipelines/ --address temporal.internal:7233 --http :9090",
-		Args:              needsAtLeast("the pipeline file or folder"),
+		Args:              minArgs("the pipeline file or folder"),
 		ValidArgsFunction: completePipelines,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
@@ -43,7 +43,7 @@ On SIGTERM or Ctrl-C it takes no more work, and lets what is under way finish.`,
 			if err := a.checkWorker(ctx, &f); err != nil {
 				return err
 			}
-			c, err := a.dialLasting(ctx, &cluster, a.logger(slog.LevelError))
+			c, err := a.dialPersistent(ctx, &cluster, a.logger(slog.LevelError))
 			if err != nil {
 				return err
 			}

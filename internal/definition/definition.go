@@ -74,17 +74,17 @@ func Hash(p *pipeline.Pipeline) string {
 		keep = *p.Sink.Keep
 	}
 	rest := pipeline.Pipeline{
-		Name: p.Name, Start: p.Start, Schedule: p.Schedule, Source: whereabouts(p.Source),
+		Name: p.Name, Start: p.Start, Schedule: p.Schedule, Source: locationOf(p.Source),
 		Lookups: map[string]pipeline.Source{}, Sink: p.Sink,
 	}
 	rest.Sink.Database, rest.Sink.Catalog, rest.Sink.Keep = target(p.Sink.Database), target(p.Sink.Catalog), &keep
 	for name, lookup := range p.Lookups {
-		rest.Lookups[name] = whereabouts(lookup)
+		rest.Lookups[name] = locationOf(lookup)
 	}
 	return digest.Of(of(Parts(p, nil)), of(rest))[:16]
 }
 
-func whereabouts(s pipeline.Source) pipeline.Source {
+func locationOf(s pipeline.Source) pipeline.Source {
 	return pipeline.Source{
 		Path: s.Path, Database: target(s.Database), Table: s.Table, Query: sqltoken.Normalize(s.Query),
 		Ready: strings.TrimSpace(s.Ready), Wait: s.Wait, Late: s.Late,

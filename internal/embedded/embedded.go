@@ -47,10 +47,10 @@ type Options struct {
 // process, so a program that is about to exit need not stop it.
 type Server struct {
 	address, uiURL string
-	// undo holds what Stop does, in the order of starting.
-	undo    []func() error
-	stop    sync.Once
-	stopErr error
+	// cleanUps holds what Stop does, in the order of starting.
+	cleanUps []func() error
+	stop     sync.Once
+	stopErr  error
 }
 
 // Start returns a server that accepts workflows. ctx covers only the start.
@@ -71,7 +71,7 @@ func (s *Server) start(ctx context.Context, o Options) error {
 	if err != nil {
 		return err
 	}
-	s.undo = append(s.undo, db.close)
+	s.cleanUps = append(s.cleanUps, db.close)
 
 	// The ports are bound here and handed over open, so nobody can take one in between.
 	host := cmp.Or(o.Host, loopback)
@@ -99,14 +99,14 @@ func (s *Server) start(ctx context.Context, o Options) error {
 	if err != nil {
 		return fmt.Errorf("starting the embedded Temporal server: %w", err)
 	}
-	s.undo = append(s.undo, services.Stop)
+	s.cleanUps = append(s.cleanUps, services.Stop)
 
 	if o.UI {
 		stopUI, err := serveUI(uiListener, s.address)
 		if err != nil {
 			return fmt.Errorf("starting the Web UI: %w", err)
 		}
-		s.undo = append(s.undo, stopUI)
+		s.cleanUps = append(s.cleanUps, stopUI)
 		s.uiURL = "http://" + reachableAt(uiListener)
 	}
 	return ctx.Err()
@@ -117,7 +117,7 @@ func (s *Server) listen(ctx context.Context, what, host string, port int) (net.L
 	if err != nil {
 		return nil, fault.Errorf(fault.Settings, "%s cannot start: %w: stop what is listening there, or choose another port or address", what, err)
 	}
-	s.undo = append(s.undo, func() error {
+	s.cleanUps = append(s.cleanUps, func() error {
 		_ = l.Close() // its service has usually closed it already
 		return nil
 	})
@@ -142,8 +142,8 @@ func (s *Server) UIURL() string { return s.uiURL }
 // second while anything still polls. Calling it again does nothing.
 func (s *Server) Stop() error {
 	s.stop.Do(func() {
-		for _, undo := range slices.Backward(s.undo) {
-			s.stopErr = errors.Join(s.stopErr, undo())
+		for _, cleanUp := range slices.Backward(s.cleanUps) {
+			s.stopErr = errors.Join(s.stopErr, cleanUp())
 		}
 	})
 	return s.stopErr

@@ -102,14 +102,14 @@ func buildServices(common temporal.ServiceProviderParamsCommon, open listeners, 
 			}
 			if name == primitives.FrontendService {
 				options = append(options, fx.Decorate(func(o frontend.GrpcServerOptions) frontend.GrpcServerOptions {
-					o.Options = withWorkers(o.Options)
+					o.Options = withStreamWorkers(o.Options)
 					return o
 				}))
 			} else if name != primitives.WorkerService {
-				options = append(options, fx.Decorate(withWorkers))
+				options = append(options, fx.Decorate(withStreamWorkers))
 			}
 			if minimal && name != primitives.MatchingService {
-				options = append(options, fx.Decorate(func(m manager.VisibilityManager) manager.VisibilityManager { return unlisted{m} }))
+				options = append(options, fx.Decorate(func(m manager.VisibilityManager) manager.VisibilityManager { return noVisibility{m} }))
 			}
 			app := fx.New(options...)
 			*slot = temporal.NewService(app, name, common.Logger).Services
@@ -119,32 +119,32 @@ func buildServices(common temporal.ServiceProviderParamsCommon, open listeners, 
 	return built, group.Wait()
 }
 
-// withWorkers has gRPC reuse goroutines. The server's calls go so deep that
+// withStreamWorkers has gRPC reuse goroutines. The server's calls go so deep that
 // growing a new stack for each took an eighth of its time.
-func withWorkers(options []grpc.ServerOption) []grpc.ServerOption {
+func withStreamWorkers(options []grpc.ServerOption) []grpc.ServerOption {
 	return append(options, grpc.NumStreamWorkers(16))
 }
 
-// unlisted drops the records from which workflows are listed.
-type unlisted struct{ manager.VisibilityManager }
+// noVisibility drops the records from which workflows are listed.
+type noVisibility struct{ manager.VisibilityManager }
 
 // ListWorkflowExecutions fails in a way that no client retries, since retrying would cost every run a second.
-func (unlisted) ListWorkflowExecutions(context.Context, *manager.ListWorkflowExecutionsRequestV2) (*manager.ListWorkflowExecutionsResponse, error) {
+func (noVisibility) ListWorkflowExecutions(context.Context, *manager.ListWorkflowExecutionsRequestV2) (*manager.ListWorkflowExecutionsResponse, error) {
 	return nil, serviceerror.NewFailedPrecondition("this server lists no workflows")
 }
 
-func (unlisted) RecordWorkflowExecutionStarted(context.Context, *manager.RecordWorkflowExecutionStartedRequest) error {
+func (noVisibility) RecordWorkflowExecutionStarted(context.Context, *manager.RecordWorkflowExecutionStartedRequest) error {
 	return nil
 }
 
-func (unlisted) RecordWorkflowExecutionClosed(context.Context, *manager.RecordWorkflowExecutionClosedRequest) error {
+func (noVisibility) RecordWorkflowExecutionClosed(context.Context, *manager.RecordWorkflowExecutionClosedRequest) error {
 	return nil
 }
 
-func (unlisted) UpsertWorkflowExecution(context.Context, *manager.UpsertWorkflowExecutionRequest) error {
+func (noVisibility) UpsertWorkflowExecution(context.Context, *manager.UpsertWorkflowExecutionRequest) error {
 	return nil
 }
 
-func (unlisted) DeleteWorkflowExecution(context.Context, *manager.VisibilityDeleteWorkflowExecutionRequest) error {
+func (noVisibility) DeleteWorkflowExecution(context.Context, *manager.VisibilityDeleteWorkflowExecutionRequest) error {
 	return nil
 }

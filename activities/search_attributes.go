@@ -11,15 +11,15 @@ import (
 	"github.com/idemdata/idem/internal/wire"
 )
 
-// indexProbe finds out whether the cluster has idem's search attributes.
-type indexProbe struct {
+// attributeProbe finds out whether the cluster has idem's search attributes.
+type attributeProbe struct {
 	mu    sync.Mutex
 	asked time.Time
 	found bool
 }
 
 // present searches by the attributes, which needs no operator's rights. In doubt it says no.
-func (p *indexProbe) present(ctx context.Context) bool {
+func (p *attributeProbe) present(ctx context.Context) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if time.Since(p.asked) > 10*time.Second {

@@ -1,9 +1,9 @@
-// Package headroom spares a program the garbage collections of its first second.
+// Package ballast spares a program the garbage collections of its first second.
 //
 // The libraries' initialisation and the Temporal server's start grow the heap
 // from nothing, so that the collector would run a dozen times. This package
 // imports so little that it is initialised before they are.
-package headroom
+package ballast
 
 import (
 	"runtime"

@@ -16,17 +16,17 @@ import (
 	"github.com/idemdata/idem/pipeline"
 )
 
-// grace is how long a replaced definition stays unused before it is closed.
+// closeAfter is how long a replaced definition stays unused before it is closed.
 // Until then, runs that began under it can finish.
-const grace = time.Hour
+const closeAfter = time.Hour
 
-type catalog struct {
+type registry struct {
 	mu       sync.Mutex
-	current  map[string]*held
-	replaced []*held
+	current  map[string]*loaded
+	replaced []*loaded
 }
 
-type held struct {
+type loaded struct {
 	job   *engine.Job
 	hash  string
 	users int
@@ -43,23 +43,23 @@ func (s *Set) Hold(ctx context.Context, p *pipeline.Pipeline) error {
 	if err := job.Validate(ctx); err != nil {
 		return errors.Join(err, job.Close())
 	}
-	s.catalog.replace(p.Name, &held{job: job, hash: definition.Hash(p)})
+	s.registry.replace(p.Name, &loaded{job: job, hash: definition.Hash(p)})
 	return nil
 }
 
 // Drop serves no new runs of a pipeline.
-func (s *Set) Drop(name string) { s.catalog.replace(name, nil) }
+func (s *Set) Drop(name string) { s.registry.replace(name, nil) }
 
 // Pipelines returns the names of the pipelines that are held, in order.
 func (s *Set) Pipelines() []string {
-	s.catalog.mu.Lock()
-	defer s.catalog.mu.Unlock()
-	return slices.Sorted(maps.Keys(s.catalog.current))
+	s.registry.mu.Lock()
+	defer s.registry.mu.Unlock()
+	return slices.Sorted(maps.Keys(s.registry.current))
 }
 
 // Close drops every pipeline and lets go of connections. Stop the worker first.
 func (s *Set) Close() error {
-	c := &s.catalog
+	c := &s.registry
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var errs []error
@@ -72,11 +72,11 @@ func (s *Set) Close() error {
 	return errors.Join(errs...)
 }
 
-func (c *catalog) replace(name string, next *held) {
+func (c *registry) replace(name string, next *loaded) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.replaced = slices.DeleteFunc(c.replaced, func(h *held) bool {
-		idle := h.users == 0 && time.Since(h.used) > grace
+	c.replaced = slices.DeleteFunc(c.replaced, func(h *loaded) bool {
+		idle := h.users == 0 && time.Since(h.used) > closeAfter
 		if idle {
 			_ = h.job.Close() // nobody is left to tell
 		}
@@ -89,7 +89,7 @@ func (c *catalog) replace(name string, next *held) {
 	}
 	if next != nil {
 		if c.current == nil {
-			c.current = map[string]*held{}
+			c.current = map[string]*loaded{}
 		}
 		c.current[name] = next
 	}
@@ -105,7 +105,7 @@ func (s *Set) fresh(a *attempt, name wire.Named) (*engine.Job, error) {
 
 // named returns the current definition of a pipeline.
 func (s *Set) named(a *attempt, name wire.Named) (*engine.Job, error) {
-	c := &s.catalog
+	c := &s.registry
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch h := c.current[name.Pipeline]; {
@@ -114,41 +114,41 @@ func (s *Set) named(a *attempt, name wire.Named) (*engine.Job, error) {
 	case h == nil:
 		return nil, fault.Errorf(fault.Settings, "unknown pipeline %q: the worker holds %s", name.Pipeline, strings.Join(slices.Sorted(maps.Keys(c.current)), ", "))
 	case name.Hash != "" && name.Hash != h.hash:
-		return nil, differs(name.Pipeline)
+		return nil, otherDefinitionError(name.Pipeline)
 	default:
-		return c.lend(a, h), nil
+		return c.acquire(a, h), nil
 	}
 }
 
 // ofRun returns the definition that a run began with.
 func (s *Set) ofRun(a *attempt, run wire.Ref) (*engine.Job, error) {
-	job := s.catalog.find(a, run)
+	job := s.registry.find(a, run)
 	if job == nil && s.refresh != nil {
 		s.refresh()
-		job = s.catalog.find(a, run)
+		job = s.registry.find(a, run)
 	}
 	if job == nil {
-		return nil, differs(run.Pipeline)
+		return nil, otherDefinitionError(run.Pipeline)
 	}
 	return job, nil
 }
 
-func (c *catalog) find(a *attempt, run wire.Ref) *engine.Job {
+func (c *registry) find(a *attempt, run wire.Ref) *engine.Job {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if h := c.current[run.Pipeline]; h != nil && h.job.Definition() == run.Definition {
-		return c.lend(a, h)
+		return c.acquire(a, h)
 	}
 	for _, h := range slices.Backward(c.replaced) {
 		if h.job.Pipeline().Name == run.Pipeline && h.job.Definition() == run.Definition {
-			return c.lend(a, h)
+			return c.acquire(a, h)
 		}
 	}
 	return nil
 }
 
-// lend keeps a job open until the attempt ends. The caller holds the lock.
-func (c *catalog) lend(a *attempt, h *held) *engine.Job {
+// acquire keeps a job open until the attempt ends. The caller holds the lock.
+func (c *registry) acquire(a *attempt, h *loaded) *engine.Job {
 	h.users++
 	a.atEnd(func() {
 		c.mu.Lock()
@@ -158,7 +158,7 @@ func (c *catalog) lend(a *attempt, h *held) *engine.Job {
 	return h.job
 }
 
-func differs(name string) error {
+func otherDefinitionError(name string) error {
 	return fault.Errorf(otherDefinition, "the worker holds another definition of the pipeline %q than the run was started with: give every worker on the task queue the same file and Go steps", name)
 }
 

@@ -26,9 +26,9 @@ func describeBackfill(b *starter.Backfill) backfillInfo {
 	return backfillInfo{b.Input.Pipeline, b.ID, b.WorkflowID, b.Input.From, b.Input.To}
 }
 
-// steeringCommands act on a backfill that runs on a lasting server.
-func (a *app) steeringCommands() []*cobra.Command {
-	tell := func(done string, send func(*starter.Backfill, context.Context) error) steering {
+// controlCommands act on a backfill that runs on a lasting server.
+func (a *app) controlCommands() []*cobra.Command {
+	tell := func(done string, send func(*starter.Backfill, context.Context) error) controlFunc {
 		return func(cmd *cobra.Command, b *starter.Backfill) error {
 			if err := send(b, cmd.Context()); err != nil {
 				return err
@@ -43,20 +43,20 @@ func (a *app) steeringCommands() []*cobra.Command {
 	}
 	var n int
 	setParallel := func(b *starter.Backfill, ctx context.Context) error { return b.SetParallel(ctx, n) }
-	parallel := a.steeringCommand("parallel BACKFILL N", "Change how many dates a running backfill runs at a time",
+	parallel := a.controlCommand("parallel BACKFILL N", "Change how many dates a running backfill runs at a time",
 		func(cmd *cobra.Command, b *starter.Backfill) error {
 			return tell("now runs "+count(n, "date")+" at a time", setParallel)(cmd, b)
 		})
-	parallel.Args = cobra.MatchAll(needs("the backfill", "the number of dates"), func(_ *cobra.Command, args []string) error {
+	parallel.Args = cobra.MatchAll(exactArgs("the backfill", "the number of dates"), func(_ *cobra.Command, args []string) error {
 		n, _ = strconv.Atoi(args[1]) // what is no number is out of range
 		return checkParallel(n)
 	})
 	return []*cobra.Command{
 		a.listBackfillsCommand(),
-		a.steeringCommand("watch BACKFILL", "Follow a backfill to its end; Ctrl-C leaves it running", a.watchBackfill),
-		a.steeringCommand("pause BACKFILL", "Start no more dates; those that are running finish", tell("is paused", (*starter.Backfill).Pause)),
-		a.steeringCommand("resume BACKFILL", "Carry on with a paused backfill", tell("is resumed", (*starter.Backfill).Resume)),
-		a.steeringCommand("cancel BACKFILL", "Stop a backfill, leaving every date whole", tell("is being cancelled", (*starter.Backfill).Cancel)),
+		a.controlCommand("watch BACKFILL", "Follow a backfill to its end; Ctrl-C leaves it running", a.watchBackfill),
+		a.controlCommand("pause BACKFILL", "Start no more dates; those that are running finish", tell("is paused", (*starter.Backfill).Pause)),
+		a.controlCommand("resume BACKFILL", "Carry on with a paused backfill", tell("is resumed", (*starter.Backfill).Resume)),
+		a.controlCommand("cancel BACKFILL", "Stop a backfill, leaving every date whole", tell("is being cancelled", (*starter.Backfill).Cancel)),
 		parallel,
 	}
 }
@@ -69,10 +69,10 @@ func (a *app) watchBackfill(cmd *cobra.Command, b *starter.Backfill) error {
 	return err
 }
 
-// steering is what a command does with the backfill that its argument names.
-type steering func(*cobra.Command, *starter.Backfill) error
+// controlFunc is what a command does with the backfill that its argument names.
+type controlFunc func(*cobra.Command, *starter.Backfill) error
 
-func (a *app) steeringCommand(use, short string, steer steering) *cobra.Command {
+func (a *app) controlCommand(use, short string, control controlFunc) *cobra.Command {
 	var cluster clusterFlags
 	cmd := &cobra.Command{
 		Use:   use,
@@ -82,7 +82,7 @@ func (a *app) steeringCommand(use, short string, steer steering) *cobra.Command 
 BACKFILL is a pipeline's name or file, if one backfill of it is running, or else
 the backfill's ID or workflow ID. It is looked for on idem serve, or on the
 cluster that is named.`,
-		Args:              needs("the backfill"),
+		Args:              exactArgs("the backfill"),
 		ValidArgsFunction: completePipelines,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			name, err := pipelineName(args[0])
@@ -94,7 +94,7 @@ cluster that is named.`,
 				if err != nil {
 					return err
 				}
-				return steer(cmd, b)
+				return control(cmd, b)
 			})
 		},
 	}
@@ -134,7 +134,7 @@ func (a *app) listBackfillsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "list",
 		Short: "List the backfills that are running",
-		Args:  needs(),
+		Args:  exactArgs(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return a.withStarter(cmd.Context(), &cluster, func(s *starter.Starter) error {
 				running, err := s.Backfills(cmd.Context(), "")

@@ -21,31 +21,31 @@ const goesOn = "The run goes on without this command. To follow it"
 
 // adviseUnknown says what to do if the command did not see its workflow end, and leaves other errors
 // as they are. The arguments in again repeat the command, and those in follow wait for a running workflow.
-func (v *venue) adviseUnknown(err error, again, follow []string) error {
+func (s *session) adviseUnknown(err error, again, follow []string) error {
 	switch {
 	case !errors.Is(err, starter.ErrOutcomeUnknown):
 		return err
-	case v.worker != nil:
-		return v.app.withCommand(err, "The run's worker ends with this command, perhaps after a commit. To carry on", again)
+	case s.worker != nil:
+		return s.app.withCommand(err, "The run's worker ends with this command, perhaps after a commit. To carry on", again)
 	case errors.Is(err, wire.ErrUnconfirmedStart):
-		return v.app.withCommand(err, "The run may have started. To follow it, or else to start it", again)
+		return s.app.withCommand(err, "The run may have started. To follow it, or else to start it", again)
 	default:
-		return v.app.withCommand(err, goesOn, follow)
+		return s.app.withCommand(err, goesOn, follow)
 	}
 }
 
 // adviseRepeat is adviseUnknown for run and rollback. Repeated without --force,
 // they wait for the running workflow and then find nothing left to do.
-func (v *venue) adviseRepeat(cmd *cobra.Command, err error) error {
+func (s *session) adviseRepeat(cmd *cobra.Command, err error) error {
 	var file []string // stays empty for a run given by flags
 	if cmd.Flags().NArg() > 0 {
 		file = []string{pathArgument(cmd.Flags().Arg(0))}
 	}
-	if errors.Is(err, starter.ErrOutcomeUnknown) && errors.Is(err, context.Canceled) && v.worker == nil {
+	if errors.Is(err, starter.ErrOutcomeUnknown) && errors.Is(err, context.Canceled) && s.worker == nil {
 		// Repeating the command would redo what the user has just cancelled.
-		return v.app.withCommand(err, "To see what is published", slices.Concat([]string{"status"}, file, givenFlags(cmd, "date")))
+		return s.app.withCommand(err, "To see what is published", slices.Concat([]string{"status"}, file, givenFlags(cmd, "date")))
 	}
 	flags := slices.Concat([]string{"date", "backfill"}, adhocFlagNames, clusterFlagNames)
 	follow := slices.Concat([]string{cmd.Name()}, file, givenFlags(cmd, flags...))
-	return v.adviseUnknown(err, slices.Concat(follow, givenFlags(cmd, "force")), follow)
+	return s.adviseUnknown(err, slices.Concat(follow, givenFlags(cmd, "force")), follow)
 }

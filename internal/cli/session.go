@@ -16,27 +16,27 @@ import (
 	"github.com/idemdata/idem/worker"
 )
 
-// venueFlags say where a command's workflows run.
-type venueFlags struct {
+// sessionFlags say where a command's workflows run.
+type sessionFlags struct {
 	clusterFlags
 	ui     bool
 	uiPort int
 
-	// ownWorker brings a worker to a cluster too, and lasting rules out a private server.
-	ownWorker, lasting bool
-	// meanwhile, if set, gets work done while this process's own worker starts.
-	meanwhile func(context.Context)
+	// ownWorker starts a worker in this process even with a cluster, and persistent rules out a private server.
+	ownWorker, persistent bool
+	// prefetch, if set, gets work done while this process's own worker starts.
+	prefetch func(context.Context)
 }
 
-func (f *venueFlags) register(cmd *cobra.Command) {
+func (f *sessionFlags) register(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.ui, "ui", false, "show the private server in the Temporal Web UI, and keep it open until Ctrl-C")
 	cmd.Flags().IntVar(&f.uiPort, "ui-port", 0, "with --ui: the `PORT` to serve it on (default: a free one)")
 	f.clusterFlags.register(cmd)
 }
 
-// venue is where a command's workflows run: on a cluster or a private server,
+// session is where a command's workflows run: on a cluster or a private server,
 // with that cluster's workers or one of its own.
-type venue struct {
+type session struct {
 	app      *app
 	client   client.Client
 	starter  *starter.Starter
@@ -45,12 +45,12 @@ type venue struct {
 	uiURL    string
 }
 
-func (a *app) openVenue(ctx context.Context, p *pipeline.Pipeline, f *venueFlags) (*venue, error) {
+func (a *app) openSession(ctx context.Context, p *pipeline.Pipeline, f *sessionFlags) (*session, error) {
 	cluster, err := f.cluster()
 	if err != nil {
 		return nil, err
 	}
-	private := cluster.HostPort == "" && !f.lasting
+	private := cluster.HostPort == "" && !f.persistent
 	switch {
 	case f.ui && !private:
 		return nil, usagef("--ui shows a private server, and this command uses one that keeps running: open that server's own Web UI")
@@ -59,84 +59,84 @@ func (a *app) openVenue(ctx context.Context, p *pipeline.Pipeline, f *venueFlags
 	case private && f.namespace != "" && f.namespace != embedded.Namespace:
 		return nil, usagef("--namespace needs a cluster: name one with --address")
 	}
-	if f.meanwhile != nil && (private || f.ownWorker) {
-		go f.meanwhile(ctx)
+	if f.prefetch != nil && (private || f.ownWorker) {
+		go f.prefetch(ctx)
 	}
 
-	v, queue := &venue{app: a}, f.taskQueue
+	s, queue := &session{app: a}, f.taskQueue
 	switch {
 	case private:
-		err = v.startPrivate(ctx, f)
+		err = s.startPrivate(ctx, f)
 	case f.ownWorker:
 		tag := strings.ToLower(rand.Text()[:10])
 		queue = "idem-" + p.Name + "-" + tag
 		cluster.Interceptors = append(cluster.Interceptors, &privateIDs{suffix: "/" + tag})
-		v.client, err = a.dial(ctx, cluster, a.logger(silent))
+		s.client, err = a.dial(ctx, cluster, a.logger(silent))
 	default:
-		v.client, err = a.dialLasting(ctx, &f.clusterFlags, a.logger(silent))
+		s.client, err = a.dialPersistent(ctx, &f.clusterFlags, a.logger(silent))
 	}
 	if err != nil {
 		return nil, err
 	}
-	v.starter = a.newStarter(v.client, queue)
+	s.starter = a.newStarter(s.client, queue)
 	if private || f.ownWorker {
-		err = v.bringWorker(ctx, p, queue)
+		err = s.startWorker(ctx, p, queue)
 	} else {
-		v.pipeline, err = v.starter.Check(ctx, p)
+		s.pipeline, err = s.starter.Check(ctx, p)
 	}
 	if err != nil {
-		v.close()
+		s.close()
 		return nil, err
 	}
-	return v, nil
+	return s, nil
 }
 
 // startPrivate starts a server that is never stopped: it ends with the process.
-func (v *venue) startPrivate(ctx context.Context, f *venueFlags) error {
-	server, c, err := v.app.startServer(ctx, embedded.Options{Minimal: !f.ui, UI: f.ui, UIPort: f.uiPort}, v.app.logger(silent))
+func (s *session) startPrivate(ctx context.Context, f *sessionFlags) error {
+	server, c, err := s.app.startServer(ctx, embedded.Options{Minimal: !f.ui, UI: f.ui, UIPort: f.uiPort}, s.app.logger(silent))
 	if err != nil {
 		return err
 	}
-	if v.client, v.uiURL = c, server.UIURL(); v.uiURL != "" {
-		v.app.notef("Web UI: %s", v.uiURL)
+	if s.client, s.uiURL = c, server.UIURL(); s.uiURL != "" {
+		s.app.notef("Web UI: %s", s.uiURL)
 	}
 	return nil
 }
 
-func (v *venue) bringWorker(ctx context.Context, p *pipeline.Pipeline, queue string) (err error) {
-	v.worker, err = worker.Start(ctx, v.client, worker.Options{
-		Pipelines: []*pipeline.Pipeline{p}, Steps: v.app.Steps, TaskQueue: queue, Logger: v.app.logger(silent),
+func (s *session) startWorker(ctx context.Context, p *pipeline.Pipeline, queue string) (err error) {
+	s.worker, err = worker.Start(ctx, s.client, worker.Options{
+		Pipelines: []*pipeline.Pipeline{p}, Steps: s.app.Steps, TaskQueue: queue, Logger: s.app.logger(silent),
 		// It stops once the workflow has ended, when nobody wants what is still under way.
 		DrainTimeout: time.Millisecond,
 	})
 	if err == nil {
-		v.pipeline, err = v.starter.Local(p)
+		s.pipeline, err = s.starter.Local(p)
 	}
 	return err
 }
 
-// leave ends the command with err. With --ui it first waits for Ctrl-C, which does not change the exit status.
-func (v *venue) leave(ctx context.Context, err error) error {
-	if v.uiURL != "" && ctx.Err() == nil {
+// finish ends the command with err. With --ui it first waits for Ctrl-C, which does not change the exit status.
+func (s *session) finish(ctx context.Context, err error) error {
+	if s.uiURL != "" && ctx.Err() == nil {
 		if err != nil {
-			v.app.report(err)
+			s.app.report(err)
 			err = reported{err}
 		}
-		v.app.idle.Store(true)
-		v.app.notef("The Web UI stays open at %s until you press Ctrl-C.", v.uiURL)
+		s.app.idle.Store(true)
+		s.app.notef("The Web UI stays open at %s until you press Ctrl-C.", s.uiURL)
 		<-ctx.Done()
 	}
-	v.close()
+	s.close()
 	return err
 }
 
-func (v *venue) close() {
-	if v.worker != nil {
-		if err := v.worker.Stop(); err != nil {
-			v.app.warnf("tidying up: %v", err)
+func (s *session) close() {
+	if s.worker != nil {
+		if err := s.worker.Stop(); err != nil {
+			s.app.warnf("tidying up: %v", err)
 		}
 	}
-	v.client.Close()
+	s.client.Close()
 }
 
 // abandonedAfter ends a workflow whose command was killed, since no other worker will ever poll its queue.

@@ -15,13 +15,13 @@ import (
 	"github.com/idemdata/idem/internal/fault"
 )
 
-// web serves a worker's metrics and health.
-type web struct {
+// httpServer serves a worker's metrics and health.
+type httpServer struct {
 	server  *http.Server
 	address string
 }
 
-func serveWeb(w *Worker) (*web, error) {
+func serveHTTP(w *Worker) (*httpServer, error) {
 	listener, err := net.Listen("tcp", w.options.HTTPAddress)
 	if err != nil {
 		return nil, fault.Errorf(fault.Settings, "cannot serve metrics and health on %q: %w", w.options.HTTPAddress, err)
@@ -45,7 +45,7 @@ func serveWeb(w *Worker) (*web, error) {
 	mux.HandleFunc("GET /readyz", w.ready)
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
 	go func() { _ = server.Serve(listener) }() // ends with close
-	return &web{server: server, address: listener.Addr().String()}, nil
+	return &httpServer{server: server, address: listener.Addr().String()}, nil
 }
 
 func (w *Worker) ready(reply http.ResponseWriter, request *http.Request) {
@@ -64,7 +64,7 @@ func (w *Worker) ready(reply http.ResponseWriter, request *http.Request) {
 	_, _ = fmt.Fprintln(reply, "ok")
 }
 
-func (w *web) close() error {
+func (w *httpServer) close() error {
 	if w == nil {
 		return nil
 	}
