@@ -89,7 +89,7 @@ func (p *heartbeater) interval() time.Duration {
 	return min(max(time.Duration(p.attempts.Load())*20*time.Millisecond, 250*time.Millisecond), 3*time.Second)
 }
 
-// start heartbeats until stop is called. It calls the server itself: the SDK
+// start sends heartbeats until stop is called. It calls the server itself: the SDK
 // throttles heartbeats, and with a short throttle it abandons an attempt
 // whenever one reply takes a second.
 func (p *heartbeater) start(a *attempt) (stop func()) {

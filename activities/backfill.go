@@ -26,7 +26,7 @@ func (s *Set) planBackfill(a *attempt, in wire.BackfillRequest) (wire.Span, erro
 	if err != nil {
 		return wire.Span{}, err
 	}
-	if err := a.take(s.transforms); err != nil { // settling the schema reads a date
+	if err := a.take(s.transforms); err != nil { // fixing the schema may read a whole date
 		return wire.Span{}, err
 	}
 	a.report(wire.Progress{Stage: "checking the range"})
@@ -72,7 +72,8 @@ func (s *Set) listDates(a *attempt, in wire.PageRequest) (wire.Page, error) {
 		return page, err
 	}
 	for ; !date.Start.Before(first.Start) && !date.Start.After(last.Start); date = step(date) {
-		if page.More = len(page.Dates) == in.Limit; page.More {
+		if len(page.Dates) == in.Limit {
+			page.More = true
 			break
 		}
 		page.Dates = append(page.Dates, date.String())

@@ -35,7 +35,7 @@ func forTemporal(ctx context.Context, err error) error {
 		return temporal.NewCanceledError()
 	}
 	kind, message := fault.KindOf(err), text.Shorten(fault.Message(err), maxMessage)
-	if ctx.Err() != nil { // whatever broke may have broken for that reason
+	if ctx.Err() != nil { // the error may only be a consequence of the stop
 		kind = fault.Transient
 		if errors.Is(err, context.Canceled) {
 			message = "the attempt was stopped: " + context.Cause(ctx).Error()

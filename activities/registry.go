@@ -20,12 +20,14 @@ import (
 // Until then, runs that began under it can finish.
 const closeAfter = time.Hour
 
+// registry holds the pipelines that a worker serves, and the earlier definitions that runs may still need.
 type registry struct {
 	mu       sync.Mutex
 	current  map[string]*loaded
 	replaced []*loaded
 }
 
+// loaded is one definition of a pipeline. users counts the attempts that are using it.
 type loaded struct {
 	job   *engine.Job
 	hash  string
@@ -50,7 +52,7 @@ func (s *Set) Hold(ctx context.Context, p *pipeline.Pipeline) error {
 // Drop serves no new runs of a pipeline.
 func (s *Set) Drop(name string) { s.registry.replace(name, nil) }
 
-// Pipelines returns the names of the pipelines that are held, in order.
+// Pipelines returns the names of the pipelines that are served, in order.
 func (s *Set) Pipelines() []string {
 	s.registry.mu.Lock()
 	defer s.registry.mu.Unlock()
@@ -59,39 +61,40 @@ func (s *Set) Pipelines() []string {
 
 // Close drops every pipeline and lets go of connections. Stop the worker first.
 func (s *Set) Close() error {
-	c := &s.registry
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	r := &s.registry
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	var errs []error
-	for _, h := range slices.AppendSeq(c.replaced, maps.Values(c.current)) {
+	for _, h := range slices.AppendSeq(r.replaced, maps.Values(r.current)) {
 		if h.users == 0 { // closing would wait for an attempt that refuses to stop
 			errs = append(errs, h.job.Close())
 		}
 	}
-	c.current, c.replaced = nil, nil
+	r.current, r.replaced = nil, nil
 	return errors.Join(errs...)
 }
 
-func (c *registry) replace(name string, next *loaded) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.replaced = slices.DeleteFunc(c.replaced, func(h *loaded) bool {
+// replace makes next, which may be nil, the current definition. It also closes replaced ones that have long been idle.
+func (r *registry) replace(name string, next *loaded) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.replaced = slices.DeleteFunc(r.replaced, func(h *loaded) bool {
 		idle := h.users == 0 && time.Since(h.used) > closeAfter
 		if idle {
-			_ = h.job.Close() // nobody is left to tell
+			_ = h.job.Close() // no run uses it, so an error would concern nobody
 		}
 		return idle
 	})
-	if old := c.current[name]; old != nil {
+	if old := r.current[name]; old != nil {
 		old.used = time.Now()
-		c.replaced = append(c.replaced, old)
-		delete(c.current, name)
+		r.replaced = append(r.replaced, old)
+		delete(r.current, name)
 	}
 	if next != nil {
-		if c.current == nil {
-			c.current = map[string]*loaded{}
+		if r.current == nil {
+			r.current = map[string]*loaded{}
 		}
-		c.current[name] = next
+		r.current[name] = next
 	}
 }
 
@@ -105,18 +108,19 @@ func (s *Set) fresh(a *attempt, name wire.Named) (*engine.Job, error) {
 
 // named returns the current definition of a pipeline.
 func (s *Set) named(a *attempt, name wire.Named) (*engine.Job, error) {
-	c := &s.registry
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	switch h := c.current[name.Pipeline]; {
-	case h == nil && len(c.current) == 0:
+	r := &s.registry
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch h := r.current[name.Pipeline]; {
+	case h == nil && len(r.current) == 0:
 		return nil, fault.Errorf(fault.Settings, "unknown pipeline %q: the worker holds none, and its log says why", name.Pipeline)
 	case h == nil:
-		return nil, fault.Errorf(fault.Settings, "unknown pipeline %q: the worker holds %s", name.Pipeline, strings.Join(slices.Sorted(maps.Keys(c.current)), ", "))
+		known := strings.Join(slices.Sorted(maps.Keys(r.current)), ", ")
+		return nil, fault.Errorf(fault.Settings, "unknown pipeline %q: the worker holds %s", name.Pipeline, known)
 	case name.Hash != "" && name.Hash != h.hash:
 		return nil, otherDefinitionError(name.Pipeline)
 	default:
-		return c.acquire(a, h), nil
+		return r.acquire(a, h), nil
 	}
 }
 
@@ -133,33 +137,34 @@ func (s *Set) ofRun(a *attempt, run wire.Ref) (*engine.Job, error) {
 	return job, nil
 }
 
-func (c *registry) find(a *attempt, run wire.Ref) *engine.Job {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if h := c.current[run.Pipeline]; h != nil && h.job.Definition() == run.Definition {
-		return c.acquire(a, h)
+func (r *registry) find(a *attempt, run wire.Ref) *engine.Job {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if h := r.current[run.Pipeline]; h != nil && h.job.Definition() == run.Definition {
+		return r.acquire(a, h)
 	}
-	for _, h := range slices.Backward(c.replaced) {
+	for _, h := range slices.Backward(r.replaced) {
 		if h.job.Pipeline().Name == run.Pipeline && h.job.Definition() == run.Definition {
-			return c.acquire(a, h)
+			return r.acquire(a, h)
 		}
 	}
 	return nil
 }
 
 // acquire keeps a job open until the attempt ends. The caller holds the lock.
-func (c *registry) acquire(a *attempt, h *loaded) *engine.Job {
+func (r *registry) acquire(a *attempt, h *loaded) *engine.Job {
 	h.users++
 	a.atEnd(func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
+		r.mu.Lock()
+		defer r.mu.Unlock()
 		h.users, h.used = h.users-1, time.Now()
 	})
 	return h.job
 }
 
 func otherDefinitionError(name string) error {
-	return fault.Errorf(otherDefinition, "the worker holds another definition of the pipeline %q than the run was started with: give every worker on the task queue the same file and Go steps", name)
+	return fault.Errorf(otherDefinition, "the worker holds another definition of the pipeline %q than the run was started with: "+
+		"give every worker on the task queue the same file and Go steps", name)
 }
 
 func (s *Set) describe(a *attempt, name wire.Named) (wire.Description, error) {

@@ -18,7 +18,7 @@ type attributeProbe struct {
 	found bool
 }
 
-// present searches by the attributes, which needs no operator's rights. In doubt it says no.
+// present tries a search by the attributes, which needs no operator's rights. Any error counts as no.
 func (p *attributeProbe) present(ctx context.Context) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()

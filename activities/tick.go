@@ -45,7 +45,7 @@ func tickOf(p *pipeline.Pipeline, calendar period.Calendar, in wire.TickRequest)
 		}
 		start = first.Start
 	}
-	// back takes up to limit periods off the time before date, none of them starting before floor.
+	// back moves date back by up to limit periods, not past floor, and returns the periods that it passed.
 	back := func(limit int, floor time.Time) (span wire.Span) {
 		for ; span.Count < limit && !date.Prev().Start.Before(floor); span.Count++ {
 			date = date.Prev()

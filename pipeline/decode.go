@@ -58,7 +58,8 @@ func (d *decoder) locate(p *problem) {
 
 // resolve looks through anchors, aliases and tags. It returns nil after a problem.
 func (d *decoder) resolve(at key, node ast.Node) ast.Node {
-	if d.values++; d.values > maxValues {
+	d.values++
+	if d.values > maxValues {
 		if d.values == maxValues+1 {
 			d.fail(lineOf(node), "", "the file's aliases expand to more than %d values", maxValues)
 		}

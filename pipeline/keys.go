@@ -84,7 +84,7 @@ func advise(section reflect.Type, name string) string {
 	return "the keys here are " + strings.Join(valid, ", ")
 }
 
-// nearest returns the candidate that name is most likely a slip for, or "".
+// nearest returns the candidate that name is most likely a misspelling of, or "".
 func nearest(name string, candidates []string) (best string, distance int) {
 	const far = 64
 	distance = far

@@ -12,7 +12,7 @@ import (
 	"github.com/idemdata/idem/internal/text"
 )
 
-// key is the way to a setting, such as checks[2].unique. Items count from 1.
+// key is the path to a setting, such as checks[2].unique. Items count from 1.
 type key string
 
 var plainWord = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,62}$`)

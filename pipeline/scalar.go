@@ -46,11 +46,13 @@ func setScalar(into reflect.Value, text string) (expected string) {
 			return "a duration: write it as 90s, 30m, 6h or 2d"
 		}
 	case *Lookback:
-		n, err := strconv.ParseUint(text, 10, 31)
-		if text == "stale" {
+		switch n, err := strconv.ParseUint(text, 10, 31); {
+		case text == "stale":
 			*target = LookbackStale
-		} else if *target = Lookback(n); err != nil {
+		case err != nil:
 			return "a number of periods or the word stale"
+		default:
+			*target = Lookback(n)
 		}
 	case *bool:
 		switch strings.ToLower(text) {

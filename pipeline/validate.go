@@ -24,7 +24,8 @@ func (p *Pipeline) Validate() error { return p.problems().err("") }
 
 func (p *Pipeline) problems() (ps problems) {
 	if !nameSyntax.MatchString(p.Name) || utf8.RuneCountInString(p.Name) > 100 {
-		ps.add("name", "%s cannot name a pipeline: set name to at most 100 letters, digits, _, - and dots, starting with a letter or digit", quote(p.Name))
+		ps.add("name", "%s cannot name a pipeline: "+
+			"set name to at most 100 letters, digits, _, - and dots, starting with a letter or digit", quote(p.Name))
 	}
 	_, err := period.NewCalendar(p.Period, "")
 	ps.addErr("period", p.Period, err)

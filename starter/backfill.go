@@ -35,7 +35,8 @@ type Backfill struct {
 // already running, it attaches to that one.
 func (p *Pipeline) StartBackfill(ctx context.Context, in workflows.BackfillInput) (*Backfill, error) {
 	now := time.Now()
-	if in.From = cmp.Or(in.From, p.start); in.From == "" {
+	in.From = cmp.Or(in.From, p.start)
+	if in.From == "" {
 		return nil, settingsf("the range has no beginning: give --from, or set start in the pipeline %q", p.name)
 	}
 	first, last, err := p.calendar.ParseRange(in.From, cmp.Or(in.To, p.calendar.At(now).Prev().String()), now)
@@ -63,6 +64,7 @@ func (p *Pipeline) StartBackfill(ctx context.Context, in workflows.BackfillInput
 	}, nil
 }
 
+// attach returns the running backfill with this ID, provided that it does the work that in asks for.
 func (s *Starter) attach(ctx context.Context, id string, in workflows.BackfillInput) (*Backfill, error) {
 	b, err := s.Backfill(ctx, id)
 	if err != nil {
@@ -74,10 +76,12 @@ func (s *Starter) attach(ctx context.Context, id string, in workflows.BackfillIn
 	}
 	switch {
 	case b.taskQueue != s.options.TaskQueue:
-		return nil, settingsf("%s is already running on the task queue %q, whose workers may hold another pipeline of that name: wait for it, or cancel it", id, b.taskQueue)
+		return nil, settingsf("%s is already running on the task queue %q, whose workers may hold another pipeline of that name: "+
+			"wait for it, or cancel it", id, b.taskQueue)
 	case in.Definition != "" && b.Input.Definition != "" && in.Definition != b.Input.Definition:
 		// The dates that it has passed would stay as the earlier definition left them.
-		return nil, settingsf("%s is already running, and the pipeline has changed since it began: wait for it or cancel it, then start it again", id)
+		return nil, settingsf("%s is already running, and the pipeline has changed since it began: "+
+			"wait for it or cancel it, then start it again", id)
 	case work(b.Input) != work(in):
 		return nil, settingsf("%s is already running with other options: wait for it, or cancel it", id)
 	}
@@ -97,7 +101,10 @@ func (s *Starter) Backfill(ctx context.Context, workflowID string) (*Backfill, e
 		return nil, translate(err)
 	}
 	first := started.GetFirstExecutionRunId()
-	b := &Backfill{ID: wire.BackfillID(first), WorkflowID: workflowID, Attached: true, starter: s, firstRunID: first, taskQueue: started.GetTaskQueue().GetName()}
+	b := &Backfill{
+		ID: wire.BackfillID(first), WorkflowID: workflowID, Attached: true,
+		starter: s, firstRunID: first, taskQueue: started.GetTaskQueue().GetName(),
+	}
 	if err := s.options.DataConverter.FromPayloads(started.GetInput(), &b.Input); err != nil {
 		return nil, settingsf("the input of %q cannot be read: %w", workflowID, err)
 	}
@@ -117,7 +124,8 @@ func (s *Starter) firstEvent(ctx context.Context, workflowID, runID string) (*hi
 // One that started a moment ago may be missing.
 func (s *Starter) Backfills(ctx context.Context, pipeline string) ([]*Backfill, error) {
 	var running []*Backfill
-	request := &workflowservice.ListWorkflowExecutionsRequest{Query: "WorkflowType = '" + workflows.Backfill + "' AND ExecutionStatus = 'Running'"}
+	const query = "WorkflowType = '" + workflows.Backfill + "' AND ExecutionStatus = 'Running'"
+	request := &workflowservice.ListWorkflowExecutionsRequest{Query: query}
 	for {
 		page, err := s.client.ListWorkflow(ctx, request)
 		if err != nil {
@@ -135,7 +143,8 @@ func (s *Starter) Backfills(ctx context.Context, pipeline string) ([]*Backfill, 
 				running = append(running, b)
 			}
 		}
-		if request.NextPageToken = page.GetNextPageToken(); len(request.NextPageToken) == 0 {
+		request.NextPageToken = page.GetNextPageToken()
+		if len(request.NextPageToken) == 0 {
 			return running, nil
 		}
 	}

@@ -44,13 +44,14 @@ type follower struct {
 	starter *Starter
 	results Results
 	watch   func(Event)
-	// activity is the one that was scheduled last, of those that plan.
+	// activity is the event that scheduled the latest activity. It tells whose result a completion carries.
 	activity   *historypb.HistoryEvent
 	cancelling bool
 	// seen is the ID of the last event of the current run that was taken in.
 	seen int64
 }
 
+// follow reads a workflow to its end, through every run that continues it.
 func (s *Starter) follow(ctx context.Context, id, runID string, report workflows.Report, watch func(Event)) (Results, error) {
 	defer s.watchWorkers(ctx)()
 	f := follower{starter: s, watch: watch, results: Results{Report: report, Dates: []workflows.Result{}}}
@@ -101,6 +102,7 @@ func (f *follower) readRun(ctx context.Context, id, runID string) (next string, 
 func (f *follower) readEvents(ctx context.Context, id, runID string) (next string, err error) {
 	events := f.starter.client.GetWorkflowHistory(ctx, id, runID, true, enumspb.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT)
 	for asked := time.Now(); events.HasNext(); asked = time.Now() {
+		// HasNext is slow only when it had to ask the server for another page.
 		fetched := time.Since(asked) > 200*time.Microsecond
 		e, err := events.Next()
 		if err != nil {
@@ -109,7 +111,7 @@ func (f *follower) readEvents(ctx context.Context, id, runID string) (next strin
 		if e.GetEventId() <= f.seen {
 			continue
 		}
-		// A workflow task that is being retried shows events whose IDs others may take later.
+		// The events of a workflow task that is being retried are provisional, and others may take their IDs later.
 		if kind := e.GetEventType(); kind != enumspb.EVENT_TYPE_WORKFLOW_TASK_SCHEDULED && kind != enumspb.EVENT_TYPE_WORKFLOW_TASK_STARTED {
 			f.seen = e.GetEventId()
 		}
@@ -121,10 +123,10 @@ func (f *follower) readEvents(ctx context.Context, id, runID string) (next strin
 		case enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_FAILED:
 			failure := e.GetWorkflowExecutionFailedEventAttributes().GetFailure()
 			info := failure.GetApplicationFailureInfo()
-			_ = f.replaceReport(info.GetDetails()) // our own tally stands in
+			_ = f.replaceReport(info.GetDetails()) // if that fails, the counts made from the events stay
 			return "", classify(fault.Kind(info.GetType()), errors.New(failure.GetMessage()))
 		case enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_CANCELED:
-			_ = f.replaceReport(e.GetWorkflowExecutionCanceledEventAttributes().GetDetails()) // likewise
+			_ = f.replaceReport(e.GetWorkflowExecutionCanceledEventAttributes().GetDetails()) // as above
 			return "", &classifiedError{fmt.Errorf("cancelled after %d of %d dates", report.Done, report.Total), context.Canceled}
 		case enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_TERMINATED, enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_TIMED_OUT:
 			return "", classify(fault.Transient, fmt.Errorf("%s was terminated or timed out after %d of %d dates", id, report.Done, report.Total))
@@ -139,6 +141,7 @@ func (f *follower) readEvents(ctx context.Context, id, runID string) (next strin
 	return "", fmt.Errorf("the history of %s ends before the workflow does", id)
 }
 
+// step updates the report from an event that does not end the workflow.
 func (f *follower) step(e *historypb.HistoryEvent) error {
 	report := &f.results.Report
 	switch e.GetEventType() {
@@ -172,6 +175,7 @@ func (f *follower) step(e *historypb.HistoryEvent) error {
 	return nil
 }
 
+// planned takes the range and the number of dates from the result of a planning activity.
 func (f *follower) planned(done *historypb.ActivityTaskCompletedEventAttributes) (err error) {
 	if done.GetScheduledEventId() != f.activity.GetEventId() {
 		return nil
@@ -216,7 +220,8 @@ func (f *follower) childEnded(e *historypb.HistoryEvent) error {
 	case enumspb.EVENT_TYPE_CHILD_WORKFLOW_EXECUTION_FAILED:
 		ended := e.GetChildWorkflowExecutionFailedEventAttributes()
 		child = ended.GetWorkflowExecution()
-		result.Error, result.ErrorKind = ended.GetFailure().GetMessage(), workflows.ErrorKind(ended.GetFailure().GetApplicationFailureInfo().GetType())
+		result.Error = ended.GetFailure().GetMessage()
+		result.ErrorKind = workflows.ErrorKind(ended.GetFailure().GetApplicationFailureInfo().GetType())
 	case enumspb.EVENT_TYPE_CHILD_WORKFLOW_EXECUTION_CANCELED:
 		child, result.Error = e.GetChildWorkflowExecutionCanceledEventAttributes().GetWorkflowExecution(), "the run was cancelled"
 	case enumspb.EVENT_TYPE_CHILD_WORKFLOW_EXECUTION_TERMINATED:
@@ -246,7 +251,7 @@ func (f *follower) emit(date *workflows.Result) {
 	}
 }
 
-// replaceReport takes the workflow's own last word, if it left one.
+// replaceReport replaces the counts made from events by the workflow's final report, if there is one.
 func (f *follower) replaceReport(payloads *commonpb.Payloads) error {
 	var final *workflows.Report
 	if err := f.decode(payloads, &final); err != nil || final == nil {

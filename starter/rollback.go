@@ -28,5 +28,6 @@ func (p *Pipeline) Rollback(ctx context.Context, in workflows.RollbackInput, wat
 	}
 	waiting, done := p.starter.cancelWith(ctx, run.GetID(), "")
 	defer done()
-	return p.starter.follow(waiting, run.GetID(), run.GetRunID(), workflows.Report{Pipeline: p.name, Backfill: in.Backfill, Parallel: workflows.DefaultParallel}, watch)
+	report := workflows.Report{Pipeline: p.name, Backfill: in.Backfill, Parallel: workflows.DefaultParallel}
+	return p.starter.follow(waiting, run.GetID(), run.GetRunID(), report, watch)
 }

@@ -77,7 +77,7 @@ func (p *Pipeline) run(ctx context.Context, in *workflows.RunDateInput, watch fu
 		return workflows.Result{}, waitError(waiting, run.GetID(), err)
 	}
 	if app, ok := errors.AsType[*temporal.ApplicationError](err); ok && app.HasDetails() {
-		_ = app.Details(&result) // without them, Run makes a result of the error
+		_ = app.Details(&result) // if that fails, Run builds the result from the error
 	}
 	return result, translate(err)
 }
@@ -86,7 +86,7 @@ func (p *Pipeline) run(ctx context.Context, in *workflows.RunDateInput, watch fu
 func (p *Pipeline) startWhenFree(ctx context.Context, kind, id, date, summary string, input any) (client.WorkflowRun, error) {
 	s := p.starter
 	for pause := time.Duration(0); ctx.Err() == nil; pause = min(2*pause+50*time.Millisecond, 5*time.Second) {
-		// An interrupted request might start a workflow that nobody then cancels.
+		// Do not interrupt the request: it might still start a workflow, which nobody would then cancel.
 		run, err := p.startWorkflow(context.WithoutCancel(ctx), kind, id, date, summary, input)
 		if !temporal.IsWorkflowExecutionAlreadyStartedError(err) {
 			return run, startError(id, err)
@@ -135,7 +135,7 @@ func (s *Starter) watchProgress(ctx context.Context, run client.WorkflowRun, wat
 		}
 		pending := described.GetPendingActivities()[0]
 		var beat wire.Progress
-		_ = s.options.DataConverter.FromPayloads(pending.GetHeartbeatDetails(), &beat) // progress is only for show
+		_ = s.options.DataConverter.FromPayloads(pending.GetHeartbeatDetails(), &beat) // unreadable details only leave the counts at zero
 		now := Progress{
 			Activity: pending.GetActivityType().GetName(), Stage: beat.Stage,
 			Rows: beat.Rows, Bytes: beat.Bytes, TotalBytes: beat.Total,

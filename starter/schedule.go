@@ -42,8 +42,8 @@ const (
 )
 
 const (
-	// Firings may overlap: each date still takes its turn, a firing that waits
-	// for input holds no other up, and there is no buffer to overflow.
+	// Firings may overlap: runs of one date still go one at a time, a firing that
+	// waits for input delays no other, and there is no buffer to overflow.
 	overlap = enumspb.SCHEDULE_OVERLAP_POLICY_ALLOW_ALL
 	// catchUpWindow is how long the server may be down without losing a firing.
 	catchUpWindow = 10 * 365 * 24 * time.Hour
@@ -64,27 +64,31 @@ func (s *Starter) SetSchedule(ctx context.Context, p *pipeline.Pipeline) (Schedu
 		ID: p.Name + "/scheduled", Workflow: workflows.Scheduled, Args: []any{input},
 		TaskQueue: s.options.TaskQueue, StaticSummary: "Scheduled run of " + p.Name,
 	}
-	_, err = s.client.ScheduleClient().Create(ctx, client.ScheduleOptions{ID: p.Name, Spec: spec, Action: action, Overlap: overlap, CatchupWindow: catchUpWindow})
+	_, err = s.client.ScheduleClient().Create(ctx, client.ScheduleOptions{
+		ID: p.Name, Spec: spec, Action: action, Overlap: overlap, CatchupWindow: catchUpWindow,
+	})
 	if !errors.Is(err, temporal.ErrScheduleAlreadyRunning) {
 		return ScheduleCreated, translate(err)
 	}
 
+	// The Schedule exists already: update it if it differs.
 	handle, found, err := s.schedule(ctx, p.Name)
 	if err != nil {
 		return "", err
 	}
 	was := found.Schedule
-	if slices.EqualFunc(was.Spec.Calendars, calendars, sameCalendar) && len(was.Spec.Intervals) == 0 && was.Spec.TimeZoneName == spec.TimeZoneName &&
-		s.inputOf(found) == input && actionOf(found).TaskQueue == action.TaskQueue &&
+	if slices.EqualFunc(was.Spec.Calendars, calendars, sameCalendar) && len(was.Spec.Intervals) == 0 &&
+		was.Spec.TimeZoneName == spec.TimeZoneName && s.inputOf(found) == input && actionOf(found).TaskQueue == action.TaskQueue &&
 		was.Policy.Overlap == overlap && was.Policy.CatchupWindow == catchUpWindow {
 		return ScheduleUnchanged, nil
 	}
-	return ScheduleUpdated, translate(handle.Update(ctx, client.ScheduleUpdateOptions{DoUpdate: func(in client.ScheduleUpdateInput) (*client.ScheduleUpdate, error) {
+	update := func(in client.ScheduleUpdateInput) (*client.ScheduleUpdate, error) {
 		next := in.Description.Schedule
 		next.Spec, next.Action = &spec, action
 		next.Policy.Overlap, next.Policy.CatchupWindow = overlap, catchUpWindow
 		return &client.ScheduleUpdate{Schedule: &next}, nil
-	}}))
+	}
+	return ScheduleUpdated, translate(handle.Update(ctx, client.ScheduleUpdateOptions{DoUpdate: update}))
 }
 
 // Schedule describes the Schedule of the pipeline with this name.
@@ -175,7 +179,8 @@ func (s *Starter) schedule(ctx context.Context, name string) (client.ScheduleHan
 	case err != nil:
 		return nil, nil, translate(err)
 	case actionOf(found).Workflow != workflows.Scheduled:
-		return nil, nil, settingsf("the Schedule %q starts another workflow than idem's: delete it with the temporal CLI, or rename the pipeline", name)
+		return nil, nil, settingsf("the Schedule %q starts another workflow than idem's: "+
+			"delete it with the temporal CLI, or rename the pipeline", name)
 	}
 	return handle, found, nil
 }

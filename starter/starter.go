@@ -94,15 +94,17 @@ func (s *Starter) Check(ctx context.Context, p *pipeline.Pipeline) (*Pipeline, e
 	deadline, _ := asking.Deadline()
 	switch described, err := s.describe(asking, p.Name); {
 	case err != nil && ctx.Err() == nil && !time.Now().Before(deadline):
+		// No worker answered in time, so the check is left to the one that takes the workflow.
 	case err != nil:
 		return nil, err
 	case described.Hash != found.hash:
-		return nil, settingsf("the workers on task queue %q hold another definition of the pipeline %q: give them this file, or use theirs", s.options.TaskQueue, p.Name)
+		return nil, settingsf("the workers on task queue %q hold another definition of the pipeline %q: "+
+			"give them this file, or use theirs", s.options.TaskQueue, p.Name)
 	}
 	return found, nil
 }
 
-// Local asks nobody. It is for a program whose own worker holds p.
+// Local returns p without asking the workers. It is for a program whose own worker holds p.
 func (s *Starter) Local(p *pipeline.Pipeline) (*Pipeline, error) {
 	calendar, err := period.NewCalendar(p.Period, p.Timezone)
 	if err != nil {

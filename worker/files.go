@@ -54,6 +54,7 @@ func openFiles(ctx context.Context, set *activities.Set, options Options) (*file
 		f.paths = append(f.paths, filepath.Clean(path))
 	}
 
+	// A problem stops the start if its file was named outright, two pipelines share a name, or nothing loaded.
 	f.scan(ctx)
 	var fatal []error
 	for _, path := range slices.Sorted(maps.Keys(f.problems)) {
@@ -71,7 +72,7 @@ func openFiles(ctx context.Context, set *activities.Set, options Options) (*file
 	return f, nil
 }
 
-// watch refreshes until stop is closed, at a pace that keeps an idle worker idle.
+// watch refreshes until stop is closed, less often if that is slow, so that an idle worker uses little CPU.
 func (f *files) watch(stop <-chan struct{}) {
 	for took := time.Duration(0); len(f.paths) > 0; {
 		select {
@@ -91,17 +92,17 @@ func (f *files) refresh() {
 	asked := time.Now()
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.scanned.After(asked) {
+	if f.scanned.After(asked) { // another caller scanned while this one waited for the lock
 		return
 	}
-	loaded, problems := maps.Clone(f.loaded), f.problems
+	before, problems := maps.Clone(f.loaded), f.problems
 	f.scan(context.Background())
 	for path, p := range f.loaded {
-		if loaded[path] != p {
+		if before[path] != p {
 			f.logger.Info("pipeline loaded", "pipeline", p.Name, "file", path)
 		}
 	}
-	for path, p := range loaded {
+	for path, p := range before {
 		if f.loaded[path] == nil {
 			f.logger.Info("pipeline removed", "pipeline", p.Name, "file", path)
 		}
@@ -123,6 +124,7 @@ func (f *files) report(known map[string]error) {
 	}
 }
 
+// scan drops the pipelines whose files have gone, and loads the others again.
 func (f *files) scan(ctx context.Context) {
 	f.scanned, f.problems = time.Now(), map[string]error{}
 	paths := f.list()

@@ -98,7 +98,7 @@ func (m *monitor) failed(info activity.Info, input any, err error) {
 	var run wire.Ref
 	switch input := input.(type) {
 	case wire.ReadRequest:
-		if app.Type() != string(fault.Settings) { // then the name may be anything, and labels must stay few
+		if app.Type() != string(fault.Settings) { // an unknown pipeline's name must not become a label
 			run = wire.Ref{Pipeline: input.Pipeline, Date: input.Date}
 		}
 	case wire.Pinned:
@@ -113,9 +113,10 @@ func (m *monitor) failed(info activity.Info, input any, err error) {
 		return
 	}
 	m.failures.WithLabelValues(info.ActivityType.Name, app.Type()).Inc()
-	last := app.NonRetryable() && app.Type() != string(fault.Moved) || info.RetryPolicy != nil && info.Attempt == info.RetryPolicy.MaximumAttempts
+	permanent := app.NonRetryable() && app.Type() != string(fault.Moved) // after Moved, the run begins again
+	exhausted := info.RetryPolicy != nil && info.Attempt == info.RetryPolicy.MaximumAttempts
 	level := slog.LevelWarn
-	if last && app.Type() != string(fault.NotArrived) {
+	if (permanent || exhausted) && app.Type() != string(fault.NotArrived) {
 		level = slog.LevelError
 		if run.Pipeline != "" {
 			m.dates.WithLabelValues(run.Pipeline, string(wire.Failed)).Inc()

@@ -84,7 +84,9 @@ func Start(ctx context.Context, c client.Client, options Options) (*Worker, erro
 	w := &Worker{client: c, options: options, failed: make(chan error, 1), stopping: make(chan struct{})}
 	w.stop = sync.OnceValue(w.shutDown)
 	var err error
-	w.activities, err = activities.New(activities.Options{Steps: options.Steps, MaxTransforms: options.MaxTransforms, Refresh: func() { w.files.refresh() }})
+	w.activities, err = activities.New(activities.Options{
+		Steps: options.Steps, MaxTransforms: options.MaxTransforms, Refresh: func() { w.files.refresh() },
+	})
 	if err != nil {
 		return nil, err
 	}

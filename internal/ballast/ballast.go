@@ -11,7 +11,7 @@ import (
 )
 
 func init() {
-	// The collector counts it as live. Never touched, it takes no memory.
+	// The collector counts this as live heap, which delays its next run. Pages that are never touched take no memory.
 	ballast := make([]byte, 64<<20)
 	time.AfterFunc(time.Second, func() { runtime.KeepAlive(ballast) })
 }

@@ -110,7 +110,7 @@ func (a *app) backfill(cmd *cobra.Command, job *engine.Job, file string, f *back
 	if err != nil {
 		return err
 	}
-	// An interrupted request might start a backfill that nobody then cancels.
+	// Do not interrupt the request: it might still start a backfill, which nobody would then cancel.
 	starting, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 	b, err := s.pipeline.StartBackfill(starting, f.input)
 	cancel()
@@ -175,7 +175,7 @@ func (a *app) finishDates(ctx context.Context, job *engine.Job, results starter.
 		a.printDates(ctx, job, results, verb)
 	}
 	if results.Failed > 0 && !errors.Is(err, context.Canceled) {
-		// Whatever their causes, failed dates are a failed backfill.
+		// Failed dates give exit status 1, whatever kind of error each had.
 		return reported{errors.New(count(results.Failed, "date") + " failed")}
 	}
 	return err

@@ -26,7 +26,7 @@ func describeBackfill(b *starter.Backfill) backfillInfo {
 	return backfillInfo{b.Input.Pipeline, b.ID, b.WorkflowID, b.Input.From, b.Input.To}
 }
 
-// controlCommands act on a backfill that runs on a lasting server.
+// controlCommands act on a backfill that runs on a persistent server.
 func (a *app) controlCommands() []*cobra.Command {
 	tell := func(done string, send func(*starter.Backfill, context.Context) error) controlFunc {
 		return func(cmd *cobra.Command, b *starter.Backfill) error {
@@ -48,7 +48,7 @@ func (a *app) controlCommands() []*cobra.Command {
 			return tell("now runs "+count(n, "date")+" at a time", setParallel)(cmd, b)
 		})
 	parallel.Args = cobra.MatchAll(exactArgs("the backfill", "the number of dates"), func(_ *cobra.Command, args []string) error {
-		n, _ = strconv.Atoi(args[1]) // what is no number is out of range
+		n, _ = strconv.Atoi(args[1]) // text that is no number gives 0, which is refused
 		return checkParallel(n)
 	})
 	return []*cobra.Command{

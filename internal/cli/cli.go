@@ -135,7 +135,7 @@ func (a *app) version() string {
 	return "(devel)"
 }
 
-// logger writes what is at least as grave as level, and with --verbose all that is of interest.
+// logger writes messages of this level and above to stderr. --verbose lowers the level to info.
 func (a *app) logger(level slog.Level) *slog.Logger {
 	if a.verbose {
 		level = slog.LevelInfo

@@ -23,7 +23,7 @@ import (
 )
 
 const (
-	// servePort is where idem serve listens, and where commands that need a lasting server look for one.
+	// servePort is where idem serve listens, and where commands that need a persistent server look for one.
 	servePort   = 7233
 	dialTimeout = 5 * time.Second
 )
@@ -48,7 +48,8 @@ func (f *clusterFlags) cluster() (client.Options, error) {
 	options.HostPort = cmp.Or(f.address, options.HostPort)
 	options.Namespace = cmp.Or(f.namespace, options.Namespace, embedded.Namespace)
 	switch {
-	case strings.HasPrefix(options.HostPort, "http://"), strings.HasPrefix(options.HostPort, "https://"), strings.Contains(options.HostPort, "@"):
+	case strings.HasPrefix(options.HostPort, "http://"), strings.HasPrefix(options.HostPort, "https://"),
+		strings.Contains(options.HostPort, "@"):
 		return options, usagef("Temporal's address is not a URL: write it as HOST:PORT, such as 127.0.0.1:%d", servePort)
 	case f.taskQueue == "":
 		return options, usagef("--task-queue is empty: name a queue, or leave the flag out")
@@ -56,7 +57,7 @@ func (f *clusterFlags) cluster() (client.Options, error) {
 	return options, nil
 }
 
-// dial connects to a cluster, and fails within seconds if that is of no use.
+// dial connects to a cluster, and fails within seconds if it cannot be reached or lacks the namespace.
 func (a *app) dial(ctx context.Context, options client.Options, logger *slog.Logger) (client.Client, error) {
 	options.Logger = logger
 	limited, cancel := context.WithTimeout(ctx, dialTimeout)
@@ -67,7 +68,7 @@ func (a *app) dial(ctx context.Context, options client.Options, logger *slog.Log
 			"cannot reach Temporal at %s: check the address, the TLS settings, and that the server is up (%v)", options.HostPort, err))
 	}
 	_, err = c.WorkflowService().DescribeNamespace(limited, &workflowservice.DescribeNamespaceRequest{Namespace: options.Namespace})
-	// Any other refusal may concern this one call only.
+	// Other errors are ignored: a role may be allowed to run workflows but not to describe the namespace.
 	if _, missing := errors.AsType[*serviceerror.NamespaceNotFound](err); missing {
 		c.Close()
 		return nil, usagef("Temporal at %s has no namespace %q: create it, or name another with --namespace", options.HostPort, options.Namespace)
@@ -88,13 +89,13 @@ func (a *app) dialPersistent(ctx context.Context, f *clusterFlags, logger *slog.
 	options.HostPort = cmp.Or(a.serveAddress, net.JoinHostPort("127.0.0.1", strconv.Itoa(servePort)))
 	c, err := a.dial(ctx, options, logger)
 	if err != nil && ctx.Err() == nil && fault.KindOf(err) == fault.Transient {
-		err = usagef("this needs a Temporal server that keeps running, and none answers at %s: start one with '%s serve PATH', or name a cluster with --address",
-			options.HostPort, a.program)
+		err = usagef("this needs a Temporal server that keeps running, and none answers at %s: "+
+			"start one with '%s serve PATH', or name a cluster with --address", options.HostPort, a.program)
 	}
 	return c, err
 }
 
-// withStarter calls use with a starter on a lasting server.
+// withStarter calls use with a starter on a persistent server.
 func (a *app) withStarter(ctx context.Context, f *clusterFlags, use func(*starter.Starter) error) error {
 	c, err := a.dialPersistent(ctx, f, a.logger(silent))
 	if err != nil {

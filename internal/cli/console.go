@@ -13,13 +13,13 @@ import (
 	"golang.org/x/term"
 )
 
-// console writes results to stdout, and progress and warnings to stderr. All
-// text that goes through it is made harmless to a terminal.
+// console writes results to stdout, and progress and warnings to stderr. It
+// escapes control characters in all text that goes through it.
 type console struct {
 	stdout, stderr io.Writer
 	// live says that stderr is a terminal that can redraw a line.
 	live bool
-	// printed says that there was a result, and outputErr that it was lost.
+	// printed says that a result was written, and outputErr why writing it failed.
 	printed   bool
 	outputErr error
 	// idle says that a signal would interrupt no work.
@@ -52,7 +52,8 @@ func (c *console) printJSON(result any) {
 	var text strings.Builder
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
-	if c.outputErr = encoder.Encode(result); c.outputErr == nil {
+	c.outputErr = encoder.Encode(result)
+	if c.outputErr == nil {
 		c.printf("%s", strings.TrimSuffix(text.String(), "\n"))
 	}
 }

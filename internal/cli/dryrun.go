@@ -85,7 +85,9 @@ func (a *app) dryBackfill(ctx context.Context, job *engine.Job, first, last peri
 }
 
 // plan decides each date as a run would, and prints as it goes, since a diff takes as long as a run.
-func (a *app) plan(ctx context.Context, job *engine.Job, first, last period.Period, force bool, guards *wire.Guards, f dryRunFlags) ([]plannedRun, error) {
+func (a *app) plan(
+	ctx context.Context, job *engine.Job, first, last period.Period, force bool, guards *wire.Guards, f dryRunFlags,
+) ([]plannedRun, error) {
 	statuses, err := job.Status(ctx, first, last, sink.Trust)
 	if err != nil {
 		return nil, err
@@ -94,8 +96,11 @@ func (a *app) plan(ctx context.Context, job *engine.Job, first, last period.Peri
 	for i, s := range statuses {
 		verdict := engine.Decide(s, force, guards)
 		p := &plans[i]
-		*p = plannedRun{Pipeline: job.Pipeline().Name, Date: s.Date.String(), Outcome: verdict.Outcome, DryRun: true, State: s.State, Reason: verdict.Reason}
-		if p.WouldRun = verdict.Outcome == ""; p.WouldRun {
+		*p = plannedRun{
+			Pipeline: job.Pipeline().Name, Date: s.Date.String(), State: s.State,
+			Outcome: verdict.Outcome, Reason: verdict.Reason, DryRun: true, WouldRun: verdict.Outcome == "",
+		}
+		if p.WouldRun {
 			p.Outcome = wire.Skipped
 			if guards == nil || !s.Shrinks() { // --allow-shrink needs no input
 				p.err = s.InputErr
@@ -103,7 +108,8 @@ func (a *app) plan(ctx context.Context, job *engine.Job, first, last period.Peri
 		}
 		if p.WouldRun && f.diff && p.err == nil {
 			var preview engine.Preview
-			if preview, p.err = job.Preview(ctx, s); p.err == nil {
+			preview, p.err = job.Preview(ctx, s)
+			if p.err == nil {
 				p.Diff, p.Unreadable = &preview.Report, preview.Unreadable
 			} else if ctx.Err() != nil {
 				return nil, ctx.Err()
@@ -154,7 +160,8 @@ func (a *app) printPlan(p plannedRun) {
 func diffText(d diff.Report) string {
 	parts := []string{fmt.Sprintf("%s added, %s removed", count(d.RowsAdded, "row"), count(d.RowsRemoved, "row"))}
 	if len(d.PartitionsAdded)+len(d.PartitionsRemoved) > 0 {
-		parts = append(parts, fmt.Sprintf("%s added, %s removed", count(len(d.PartitionsAdded), "partition"), count(len(d.PartitionsRemoved), "partition")))
+		added, removed := count(len(d.PartitionsAdded), "partition"), count(len(d.PartitionsRemoved), "partition")
+		parts = append(parts, added+" added, "+removed+" removed")
 	}
 	if n := len(d.SchemaChanges); n > 0 {
 		parts = append(parts, count(n, "schema change"))

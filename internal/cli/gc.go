@@ -50,7 +50,10 @@ func (a *app) printCollected(pipeline string, c engine.Collected, dryRun bool) {
 		}{pipeline, dryRun, c})
 		return
 	}
-	verb := either(dryRun, "would free", "freed")
+	verb := "freed"
+	if dryRun {
+		verb = "would free"
+	}
 	a.printf("%s: %s %s in %s", pipeline, verb, size(c.Freed.Bytes), count(c.Freed.Count, "stored version"))
 	if c.Strays.Count > 0 {
 		a.printf("%s: %s %s in %s of unfinished commits", pipeline, verb, size(c.Strays.Bytes), count(c.Strays.Count, "file"))

@@ -73,7 +73,11 @@ func (a *app) history(ctx context.Context, job *engine.Job, date period.Period) 
 	}
 	versions := []versionResult{}
 	if entry.Current != nil {
-		versions = append(versions, describeVersion(*entry.Current, either(entry.Held, "held", "published")))
+		state := "published"
+		if entry.Held {
+			state = "held"
+		}
+		versions = append(versions, describeVersion(*entry.Current, state))
 	}
 	for _, v := range entry.Retired {
 		versions = append(versions, describeVersion(v, "retired"))
@@ -149,9 +153,14 @@ func (a *app) printVersions(versions []versionResult, zone *time.Location) {
 			written = grouped(*v.Rows)
 		}
 		if len(v.InputNames) > 0 {
-			input += " " + strings.Join(v.InputNames[:min(len(v.InputNames), 2)], ", ") + strings.Repeat(", …", min(len(v.InputNames)/3, 1))
+			input += " " + strings.Join(v.InputNames[:min(len(v.InputNames), 2)], ", ")
 		}
-		rows = append(rows, []string{state, at, written, cmp.Or(input, "-"), cmp.Or(v.Definition, "-"), cmp.Or(v.Workflow, "-"), cmp.Or(v.Backfill, "-")})
+		if len(v.InputNames) > 2 {
+			input += ", …"
+		}
+		rows = append(rows, []string{
+			state, at, written, cmp.Or(input, "-"), cmp.Or(v.Definition, "-"), cmp.Or(v.Workflow, "-"), cmp.Or(v.Backfill, "-"),
+		})
 	}
 	a.printTable(rows)
 }

@@ -59,7 +59,7 @@ func (a *app) initPipeline(ctx context.Context, input string) error {
 	case err != nil && kind != fault.Data:
 		return err
 	}
-	// What is wrong with the data is mended in the pipeline file, so that is printed all the same.
+	// Print the file even if the data could not be read, since the remedy is a setting in that file.
 	text := pipelineText(p, columns, report, err)
 	if a.json {
 		a.printJSON(struct {
@@ -100,7 +100,10 @@ func pipelineText(p *pipeline.Pipeline, columns schema.Schema, report source.Rep
 	line("timezone: UTC  # for dates, cron, and timestamps without a zone\n")
 	line("source:")
 	if dated := dateInName.FindString(p.Source.Path); dated != "" {
-		placeholder := either(strings.Contains(dated, "-"), "{date}", "{run_id}")
+		placeholder := "{run_id}"
+		if strings.Contains(dated, "-") {
+			placeholder = "{date}"
+		}
 		line("  # For a file a date: %q", strings.Replace(p.Source.Path, dated, placeholder, 1))
 	} else {
 		line("  # For a file a date, put {date} (2021-05-19) or {run_id} (20210519) in the path.")
@@ -131,7 +134,7 @@ func pipelineText(p *pipeline.Pipeline, columns schema.Schema, report source.Rep
 	}
 	for _, c := range columns {
 		if declarable(c) {
-			out.WriteString("    " + typing.ColumnLine(c) + "\n") // keys take no variables
+			out.WriteString("    " + typing.ColumnLine(c) + "\n") // not through line: ${ needs no escape in a key
 		} else {
 			line("    # %q keeps its type, %q", c.Name, c.Type)
 		}

@@ -58,10 +58,12 @@ func (b *bar) stop() {
 	b.progress.Wait()
 }
 
-// plainInterval is how often a long step says that it goes on, where there is no bar.
+// plainInterval is how often a line of progress is printed when there is no bar.
 const plainInterval = 10 * time.Second
 
-var activityStages = map[string]string{"Read": "pinning the input", "Transform": "reading", "ClearPartition": "publishing", "Write": "publishing"}
+var activityStages = map[string]string{
+	"Read": "pinning the input", "Transform": "reading", "ClearPartition": "publishing", "Write": "publishing",
+}
 
 // watchRun returns a function that shows a run's progress, and one that ends the display.
 func (c *console) watchRun(title string) (watch func(starter.Progress), stop func()) {
@@ -101,7 +103,11 @@ func (c *console) watchDates(verb string) (watch func(starter.Event), stop func(
 		r := e.Report
 		if r.Paused != paused {
 			paused, estimate = r.Paused, eta{}
-			c.notef("%s", either(paused, "Paused: running dates finish, and no more start.", "Resumed."))
+			if paused {
+				c.notef("Paused: running dates finish, and no more start.")
+			} else {
+				c.notef("Resumed.")
+			}
 		}
 		// Above a bar each cause of failure shows once, or thousands of dates would scroll the others away.
 		newCause := len(r.Failures) > causes

@@ -104,7 +104,8 @@ func (a *app) jobToRun(cmd *cobra.Command, args []string, f *runFlags) (*engine.
 	given := firstGiven(cmd, adhocFlagNames...)
 	switch {
 	case len(args) == 1 && given != "":
-		return nil, usagef("--%s cannot be combined with a pipeline file (%q): put the setting in the file; a value with spaces needs quotes", given, args[0])
+		return nil, usagef("--%s cannot be combined with a pipeline file (%q): "+
+			"put the setting in the file; a value with spaces needs quotes", given, args[0])
 	case len(args) == 1:
 		return a.loadJob(cmd.Context(), args[0])
 	case given == "":

@@ -58,9 +58,10 @@ func (a *app) printChanges(changes []scheduleChange) {
 func (a *app) setScheduleCommand() *cobra.Command {
 	var cluster clusterFlags
 	cmd := &cobra.Command{
-		Use:               "set PATH...",
-		Short:             "Create or update the schedules of pipeline files",
-		Long:              "Creates or updates each file's schedule. Setting it twice changes nothing.\nIn a folder, the files without a schedule are passed over.",
+		Use:   "set PATH...",
+		Short: "Create or update the schedules of pipeline files",
+		Long: `Creates or updates each file's schedule. Setting it twice changes nothing.
+In a folder, the files without a schedule are passed over.`,
 		Args:              minArgs("the pipeline file"),
 		ValidArgsFunction: completePipelines,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -99,7 +100,7 @@ func scheduledPipelines(paths []string) (scheduled []*pipeline.Pipeline, err err
 }
 
 func (a *app) setSchedules(ctx context.Context, s *starter.Starter, pipelines []*pipeline.Pipeline) error {
-	// Without a worker there is nobody to disagree with, and no reason to wait for one.
+	// Compare the files with the workers' only if a worker polls, since Check would wait for one.
 	polled, err := s.HasWorker(ctx)
 	if err != nil {
 		return err

@@ -63,6 +63,7 @@ func (a *app) openSession(ctx context.Context, p *pipeline.Pipeline, f *sessionF
 		go f.prefetch(ctx)
 	}
 
+	// Connect. A worker of our own on a shared cluster gets a task queue and workflow IDs that nobody else uses.
 	s, queue := &session{app: a}, f.taskQueue
 	switch {
 	case private:
@@ -78,6 +79,8 @@ func (a *app) openSession(ctx context.Context, p *pipeline.Pipeline, f *sessionF
 	if err != nil {
 		return nil, err
 	}
+
+	// Start our own worker, or check that the cluster's workers have the same pipeline.
 	s.starter = a.newStarter(s.client, queue)
 	if private || f.ownWorker {
 		err = s.startWorker(ctx, p, queue)
@@ -97,7 +100,8 @@ func (s *session) startPrivate(ctx context.Context, f *sessionFlags) error {
 	if err != nil {
 		return err
 	}
-	if s.client, s.uiURL = c, server.UIURL(); s.uiURL != "" {
+	s.client, s.uiURL = c, server.UIURL()
+	if s.uiURL != "" {
 		s.app.notef("Web UI: %s", s.uiURL)
 	}
 	return nil
@@ -106,7 +110,7 @@ func (s *session) startPrivate(ctx context.Context, f *sessionFlags) error {
 func (s *session) startWorker(ctx context.Context, p *pipeline.Pipeline, queue string) (err error) {
 	s.worker, err = worker.Start(ctx, s.client, worker.Options{
 		Pipelines: []*pipeline.Pipeline{p}, Steps: s.app.Steps, TaskQueue: queue, Logger: s.app.logger(silent),
-		// It stops once the workflow has ended, when nobody wants what is still under way.
+		// The worker is stopped after the workflow has ended, so nothing is worth draining.
 		DrainTimeout: time.Millisecond,
 	})
 	if err == nil {

@@ -112,7 +112,8 @@ func (a *app) statusReport(job *engine.Job, file string, statuses []engine.Statu
 				date.Rows = &v.Output.Rows
 			}
 		}
-		if report.Dates = append(report.Dates, date); s.Entry.Lost != "" {
+		report.Dates = append(report.Dates, date)
+		if s.Entry.Lost != "" {
 			lost = append(lost, s.Entry.Lost)
 		}
 	}

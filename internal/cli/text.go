@@ -63,11 +63,3 @@ func pathArgument(path string) string {
 	}
 	return path
 }
-
-// either picks between two wordings.
-func either(condition bool, yes, no string) string {
-	if condition {
-		return yes
-	}
-	return no
-}

@@ -43,13 +43,15 @@ func (a *app) validate(ctx context.Context, paths []string) error {
 		if owner, taken := owners[result.Pipeline]; err == nil && taken {
 			err = usagef("%s: the name %q is taken by %s: rename one of them", file, result.Pipeline, owner)
 		}
-		if result.Valid = err == nil; result.Valid {
+		result.Valid = err == nil
+		if result.Valid {
 			owners[result.Pipeline] = file
 		} else {
 			result.Error, failures = err.Error(), append(failures, err)
 			a.notef("%v", err)
 		}
-		if results = append(results, result); result.Valid && !a.json {
+		results = append(results, result)
+		if result.Valid && !a.json {
 			a.printf("%s: ok", file)
 		}
 	}

@@ -78,7 +78,8 @@ func recomputeDate(ctx context.Context, job *engine.Job, s engine.Status, date *
 		date.Recomputed, date.Reason = "same-rows", "built again, it has the same rows in other bytes, as another build of idem may write them"
 	default:
 		date.Recomputed = different
-		date.Reason = "built again from the same input and definition, it differs: " + diffText(preview.Report) + "; look for a step that is not repeatable"
+		date.Reason = "built again from the same input and definition, it differs: " + diffText(preview.Report) +
+			"; look for a step that is not repeatable"
 	}
 	return nil
 }
@@ -95,7 +96,11 @@ func (a *app) printVerified(report calendar.Report, faults []calendar.Date, read
 		}
 	}
 	for _, d := range faults {
-		a.printf("%s: %s: %s", d.Name, either(d.Recomputed == different, "not repeatable", d.State), d.Reason)
+		state := d.State
+		if d.Recomputed == different {
+			state = "not repeatable"
+		}
+		a.printf("%s: %s: %s", d.Name, state, d.Reason)
 	}
 	switch {
 	case len(faults) > 0:

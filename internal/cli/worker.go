@@ -73,9 +73,12 @@ func (a *app) checkWorker(ctx context.Context, f *workerFlags) error {
 			files, _ = pipelineFiles(files) // the worker waits for an empty folder to fill
 		}
 		for _, file := range files {
-			if _, err := a.validateFile(ctx, file); err == nil {
+			switch _, err := a.validateFile(ctx, file); {
+			case err == nil:
 				sound = true
-			} else if broken = append(broken, err); !folder {
+			case folder:
+				broken = append(broken, err)
+			default:
 				return err
 			}
 		}

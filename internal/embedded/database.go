@@ -23,7 +23,7 @@ import (
 	"github.com/idemdata/idem/internal/fault"
 )
 
-// format names the layout of the server's file. Temporal cannot upgrade a
+// format names the schema of the server's file. Temporal cannot upgrade a
 // SQLite schema, so a file of any other format is refused.
 const format = "1/" + sqliteschema.Version + "/" + sqliteschema.VisibilityVersion
 
@@ -42,7 +42,7 @@ type database struct {
 }
 
 func openDatabase(ctx context.Context, o Options) (*database, error) {
-	// The server never closes its connection. With a lifetime, it goes some time after Stop.
+	// The server never closes its connection, so give that a lifetime: it then closes within a minute of Stop.
 	db := &database{config: &config.SQL{PluginName: sqliteplugin.PluginName, MaxConnLifetime: time.Minute}}
 	err := db.locate(o.File)
 	if err == nil {
@@ -131,7 +131,8 @@ func (db *database) createSchema(ctx context.Context, minimal bool) error {
 			return errors.New("it is another program's database: choose another file")
 		}
 		if found != format {
-			return fmt.Errorf("it has format %q and this idem needs %q: use the idem that wrote it, or choose a new file and set the schedules again", found, format)
+			return fmt.Errorf("it has format %q and this idem needs %q: "+
+				"use the idem that wrote it, or choose a new file and set the schedules again", found, format)
 		}
 		return nil
 	}

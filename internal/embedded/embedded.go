@@ -115,7 +115,8 @@ func (s *Server) start(ctx context.Context, o Options) error {
 func (s *Server) listen(ctx context.Context, what, host string, port int) (net.Listener, error) {
 	l, err := new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(host, strconv.Itoa(port)))
 	if err != nil {
-		return nil, fault.Errorf(fault.Settings, "%s cannot start: %w: stop what is listening there, or choose another port or address", what, err)
+		return nil, fault.Errorf(fault.Settings,
+			"%s cannot start: %w: stop what is listening there, or choose another port or address", what, err)
 	}
 	s.cleanUps = append(s.cleanUps, func() error {
 		_ = l.Close() // its service has usually closed it already

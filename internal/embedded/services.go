@@ -129,7 +129,9 @@ func withStreamWorkers(options []grpc.ServerOption) []grpc.ServerOption {
 type noVisibility struct{ manager.VisibilityManager }
 
 // ListWorkflowExecutions fails in a way that no client retries, since retrying would cost every run a second.
-func (noVisibility) ListWorkflowExecutions(context.Context, *manager.ListWorkflowExecutionsRequestV2) (*manager.ListWorkflowExecutionsResponse, error) {
+func (noVisibility) ListWorkflowExecutions(
+	context.Context, *manager.ListWorkflowExecutionsRequestV2,
+) (*manager.ListWorkflowExecutionsResponse, error) {
 	return nil, serviceerror.NewFailedPrecondition("this server lists no workflows")
 }
 

@@ -32,7 +32,7 @@ const (
 	RerunAll     Rerun = "all"
 )
 
-// Guards is the care taken over dates that nobody has looked at.
+// Guards limits what a backfill or schedule may replace, since nobody has looked at its dates one by one.
 type Guards struct {
 	Rerun       Rerun `json:"rerun,omitempty"`
 	AllowShrink bool  `json:"allow_shrink,omitempty"`
@@ -50,7 +50,7 @@ type Request struct {
 	// Run.ID is the workflow's run ID, to which the fence is issued.
 	Run   ledger.Run `json:"run"`
 	Force bool       `json:"force,omitempty"`
-	// Guards is nil for a run that does what it is told.
+	// Guards is nil for a run of one date that a person asked for.
 	Guards *Guards `json:"guards,omitempty"`
 	// Ledger, if set, is the one that the run's backfill was planned on.
 	Ledger LedgerMark `json:"ledger,omitzero"`
