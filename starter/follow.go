@@ -220,8 +220,9 @@ func (f *follower) childEnded(e *historypb.HistoryEvent) error {
 	case enumspb.EVENT_TYPE_CHILD_WORKFLOW_EXECUTION_FAILED:
 		ended := e.GetChildWorkflowExecutionFailedEventAttributes()
 		child = ended.GetWorkflowExecution()
-		result.Error = ended.GetFailure().GetMessage()
-		result.ErrorKind = workflows.ErrorKind(ended.GetFailure().GetApplicationFailureInfo().GetType())
+		info := ended.GetFailure().GetApplicationFailureInfo()
+		_ = f.decode(info.GetDetails(), &result) // the date's own result, if it left one
+		result.Error, result.ErrorKind = ended.GetFailure().GetMessage(), workflows.ErrorKind(info.GetType())
 	case enumspb.EVENT_TYPE_CHILD_WORKFLOW_EXECUTION_CANCELED:
 		child, result.Error = e.GetChildWorkflowExecutionCanceledEventAttributes().GetWorkflowExecution(), "the run was cancelled"
 	case enumspb.EVENT_TYPE_CHILD_WORKFLOW_EXECUTION_TERMINATED:

@@ -184,7 +184,7 @@ func (a *app) finishDates(ctx context.Context, job *engine.Job, results starter.
 // adviseRetry prints the command that does what is left.
 func (a *app) adviseRetry(cmd *cobra.Command, file string, in workflows.BackfillInput, results starter.Results) {
 	from, to, purpose := in.From, in.To, "carry on"
-	failed := slices.DeleteFunc(slices.Clone(results.Dates), func(r workflows.Result) bool { return r.Outcome != workflows.Failed })
+	failed := slices.DeleteFunc(slices.Clone(results.Dates), func(r workflows.Result) bool { return r.Error == "" })
 	if results.Done == results.Total && len(failed) > 0 && len(failed) == results.Failed {
 		from, to, purpose = failed[0].Date, failed[len(failed)-1].Date, "retry the failed dates"
 	}

@@ -149,7 +149,7 @@ func (a *app) run(cmd *cobra.Command, job *engine.Job, date period.Period, f *ru
 		a.printResult(result)
 	}
 	if err != nil && result.Outcome != starter.Unknown {
-		a.notef("%s %s: failed: %v", result.Pipeline, result.Date, err)
+		a.notef("%s %s: %s: %v", result.Pipeline, result.Date, result.Outcome, err)
 		if fault.KindOf(err) == fault.Data {
 			a.showSample(offendingRows(ctx, job, result.Date))
 		}
