@@ -72,9 +72,10 @@ func (i *monitored) ExecuteActivity(ctx context.Context, in *interceptor.Execute
 		m.rows.WithLabelValues(result.Pipeline, "rejected").Add(float64(max(result.Report.Counts.Rejected, 0)))
 		m.rows.WithLabelValues(result.Pipeline, "staged").Add(float64(max(result.Report.RowsWritten, 0)))
 		m.ended(result.Ref, result.Report.Outcome)
-	}
-	if written, ok := in.Args[0].(wire.Ref); ok {
-		m.ended(written, wire.Published)
+	case wire.Committed:
+		if run, ok := in.Args[0].(wire.Ref); ok && result.Published {
+			m.ended(run, wire.Published)
+		}
 	}
 	return result, nil
 }
@@ -106,7 +107,9 @@ func (m *monitor) failed(info activity.Info, input any, err error) {
 	case wire.Staged:
 		run = input.Ref
 	case wire.Ref:
-		run = input
+		if info.ActivityType.Name != wire.ActivityAbort { // the failure that led to the abort has counted the date
+			run = input
+		}
 	}
 	if app.Type() == string(fault.Superseded) && run.Pipeline != "" {
 		m.ended(run, wire.Superseded)
