@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	_ "github.com/idemdata/idem/internal/ballast" // for a quicker start
+	"github.com/idemdata/idem/internal/parquet"
 	"github.com/idemdata/idem/worker"
 )
 
@@ -39,6 +40,7 @@ type app struct {
 // must then exit: a private Temporal server is left running, to save the time
 // that stopping it takes.
 func Main(o Options) int {
+	parquet.RegisterLZ4()
 	a := &app{Options: o, console: newConsole(os.Stdout, os.Stderr), program: filepath.Base(os.Args[0])}
 	return a.execute(a.untilSignal(context.Background()), os.Args[1:])
 }

@@ -21,7 +21,10 @@ run does this for its own date; gc does it for all.
 
 It is safe beside live runs. A run counts as dead if a later one has shut it out,
 if it was killed on this machine, or if it has been silent for --idle. One that
-is alive after all starts again by itself.`,
+is alive after all starts again by itself.
+
+It ends the commit of a dead run, and publishes nothing that readers cannot
+already see. It goes on past what it cannot remove, and then exits with 1.`,
 		Example:           "  idem gc parking.yaml --dry-run\n  idem gc parking.yaml --idle 0s",
 		Args:              exactArgs("the pipeline file"),
 		ValidArgsFunction: completePipelines,
@@ -30,8 +33,8 @@ is alive after all starts again by itself.`,
 				return usagef("--idle is negative: give a time such as 10m, or 0s")
 			}
 			collected, err := job.GC(ctx, idle, dryRun)
-			if err == nil {
-				a.printCollected(job.Pipeline().Name, collected, dryRun)
+			if ctx.Err() == nil && (err == nil || collected.Dates > 0) {
+				a.printCollected(job.Pipeline().Name, collected, dryRun, err)
 			}
 			return err
 		}),
@@ -41,18 +44,32 @@ is alive after all starts again by itself.`,
 	return cmd
 }
 
-func (a *app) printCollected(pipeline string, c engine.Collected, dryRun bool) {
+func (a *app) printCollected(pipeline string, c engine.Collected, dryRun bool, err error) {
 	if a.json {
+		var message string
+		if err != nil {
+			message = err.Error()
+		}
 		a.printJSON(struct {
 			Pipeline string `json:"pipeline"`
 			DryRun   bool   `json:"dry_run"`
 			engine.Collected
-		}{pipeline, dryRun, c})
+			Error string `json:"error,omitempty"`
+		}{pipeline, dryRun, c, message})
 		return
 	}
-	verb := "freed"
+	verb, was := "freed", "was"
 	if dryRun {
-		verb = "would free"
+		verb, was = "would free", "would be"
+	}
+	for _, date := range c.Abandoned {
+		a.printf("%s %s: an unfinished commit %s abandoned, and the old rows stay", pipeline, date, was)
+	}
+	for _, date := range c.Recorded {
+		a.printf("%s %s: a commit that readers already see %s recorded in the ledger", pipeline, date, was)
+	}
+	for _, date := range c.Pending {
+		a.printf("%s %s: a commit is pending; if its run is dead, --idle 0s ends it", pipeline, date)
 	}
 	a.printf("%s: %s %s in %s", pipeline, verb, size(c.Freed.Bytes), count(c.Freed.Count, "stored version"))
 	if c.Strays.Count > 0 {

@@ -22,9 +22,8 @@ func outcomeText(r workflows.Result, verb string) string {
 		return "unchanged, " + count(r.RowsWritten, "row")
 	case workflows.Superseded:
 		return "superseded by a later run"
-	case workflows.Failed:
-		cause, _, _ := strings.Cut(r.Error, "\n")
-		return "failed: " + cause
+	case workflows.Failed, workflows.Pending:
+		return fmt.Sprintf("%s: %s", r.Outcome, firstLine(r.Error))
 	default:
 		return fmt.Sprintf("%s: %s", r.Outcome, r.Reason)
 	}

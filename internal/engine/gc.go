@@ -22,6 +22,9 @@ func (t *Tally) add(s sink.Stored) { t.Count, t.Bytes = t.Count+1, t.Bytes+s.Byt
 
 // Collected is what GC removed, and what it left.
 type Collected struct {
+	// Dates counts the dates in the ledger.
+	Dates int `json:"-"`
+
 	Freed Tally `json:"freed"`
 	// Live is staging whose runs may still be going.
 	Live Tally `json:"live"`
@@ -47,6 +50,7 @@ func (j *Job) GC(ctx context.Context, idle time.Duration, dryRun bool) (Collecte
 	if err != nil {
 		return c, err
 	}
+	c.Dates = len(dates)
 	var failures []error
 	for _, date := range dates {
 		err := j.collect(ctx, date, time.Now().Add(-idle), dryRun, &c)
