@@ -46,7 +46,7 @@ var allMutants = []mutant{
 				if strings.HasPrefix(s.db.Place, "sqlite:") {
 					entry, err := s.Entry(ctx, date)
 					if err != nil {
-						return entry, err
+						return err
 					}
 					early = &entry
 				}`},
@@ -60,11 +60,11 @@ var allMutants = []mutant{
 		edits: []edit{
 			{"internal/sink/folder/publish.go", "if !atomic {", "if _ = atomic; true {"},
 			{"internal/sink/s3folder/mirror.go", `t.store.Delete(ctx, t.Published+"/"+fileset.Marker)`, "error(nil)"},
-			{"internal/sink/table/publish.go", `sink.Checkpoint(ctx, "deleted the old rows")`, `_ = t.Exec(database.Raw("COMMIT"), database.Raw("BEGIN"))`},
-			{"internal/sink/iceberg/publish.go", "st.entry.Commit()", `st.entry.Commit()
+			{"internal/sink/table/publish.go", `sink.Checkpoint(ctx, "deleted the old rows")`, `t.Exec(database.Raw("COMMIT"), database.Raw("BEGIN"))`},
+			{"internal/sink/iceberg/publish.go", "tx.entry.Commit()", `tx.entry.Commit()
 				if found.Output.Rows > 0 {
-					_, _ = st.swap(st.files.ctx, func(now *table.Table, files *storage, e *edit) error {
-						return st.replace(now, files, e, "", &seal{}, found)
+					_, _ = tx.commitEdit(tx.files.ctx, func(now *table.Table, files *storage, e *edit) error {
+						return tx.replace(now, files, e, "", &fileList{}, found)
 					})
 				}`},
 		},
