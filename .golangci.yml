@@ -23,6 +23,9 @@ linters:
         data-path-knows-no-temporal:
           files:
             - "**/internal/check/**"
+            - "**/internal/commit/**"
+            - "**/internal/connect/**"
+            - "**/internal/database/**"
             - "**/internal/engine/**"
             - "**/internal/ledger/**"
             - "**/internal/sink/**"

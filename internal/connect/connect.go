@@ -21,7 +21,6 @@ import (
 // reserver is a sink whose folders no input may lie in.
 type reserver interface{ Reserved() []string }
 
-
 // Sink returns the pipeline's sink.
 func Sink(p *pipeline.Pipeline, calendar period.Calendar) (sink.Sink, error) {
 	switch settings := p.Sink; {

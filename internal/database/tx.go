@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"errors"
-	"sync"
 	"time"
 
 	"github.com/zeebo/xxh3"
@@ -159,29 +158,6 @@ func (tx *Tx) Lock(name string) error {
 		return nil
 	}
 	return tx.Exec(locker.Lock(int64(xxh3.HashString("idem\x00" + name))))
-}
-
-// KeepAlive runs work, which must not use the transaction, and meanwhile shows
-// the server that this process is not frozen.
-func (tx *Tx) KeepAlive(work func() error) error {
-	if tx.DB.OneWriter {
-		return work()
-	}
-	done := make(chan struct{})
-	var pinger sync.WaitGroup
-	defer pinger.Wait()
-	defer close(done)
-	pinger.Go(func() {
-		for {
-			select {
-			case <-done:
-				return
-			case <-time.After(tx.DB.IdleLimit / 4):
-				_ = tx.Exec(Raw("SELECT 1")) // a lost session fails the next statement too
-			}
-		}
-	})
-	return work()
 }
 
 // WithDriver runs work on the driver's own connection.

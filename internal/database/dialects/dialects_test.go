@@ -135,17 +135,3 @@ func TestEachTimeLiesInOnePeriod(t *testing.T) {
 		}
 	})
 }
-
-func TestABusyHolderKeepsItsSession(t *testing.T) {
-	raw := sqltest.Postgres(t)
-	db, err := Open(raw.Address, time.UTC)
-	must(t, err)
-	defer db.Close()
-	db.IdleLimit = 2 * time.Second
-	must(t, db.Write(t.Context(), func(tx *database.Tx) error {
-		return tx.KeepAlive(func() error {
-			raw.Do("SELECT pg_sleep(2.5)")
-			return nil
-		})
-	}))
-}
