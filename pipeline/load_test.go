@@ -200,6 +200,7 @@ func TestMistakesAreNamedWithTheirLine(t *testing.T) {
 		{in("decimal: ','\n  thousands: ','"), "5: source.thousands: it is the same"},
 		{in("header: maybe"), "is not true or false"},
 		{in("wait: 6"), `4: source.wait: "6" is not a duration`},
+		{in("early: 1"), "4: source.early: it needs date_column"},
 		{in("late: 1"), "4: source.late: it needs date_column"},
 		{in("bad_rows: 5"), "4: source.bad_rows: expected keys"},
 		{in("columns: [a]"), "4: source.columns: expected lines"},

@@ -75,6 +75,8 @@ type Source struct {
 	Wait time.Duration `yaml:"wait" json:"wait,omitempty"`
 	// Late also searches the paths of this many following periods for the date's rows.
 	Late int `yaml:"late" json:"late,omitempty"`
+	// Early also searches the paths of this many earlier periods for the date's rows.
+	Early int `yaml:"early" json:"early,omitempty"`
 }
 
 // Column declares a column's type. In the file, a bare type name is short for {type: name}.

@@ -13,8 +13,8 @@ import (
 	"github.com/idemdata/idem/internal/source/charset"
 )
 
-// maxLate limits how many following periods a run searches.
-const maxLate = 1000
+// maxReach limits how many periods a run searches on each side of its own.
+const maxReach = 1000
 
 var (
 	delimiterSyntax = regexp.MustCompile(`^(|[^\r\n[:^ascii:]] ?|\\t|(?i:tab))$`)
@@ -23,7 +23,7 @@ var (
 	formats       = []string{"csv", "tsv", "jsonl", "json", "parquet"}
 	delimitedKeys = []string{"delimiter", "quote", "skip_rows", "header"}
 	textKeys      = slices.Concat(delimitedKeys, []string{"encoding", "decimal", "thousands", "null_values"})
-	fileKeys      = slices.Concat(textKeys, []string{"format", "late"})
+	fileKeys      = slices.Concat(textKeys, []string{"format", "late", "early"})
 )
 
 // refuse reports each of the keys that is set although it means nothing there.
@@ -100,13 +100,19 @@ func (ps *problems) checkFiles(at key, s Source) {
 		}
 	}
 	ps.checkMarks(at, s)
+	ps.checkReach(at, "late", s.Late, s)
+	ps.checkReach(at, "early", s.Early, s)
+}
+
+// checkReach checks late or early.
+func (ps *problems) checkReach(at key, name string, periods int, s Source) {
 	switch {
-	case s.Late < 0 || s.Late > maxLate:
-		ps.add(at.child("late"), "it must be from 0 to %d", maxLate)
-	case s.Late > 0 && s.DateColumn == "":
-		ps.add(at.child("late"), "it needs date_column, to pick the date's rows out of later files")
-	case s.Late > 0 && !period.Dated(s.Path):
-		ps.add(at.child("late"), "the path has no date placeholder, so every date already reads all of it: remove late")
+	case periods < 0 || periods > maxReach:
+		ps.add(at.child(name), "it must be from 0 to %d", maxReach)
+	case periods > 0 && s.DateColumn == "":
+		ps.add(at.child(name), "it needs date_column, to pick the date's rows out of other dates' files")
+	case periods > 0 && !period.Dated(s.Path):
+		ps.add(at.child(name), "the path has no date placeholder, so every date already reads all of it: remove %s", name)
 	}
 }
 

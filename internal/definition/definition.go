@@ -56,7 +56,7 @@ func Parts(p *pipeline.Pipeline, versions map[string]string) map[string]string {
 
 // Reading returns a digest of the settings that decide how a source is read.
 func Reading(s pipeline.Source) string {
-	s.Path, s.Database, s.Table, s.Query, s.Ready, s.Wait, s.Late = "", "", "", "", "", 0, 0
+	s.Path, s.Database, s.Table, s.Query, s.Ready, s.Wait, s.Late, s.Early = "", "", "", "", "", 0, 0, 0
 	s.Columns = maps.Clone(s.Columns)
 	for name, column := range s.Columns {
 		if t, err := schema.ParseType(column.Type); err == nil {
@@ -87,7 +87,7 @@ func Hash(p *pipeline.Pipeline) string {
 func locationOf(s pipeline.Source) pipeline.Source {
 	return pipeline.Source{
 		Path: s.Path, Database: target(s.Database), Table: s.Table, Query: sqltoken.Normalize(s.Query),
-		Ready: strings.TrimSpace(s.Ready), Wait: s.Wait, Late: s.Late,
+		Ready: strings.TrimSpace(s.Ready), Wait: s.Wait, Late: s.Late, Early: s.Early,
 	}
 }
 

@@ -29,6 +29,7 @@ func TestOnlyMeaningChangesAPart(t *testing.T) {
 		"SQL's layout":    {edit: func(p *pipeline.Pipeline) { p.Transform[0].Filter = "state -- it's odd\n  <> /* x */ 'a  b'\n" }},
 		"file's place":    {edit: func(p *pipeline.Pipeline) { p.Dir = "elsewhere" }},
 		"input's place":   {edit: func(p *pipeline.Pipeline) { p.Source.Table = "moved" }, otherHash: true},
+		"early rows":      {edit: func(p *pipeline.Pipeline) { p.Source.Early = 1 }, otherHash: true},
 		"space in text":   {func(p *pipeline.Pipeline) { p.Transform[0].Filter = `state <> 'a b'` }, "transform", true},
 		"zone":            {func(p *pipeline.Pipeline) { p.Timezone = "Asia/Tokyo" }, "period", true},
 		"null words":      {func(p *pipeline.Pipeline) { p.Source.NullValues = []string{"NA"} }, "source", true},

@@ -1,6 +1,9 @@
 package ledger
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Version is one content of a date, and where it came from.
 type Version struct {
@@ -59,6 +62,13 @@ type Input struct {
 	Files int `json:"files,omitempty"`
 	// Parts names the first MaxParts of those files, or the table.
 	Parts []Part `json:"parts,omitempty"`
+	// Strays holds digests of the rows in the date's path that belong to other dates, which do not look there.
+	Strays []string `json:"strays,omitempty"`
+}
+
+// HasNewStrays reports whether the input has strays that the quarantine of an earlier one lacks.
+func (in Input) HasNewStrays(was Input) bool {
+	return slices.ContainsFunc(in.Strays, func(rows string) bool { return !slices.Contains(was.Strays, rows) })
 }
 
 // MaxParts bounds Input.Parts.

@@ -52,7 +52,7 @@ func (s *Source) pinByDate(ctx context.Context, date period.Period, in listing, 
 	for _, i := range own.Files {
 		feeding = append(feeding, in.files[i])
 	}
-	return feeding, nil
+	return feeding, s.pinStrays(ctx, date, in, index, bound, pin)
 }
 
 // checkRejects applies the limits to the rows that belong to no date. They count against every date.
@@ -86,12 +86,16 @@ func (s *Source) openByDate(ctx context.Context, date period.Period, in listing,
 	if err != nil {
 		return nil, err
 	}
-	rows, err := s.readByDate(ctx, date, in, req, index, content)
+	var rows source.Reader
+	strays, err := s.rejectStrays(ctx, date, in, index, req)
+	if err == nil {
+		rows, err = s.readByDate(ctx, date, in, req, index, content)
+	}
 	if err != nil {
 		_ = content.Close()
 		return nil, err
 	}
-	return &dateReader{Reader: rows, content: content, index: index, own: index.RowsOf(date).Rows}, nil
+	return &dateReader{Reader: rows, content: content, index: index, own: index.RowsOf(date).Rows, strays: strays}, nil
 }
 
 func (s *Source) readByDate(ctx context.Context, date period.Period, in listing, req source.Request,
@@ -125,11 +129,12 @@ type dateReader struct {
 	content *os.File
 	index   *split.Index
 	own     int64
+	strays  int64
 }
 
 func (r *dateReader) Report() source.Report {
 	report := r.Reader.Report()
-	rejects := r.index.Malformed.Count + r.index.Undated.Count
+	rejects := r.index.Malformed.Count + r.index.Undated.Count + r.strays
 	report.Read += r.index.Rows - r.own
 	report.Rejected += rejects
 	report.Outside += r.index.Rows - r.own - rejects
@@ -174,6 +179,10 @@ func (s *Source) split(ctx context.Context, in listing, bound schema.Schema) (*s
 	family := digest.Of(s.pipeline.Locate(s.settings.Path), definition.Reading(s.settings),
 		string(s.calendar.Unit), s.calendar.Zone.String())
 	member := digest.Of(slices.Concat([]string{in.token, string(column.Type)}, column.Formats, names)...)
+	keepText := s.settings.BadRows.Max != ""
+	if in.keepText && !keepText {
+		keepText, member = true, member+"-text"
+	}
 	path := filepath.Join(dir, family[:16], member+split.Extension)
 	// An undated path has one input at a time. A dated one has as many as dates run at once.
 	keep := 1
@@ -182,7 +191,7 @@ func (s *Source) split(ctx context.Context, in listing, bound schema.Schema) (*s
 	}
 	index, err := s.splits.indexes.get(ctx, path, func() (*split.Index, error) {
 		return split.Ensure(ctx, path, keep, func() raw.Stream { return s.stream(ctx, in.files, nil) }, split.Options{
-			Calendar: s.calendar, Files: names, DateColumn: s.settings.DateColumn, KeepText: s.settings.BadRows.Max != "",
+			Calendar: s.calendar, Files: names, DateColumn: s.settings.DateColumn, KeepText: keepText,
 			Instants: func(values raw.Column) ([]int64, []bool, error) { return typing.Instants(values, column, s.typing()) },
 		})
 	})

@@ -22,6 +22,10 @@ const successMarker = "_SUCCESS"
 // listing is the files of a date, in the order in which they are read.
 type listing struct {
 	files []file
+	// own counts the first files, which lie in the date's own path.
+	own int
+	// keepText asks the split for each row's text, whatever bad_rows says.
+	keepText bool
 	// whole says that a marker declares the files complete.
 	whole bool
 	// token is set once the files are hashed.
@@ -49,7 +53,7 @@ func (l listing) stamp() string {
 	return h.String()[:16]
 }
 
-// list finds the files in the date's own path, and in those where late rows may be.
+// list finds the files in the date's own path, and in those where early or late rows may be.
 func (s *Source) list(ctx context.Context, date period.Period) (listing, error) {
 	all, err := s.find(ctx, date)
 	if err != nil {
@@ -67,19 +71,36 @@ func (s *Source) list(ctx context.Context, date period.Period) (listing, error) 
 		}
 		seen[marker] = true
 	}
-	for later, n := date.Next(), 0; n < s.settings.Late; later, n = later.Next(), n+1 {
-		more, err := s.find(ctx, later)
+	repeated := func(f file) bool {
+		was := seen[f.Path]
+		seen[f.Path] = true
+		return was
+	}
+	all.files = slices.DeleteFunc(all.files, repeated)
+	all.own = len(all.files)
+	for _, other := range s.neighbours(date) {
+		more, err := s.find(ctx, other)
 		if err != nil && fault.KindOf(err) != fault.NotArrived {
 			return listing{}, err
 		}
-		all.files, all.whole = append(all.files, more.files...), all.whole && more.whole
+		all.files, all.whole = append(all.files, slices.DeleteFunc(more.files, repeated)...), all.whole && more.whole
 	}
-	all.files = slices.DeleteFunc(all.files, func(f file) bool {
-		repeated := seen[f.Path]
-		seen[f.Path] = true
-		return repeated
-	})
 	return all, s.output.refuseInside(all.files)
+}
+
+// neighbours returns, in order, the other periods whose paths a date searches.
+func (s *Source) neighbours(date period.Period) []period.Period {
+	var others []period.Period
+	for earlier := date; len(others) < s.settings.Early; {
+		earlier = earlier.Prev()
+		others = append(others, earlier)
+	}
+	slices.Reverse(others)
+	for range s.settings.Late {
+		date = date.Next()
+		others = append(others, date)
+	}
+	return others
 }
 
 // find lists one period's path.

@@ -155,17 +155,14 @@ func (t *target) badRow(chunk *raw.Chunk, m mismatch) badRow {
 	if len(t.Formats) > 0 {
 		reason += fmt.Sprintf(" with the formats %q", t.Formats)
 	}
-	bad := badRow{source.Reject{File: chunk.File, Line: lineOf(chunk, m.row), Reason: reason}, t}
-	if chunk.Text != nil {
-		bad.Text = strings.Clone(chunk.Text(m.row))
-	} else {
-		bad.Text = rowText(chunk, m.row)
-	}
-	return bad
+	return badRow{source.Reject{File: chunk.File, Line: lineOf(chunk, m.row), Text: RowText(chunk, m.row), Reason: reason}, t}
 }
 
-// rowText spells a row of a format that has no text of its own, as a JSON object.
-func rowText(chunk *raw.Chunk, row int) string {
+// RowText returns a row as its file spells it, or as a JSON object if the format has no text of its own.
+func RowText(chunk *raw.Chunk, row int) string {
+	if chunk.Text != nil {
+		return strings.Clone(chunk.Text(row))
+	}
 	members := make([]string, len(chunk.Columns))
 	for i, column := range chunk.Columns {
 		name, _ := json.Marshal(column.Name)
