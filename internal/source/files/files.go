@@ -30,6 +30,8 @@ type Source struct {
 	stores   func(path string) store.Store
 	output   Output
 	splits   splits
+	// tables holds the table format of the folders above the input.
+	tables memo[string]
 }
 
 var _ source.Source = (*Source)(nil)
@@ -38,7 +40,10 @@ var _ source.Source = (*Source)(nil)
 func New(p *pipeline.Pipeline, settings pipeline.Source, calendar period.Calendar, stores func(path string) store.Store,
 	output Output,
 ) *Source {
-	return &Source{pipeline: p, settings: settings, calendar: calendar, stores: stores, output: output, splits: newSplits()}
+	return &Source{
+		pipeline: p, settings: settings, calendar: calendar, stores: stores, output: output,
+		splits: newSplits(), tables: memo[string]{limit: 1000},
+	}
 }
 
 // Close implements source.Source.
@@ -72,6 +77,10 @@ func (s *Source) Pin(ctx context.Context, date period.Period, bound schema.Schem
 		if feeding, err = s.pinByDate(ctx, date, in, bound, &pin); err != nil {
 			return source.Pin{}, s.explain(ctx, date, in.token, err)
 		}
+	}
+	if in.uncommitted {
+		pin.Warnings = append(pin.Warnings, fmt.Sprintf("%q has Spark's log of committed files, which idem does not read: "+
+			"files that a failed or replaced write left there are read too, so remove those", date.Expand(s.settings.Path)))
 	}
 	if empty && len(in.files) > 0 && !in.whole {
 		pin.Warnings = append(pin.Warnings, fmt.Sprintf("%q has 0 bytes, as a failed export leaves, and is read as no rows: "+

@@ -28,6 +28,8 @@ type listing struct {
 	keepText bool
 	// whole says that a marker declares the files complete.
 	whole bool
+	// uncommitted says that a log which idem does not read decides which of the files count.
+	uncommitted bool
 	// token is set once the files are hashed.
 	token string
 }
@@ -85,7 +87,7 @@ func (s *Source) list(ctx context.Context, date period.Period) (listing, error) 
 		}
 		all.files, all.whole = append(all.files, slices.DeleteFunc(more.files, repeated)...), all.whole && more.whole
 	}
-	return all, s.output.refuseInside(all.files)
+	return all, cmp.Or(s.output.refuseInside(all.files), s.refuseSidecars(date, all.files[:all.own]))
 }
 
 // neighbours returns, in order, the other periods whose paths a date searches.
@@ -142,8 +144,14 @@ func (s *Source) walk(ctx context.Context, date period.Period, folder, pattern s
 		return listing{}, err
 	}
 	var found listing
+	// tables holds the format of each folder that shows a sign of one. A glob may pass such a folder by.
+	tables := map[string]string{}
 	objects, err := s.stores(located).List(ctx, located, func(relative string, isFolder bool) bool {
 		found.whole = found.whole || relative == successMarker
+		found.uncommitted = found.uncommitted || isCommitLog(path.Base(relative))
+		if root, format := tableSign(relative); format != "" {
+			tables[root] = format
+		}
 		return !wanted(pattern, relative, isFolder)
 	})
 	for _, object := range objects {
@@ -153,6 +161,18 @@ func (s *Source) walk(ctx context.Context, date period.Period, folder, pattern s
 			name = strings.TrimSuffix(folder, "/") + "/" + relative
 		}
 		found.files = append(found.files, file{Object: object, name: name, relative: relative})
+		for root, format := range tables {
+			if strings.HasPrefix(relative, root) {
+				return listing{}, tableError(date.Expand(s.settings.Path), format)
+			}
+		}
+	}
+	if err != nil || len(objects) == 0 {
+		return found, err
+	}
+	format, err := s.tableAround(ctx, located, pattern, found)
+	if format != "" {
+		return listing{}, tableError(date.Expand(s.settings.Path), format)
 	}
 	return found, err
 }

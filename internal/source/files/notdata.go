@@ -1,0 +1,98 @@
+package files
+
+import (
+	"context"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/period"
+)
+
+// Not every file in a folder is data. A table format keeps replaced and deleted
+// rows beside the live ones, and an export may come with files that describe it.
+
+// tableSigns matches a path that only a table has, after the table's root. Its groups follow tableFormats.
+var (
+	tableSigns = regexp.MustCompile(`^(.*?/)??(?:(_delta_log(?:/.*)?)|(metadata/[^/]*\.metadata\.json(?:\.gz)?)|(\.hoodie[^/]*)|` +
+		`(snapshot/LATEST)|((?:delete_)?delta_\d{7}_\d{7}[^/]*))$`)
+	tableFormats = []string{"Delta Lake", "Iceberg", "Hudi", "Paimon", "Hive ACID"}
+)
+
+// tableSign returns the table that a file or folder is a sign of, if any. Its root is empty, or ends with a slash.
+func tableSign(relative string) (root, format string) {
+	if !slices.ContainsFunc([]string{"delta_", "metadata/", ".hoodie", "LATEST"}, func(s string) bool { return strings.Contains(relative, s) }) {
+		return "", "" // spares a large folder the pattern
+	}
+	m := tableSigns.FindStringSubmatch(relative)
+	if m == nil {
+		return "", ""
+	}
+	return m[1], tableFormats[slices.IndexFunc(m[2:], func(group string) bool { return group != "" })]
+}
+
+// isCommitLog reports whether a name is that of Spark's record of the files that a stream or a Databricks job has committed.
+func isCommitLog(name string) bool {
+	return name == "_spark_metadata" || strings.HasPrefix(name, "_started_") || strings.HasPrefix(name, "_committed_")
+}
+
+func tableError(name, format string) error {
+	return fault.Errorf(fault.Data, "%q holds files of a table in the %s format, where they may have rows that were replaced, deleted "+
+		"or never committed: export the table to plain Parquet with a program that reads %[2]s, and name that folder", name, format)
+}
+
+// tablePart matches the folders between a table's root and its files.
+var tablePart = regexp.MustCompile(`(/data)?(/[^/]+=[^/]*)*$`)
+
+// tableAround names the format of the table that a folder of Parquet files is, or lies in, if there is one.
+func (s *Source) tableAround(ctx context.Context, folder, pattern string, found listing) (string, error) {
+	root := tablePart.ReplaceAllString(folder, "")
+	// The walk of a table's root has seen its signs, unless a glob kept it out of Iceberg's folder.
+	if found.whole || root == folder && !strings.HasPrefix(pattern, "data/") || path.Ext(found.files[0].Path) != ".parquet" {
+		return "", nil
+	}
+	return s.tables.get(ctx, root, func() (format string, _ error) {
+		// The input's rights need not reach these folders, so one that cannot be listed is no sign.
+		for _, log := range []string{"_delta_log", "metadata"} {
+			_, _ = s.stores(root).List(ctx, root+"/"+log, func(relative string, _ bool) bool {
+				if format == "" {
+					_, format = tableSign(log + "/" + relative)
+				}
+				return true
+			})
+		}
+		return format, ctx.Err()
+	})
+}
+
+// sidecarName matches what exporters call their manifests, checksums and descriptions.
+var sidecarName = regexp.MustCompile(`(?i)^(readme(\.(md|txt))?|(md5|sha\d+)sums?(\.txt)?|(schema|metadata|datapackage)\.json|symlink\.txt|` +
+	`manifest-(summary|files)\.json|.*manifest(\.json)?|.*[0-9a-f]{12}-manifest\.csv|.*\.(metadata|checksum|crc|md5|sha\d+))$`)
+
+// refuseSidecars fails if a folder or glob takes in both data and a file that only describes it, unless the glob spells its name out.
+func (s *Source) refuseSidecars(date period.Period, files []file) error {
+	var data, sidecars []file
+	for _, f := range files {
+		switch name := path.Base(f.Path); {
+		case f.Size == 0:
+		case sidecarName.MatchString(name) && !strings.Contains(s.settings.Path, name):
+			sidecars = append(sidecars, f)
+		default:
+			data = append(data, f)
+		}
+	}
+	if len(sidecars) == 0 || len(data) == 0 {
+		return nil
+	}
+	next := "narrow the path with a glob that leaves it out, or move it"
+	ending := path.Ext(data[0].Path)
+	ends := func(f file) bool { return path.Ext(f.Path) == ending }
+	if _, pattern := splitGlob(date.Expand(s.settings.Path)); pattern == "" && ending != "" && !slices.ContainsFunc(sidecars, ends) &&
+		!slices.ContainsFunc(data, func(f file) bool { return !ends(f) }) {
+		next = `set path: "` + strings.TrimSuffix(s.settings.Path, "/") + "/**/*" + ending + `"`
+	}
+	return fault.Errorf(fault.Data, "%q is named like a file that describes the data beside it, and would be read as rows: %s. "+
+		"If it is data, spell its name out in a glob", sidecars[0].name, next)
+}

@@ -1,0 +1,61 @@
+package files
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/store/disk"
+	"github.com/idemdata/idem/pipeline"
+)
+
+func TestATableIsNeverReadAsPlainFiles(t *testing.T) {
+	const rows = "id\n1\n"
+	files := map[string]string{
+		"delta/_delta_log/0.json": "{}", "delta/dt=2024-03-01/k=1/a.parquet": rows, "delta/b.parquet": rows,
+		"ice/metadata/00001-a.metadata.json": "{}", "ice/data/dt=2024-03-01/a.parquet": rows,
+		"hudi/.hoodie/hoodie.properties": "a=b", "hudi/2024/03/.hoodie_partition_metadata": "a=b", "hudi/2024/03/a.parquet": rows,
+		"paimon/snapshot/LATEST": "1", "paimon/bucket-0/a.parquet": rows,
+		"acid/delta_0000001_0000001_0000/a":  rows,
+		"plain/data/dt=2024-03-01/a.parquet": rows, "plain/metadata/notes.json": "{}", "delta_feed/a.csv": rows,
+	}
+	for path, format := range map[string]string{
+		"delta": "Delta Lake", "delta/*.parquet": "Delta Lake", "delta/dt={date}/": "Delta Lake", "delta/dt={date}/k=1/*": "Delta Lake",
+		"d*/b.parquet": "Delta Lake", "ice/": "Iceberg", "ice/data": "Iceberg", "ice/data/dt={date}": "Iceberg", "ice/**/*.parquet": "Iceberg",
+		"hudi": "Hudi", "hudi/{yyyy}/{mm}": "Hudi", "paimon": "Paimon", "acid": "Hive ACID",
+		"delta/b.parquet": "", "plain/data/dt={date}": "", "d*/*.csv": "",
+	} {
+		_, err := newSource(t, pipeline.Source{Path: path}, files, disk.Store{}).Pin(t.Context(), day, nil)
+		if format == "" && err != nil || format != "" && (fault.KindOf(err) != fault.Data || !strings.Contains(err.Error(), format)) {
+			t.Errorf("%s: got %v, want a refusal of %q", path, err, format)
+		}
+	}
+}
+
+func TestFilesThatDescribeTheDataAreNoRows(t *testing.T) {
+	for _, name := range []string{"manifest", "manifest.json", "unload_manifest", "README.md", "a.jsonl.md5", "SHA256SUMS", "a.csv.metadata"} {
+		files := map[string]string{"in/a.jsonl": `{"id":1}`, "in/" + name: `{"id":2}`}
+		with := func(settings pipeline.Source) (string, error) {
+			return read(t.Context(), newSource(t, settings, files, disk.Store{}), day)
+		}
+		_, err := with(pipeline.Source{Path: "in/"})
+		if fault.KindOf(err) != fault.Data || !strings.Contains(err.Error(), `set path: "in/**/*.jsonl"`) {
+			t.Errorf("%s: got %v", name, err)
+		}
+		for _, settings := range []pipeline.Source{{Path: "in/**/*.jsonl"}, {Path: "in/", Ready: "in/" + name}} {
+			if got, err := with(settings); got != "id | 1" || err != nil {
+				t.Errorf("%s with %s: got %q, %v", name, settings.Path, got, err)
+			}
+		}
+		if got, err := with(pipeline.Source{Path: "in/{*.jsonl," + name + "}"}); !strings.Contains(got, "2") || err != nil {
+			t.Errorf("%s, spelt out: got %q, %v", name, got, err)
+		}
+	}
+}
+
+func TestSparksCommitLogIsWarnedOf(t *testing.T) {
+	s := newSource(t, pipeline.Source{Path: "in"}, map[string]string{"in/a.csv": "id\n1\n", "in/_spark_metadata/0": "v1"}, disk.Store{})
+	if pin, err := s.Pin(t.Context(), day, nil); err != nil || len(pin.Warnings) != 1 {
+		t.Errorf("got %q, %v", pin.Warnings, err)
+	}
+}
