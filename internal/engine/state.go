@@ -123,7 +123,7 @@ func (j *Job) staleness(e evidence) (State, string) {
 	for _, name := range slices.Sorted(maps.Keys(e.pins)) {
 		if was, is := current.Inputs[name], e.pins[name].Input; was.Digest != is.Digest {
 			changes = append(changes, name+" changed"+describeChange(was, is))
-		} else if name == mainInput && is.HasNewStrays(was) {
+		} else if name == mainInput && is.HasNewMisplaced(was) {
 			changes = append(changes, "its path has gained rows that no date takes")
 		}
 	}

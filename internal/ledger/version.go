@@ -62,13 +62,13 @@ type Input struct {
 	Files int `json:"files,omitempty"`
 	// Parts names the first MaxParts of those files, or the table.
 	Parts []Part `json:"parts,omitempty"`
-	// Strays holds digests of the rows in the date's path that belong to other dates, which do not look there.
-	Strays []string `json:"strays,omitempty"`
+	// Misplaced holds digests of the rows in the date's path that belong to other dates, which do not look there.
+	Misplaced []string `json:"misplaced,omitempty"`
 }
 
-// HasNewStrays reports whether the input has strays that the quarantine of an earlier one lacks.
-func (in Input) HasNewStrays(was Input) bool {
-	return slices.ContainsFunc(in.Strays, func(rows string) bool { return !slices.Contains(was.Strays, rows) })
+// HasNewMisplaced reports whether the input has misplaced rows that the quarantine of an earlier one lacks.
+func (in Input) HasNewMisplaced(was Input) bool {
+	return slices.ContainsFunc(in.Misplaced, func(rows string) bool { return !slices.Contains(was.Misplaced, rows) })
 }
 
 // MaxParts bounds Input.Parts.

@@ -52,7 +52,7 @@ func (s *Source) pinByDate(ctx context.Context, date period.Period, in listing, 
 	for _, i := range own.Files {
 		feeding = append(feeding, in.files[i])
 	}
-	return feeding, s.pinStrays(ctx, date, in, index, bound, pin)
+	return feeding, s.pinMisplaced(ctx, date, in, index, bound, pin)
 }
 
 // checkRejects applies the limits to the rows that belong to no date. They count against every date.
@@ -87,7 +87,7 @@ func (s *Source) openByDate(ctx context.Context, date period.Period, in listing,
 		return nil, err
 	}
 	var rows source.Reader
-	strays, err := s.rejectStrays(ctx, date, in, index, req)
+	misplaced, err := s.rejectMisplaced(ctx, date, in, index, req)
 	if err == nil {
 		rows, err = s.readByDate(ctx, date, in, req, index, content)
 	}
@@ -95,7 +95,7 @@ func (s *Source) openByDate(ctx context.Context, date period.Period, in listing,
 		_ = content.Close()
 		return nil, err
 	}
-	return &dateReader{Reader: rows, content: content, index: index, own: index.RowsOf(date).Rows, strays: strays}, nil
+	return &dateReader{Reader: rows, content: content, index: index, own: index.RowsOf(date).Rows, misplaced: misplaced}, nil
 }
 
 func (s *Source) readByDate(ctx context.Context, date period.Period, in listing, req source.Request,
@@ -126,15 +126,15 @@ func (s *Source) readByDate(ctx context.Context, date period.Period, in listing,
 // dateReader accounts for the rows that the split kept from typing.
 type dateReader struct {
 	source.Reader
-	content *os.File
-	index   *split.Index
-	own     int64
-	strays  int64
+	content   *os.File
+	index     *split.Index
+	own       int64
+	misplaced int64
 }
 
 func (r *dateReader) Report() source.Report {
 	report := r.Reader.Report()
-	rejects := r.index.Malformed.Count + r.index.Undated.Count + r.strays
+	rejects := r.index.Malformed.Count + r.index.Undated.Count + r.misplaced
 	report.Read += r.index.Rows - r.own
 	report.Rejected += rejects
 	report.Outside += r.index.Rows - r.own - rejects

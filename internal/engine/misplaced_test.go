@@ -49,7 +49,7 @@ func TestRowsBeyondLateGoToTheQuarantineOfTheirPath(t *testing.T) {
 	p.publish(d1)
 	p.publish("2024-03-21")
 	if report := p.publish(far); len(report.Warnings) > 0 {
-		t.Fatalf("rows that late takes, and another path's strays, are warned of: %q", report.Warnings)
+		t.Fatalf("rows that late takes, and misplaced rows of another path, are warned of: %q", report.Warnings)
 	}
 
 	p.write("in/"+far+"/b.csv", numbered("id,day", "10%d,"+d1, 50)+" | 7,2024-03-25 | 8,1970-01-01")
@@ -73,7 +73,7 @@ func TestRowsBeyondLateGoToTheQuarantineOfTheirPath(t *testing.T) {
 	}
 }
 
-func TestStraysInAPathThatDatesShare(t *testing.T) {
+func TestMisplacedInAPathThatDatesShare(t *testing.T) {
 	const path = "in/{yyyy}-{mm}.jsonl"
 	p := newProject(t, datedPath(path, "bad_rows: {max: 0}"))
 	p.write("in/2024-02.jsonl", `{"id":1,"day":"2024-02-27"}`)

@@ -18,14 +18,14 @@ import (
 	"github.com/idemdata/idem/internal/source/typing"
 )
 
-// A stray is a row that lies in a path which its own date does not search. Left
+// A misplaced row lies in a path which its own date does not search. Left
 // alone it would be in no date, so the dates of that path reject it.
 
 const (
 	// farthest is the most that late and early can be.
 	farthest = 1000
-	// maxStrayDigests bounds ledger.Input.Strays.
-	maxStrayDigests = 32
+	// maxMisplaced bounds ledger.Input.Misplaced.
+	maxMisplaced = 32
 )
 
 // visitor is a date that has rows in the path of other dates.
@@ -94,31 +94,31 @@ func (l listing) ownPath() listing {
 	return l
 }
 
-// pinStrays records and warns of the rows in the date's own path that no date takes.
-func (s *Source) pinStrays(ctx context.Context, date period.Period, in listing, index *split.Index, bound schema.Schema, pin *source.Pin) error {
+// pinMisplaced records and warns of the rows in the date's own path that no date takes.
+func (s *Source) pinMisplaced(ctx context.Context, date period.Period, in listing, index *split.Index, bound schema.Schema, pin *source.Pin) error {
 	visitors := s.visitors(date, in, index)
 	if err := s.warnOfWaitingRows(ctx, date, visitors, pin); err != nil {
 		return err
 	}
-	strays := slices.DeleteFunc(visitors, s.searches)
-	if len(strays) == 0 {
+	misplaced := slices.DeleteFunc(visitors, s.searches)
+	if len(misplaced) == 0 {
 		return nil
 	}
 	own, _, err := s.split(ctx, in.ownPath(), bound)
 	if err != nil {
 		return err
 	}
-	for _, v := range strays {
-		pin.Strays = append(pin.Strays, own.RowsOf(v.date).Digest[:12])
+	for _, v := range misplaced {
+		pin.Misplaced = append(pin.Misplaced, own.RowsOf(v.date).Digest[:12])
 	}
-	if len(pin.Strays) > maxStrayDigests {
-		pin.Strays = []string{digest.Of(pin.Strays...)[:12]}
+	if len(pin.Misplaced) > maxMisplaced {
+		pin.Misplaced = []string{digest.Of(pin.Misplaced...)[:12]}
 	}
 	// One warning for each setting, and one for the rows that it cannot reach.
-	for len(strays) > 0 {
-		first, last, worst, rows := strays[0], strays[0], strays[0], int64(0)
-		for len(strays) > 0 && strays[0].setting == first.setting && (strays[0].periods == 0) == (first.periods == 0) {
-			last, strays = strays[0], strays[1:]
+	for len(misplaced) > 0 {
+		first, last, worst, rows := misplaced[0], misplaced[0], misplaced[0], int64(0)
+		for len(misplaced) > 0 && misplaced[0].setting == first.setting && (misplaced[0].periods == 0) == (first.periods == 0) {
+			last, misplaced = misplaced[0], misplaced[1:]
 			if rows += own.RowsOf(last.date).Rows; last.periods > worst.periods {
 				worst = last
 			}
@@ -149,10 +149,10 @@ func (s *Source) warnOfWaitingRows(ctx context.Context, date period.Period, visi
 	return nil
 }
 
-// rejectStrays hands the strays to req.Reject, and counts them.
-func (s *Source) rejectStrays(ctx context.Context, date period.Period, in listing, index *split.Index, req source.Request) (count int64, err error) {
-	strays := slices.DeleteFunc(s.visitors(date, in, index), s.searches)
-	if len(strays) == 0 {
+// rejectMisplaced hands the misplaced rows to req.Reject, and counts them.
+func (s *Source) rejectMisplaced(ctx context.Context, date period.Period, in listing, index *split.Index, req source.Request) (count int64, err error) {
+	misplaced := slices.DeleteFunc(s.visitors(date, in, index), s.searches)
+	if len(misplaced) == 0 {
 		return 0, nil
 	}
 	own, content, err := s.openSplit(ctx, in.ownPath(), req.Bound)
@@ -160,7 +160,7 @@ func (s *Source) rejectStrays(ctx context.Context, date period.Period, in listin
 		return 0, err
 	}
 	defer content.Close()
-	for _, v := range strays {
+	for _, v := range misplaced {
 		if count += own.RowsOf(v.date).Rows; req.Reject == nil {
 			continue
 		}
