@@ -91,6 +91,7 @@ func (s *Set) Register(r worker.ActivityRegistry) {
 	register(r, s, wire.ActivityListDates, s.listDates)
 	register(r, s, wire.ActivityAwaitRun, s.awaitRun)
 	register(r, s, wire.ActivityPlanTick, s.planTick)
+	register(r, s, wire.ActivityExpire, s.expireDates)
 	register(r, s, wire.ActivityListTargets, s.listTargets)
 	register(r, s, wire.ActivityRestage, s.restage)
 }

@@ -81,7 +81,7 @@ func (s *Set) listDates(a *attempt, in wire.PageRequest) (wire.Page, error) {
 	return page, nil
 }
 
-// staleDates returns the first dates of a range whose state is not ok. It
+// staleDates returns the first dates of a range that need a run or a warning. It
 // spares a schedule that looks back on years from starting a workflow for each date.
 func (s *Set) staleDates(a *attempt, job *engine.Job, first, last period.Period, limit int) ([]string, error) {
 	if err := a.take(s.reads); err != nil {
@@ -95,7 +95,7 @@ func (s *Set) staleDates(a *attempt, job *engine.Job, first, last period.Period,
 			return nil, err
 		}
 		for _, status := range statuses {
-			if status.State != engine.OK {
+			if verdict := engine.Decide(status, false, &wire.Guards{}); verdict.Outcome == "" || verdict.Guarded {
 				stale = append(stale, status.Date.String())
 			}
 		}

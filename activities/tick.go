@@ -23,7 +23,18 @@ func (s *Set) planTick(a *attempt, in wire.TickRequest) (wire.Tick, error) {
 	}
 	tick.Late = !job.Calendar().At(tick.Nominal).End.After(time.Now())
 	tick.Indexed = s.index.present(a.ctx)
+	tick.Expires = job.Pipeline().Sink.Retain != nil
 	return tick, nil
+}
+
+// expireDates removes the dates that are older than the pipeline retains.
+func (s *Set) expireDates(a *attempt, in wire.Named) (wire.Expiry, error) {
+	job, err := s.fresh(a, in)
+	if err != nil {
+		return wire.Expiry{}, err
+	}
+	a.report(wire.Progress{Stage: "removing expired dates"})
+	return job.Expire(a.ctx)
 }
 
 // tickOf gives a firing every period that has ended since the firing before

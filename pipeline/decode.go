@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"reflect"
 	"strings"
+	"time"
 
 	"github.com/goccy/go-yaml/ast"
 )
@@ -162,6 +163,10 @@ func (d *decoder) decodeList(at key, node ast.Node, into reflect.Value) {
 	if list, ok := node.(*ast.SequenceNode); ok {
 		items = list.Values
 	} else if blank(node) {
+		return
+	}
+	if days, ok := into.Addr().Interface().(*[]time.Weekday); ok && node.Type() != ast.SequenceType {
+		d.decodeScalar(at, node, reflect.ValueOf(days).Elem())
 		return
 	}
 	into.Set(reflect.MakeSlice(into.Type(), len(items), len(items)))

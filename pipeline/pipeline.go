@@ -17,7 +17,10 @@ type Pipeline struct {
 	// Timezone applies to dates, cron and timestamps without a zone. The default is UTC.
 	Timezone string `yaml:"timezone" json:"timezone,omitempty"`
 	// Start is the date at which status and catch-up begin.
-	Start  string `yaml:"start" json:"start,omitempty"`
+	Start string `yaml:"start" json:"start,omitempty"`
+	// FreezeAfter freezes a published date once this many later periods have ended.
+	FreezeAfter *int `yaml:"freeze_after" json:"freeze_after,omitempty"`
+
 	Source Source `yaml:"source" json:"source"`
 	// Lookups are further inputs that SQL can join, by name.
 	Lookups map[string]Source `yaml:"lookups" json:"lookups,omitempty"`
@@ -73,6 +76,11 @@ type Source struct {
 	Ready string `yaml:"ready" json:"ready,omitempty"`
 	// Wait is how long a scheduled run waits for input that has not arrived.
 	Wait time.Duration `yaml:"wait" json:"wait,omitempty"`
+	// Optional lists the days on which absent input is an empty date, once the period and Wait have ended.
+	// In the file, true stands for all seven.
+	Optional []time.Weekday `yaml:"optional" json:"optional,omitempty"`
+	// Snapshot says that the source shows only the present. Each date is then taken once, in its time.
+	Snapshot bool `yaml:"snapshot" json:"snapshot,omitempty"`
 	// Late also searches the paths of this many following periods for the date's rows.
 	Late int `yaml:"late" json:"late,omitempty"`
 	// Early also searches the paths of this many earlier periods for the date's rows.
@@ -146,6 +154,8 @@ type Sink struct {
 
 	// Keep is how many earlier versions of each date are kept. The default is 1.
 	Keep *int `yaml:"keep" json:"keep,omitempty"`
+	// Retain is how many of the periods that have ended are kept. Older dates are removed.
+	Retain *int `yaml:"retain" json:"retain,omitempty"`
 }
 
 // Schedule says when the pipeline runs by itself.

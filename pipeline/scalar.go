@@ -54,6 +54,25 @@ func setScalar(into reflect.Value, text string) (expected string) {
 		default:
 			*target = Lookback(n)
 		}
+	case *time.Weekday:
+		for *target = time.Sunday; *target <= time.Saturday; *target++ {
+			if name := target.String(); strings.EqualFold(text, name) || strings.EqualFold(text, name[:3]) {
+				return ""
+			}
+		}
+		*target = time.Sunday
+		return "a day of the week, such as sat"
+	case *[]time.Weekday:
+		var day time.Weekday
+		var all bool
+		switch {
+		case setScalar(reflect.ValueOf(&day).Elem(), text) == "":
+			*target = []time.Weekday{day}
+		case setScalar(reflect.ValueOf(&all).Elem(), text) != "":
+			return "true, false or days of the week, such as [sat, sun]"
+		case all:
+			*target = []time.Weekday{time.Sunday, time.Monday, time.Tuesday, time.Wednesday, time.Thursday, time.Friday, time.Saturday}
+		}
 	case *bool:
 		switch strings.ToLower(text) {
 		case "true", "yes", "on":

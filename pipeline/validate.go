@@ -36,6 +36,7 @@ func (p *Pipeline) problems() (ps problems) {
 		ps.checkStart(calendar, p.Start)
 	}
 
+	ps.checkLife(p)
 	ps.checkSource("source", p.Source)
 	ps.checkLookups(p.Lookups)
 	for i, step := range p.Transform {
@@ -50,6 +51,18 @@ func (p *Pipeline) problems() (ps problems) {
 		ps.checkLookback(p.Schedule.Lookback, p.Start)
 	}
 	return ps
+}
+
+func (ps *problems) checkLife(p *Pipeline) {
+	if p.FreezeAfter != nil && *p.FreezeAfter < 0 {
+		ps.add("freeze_after", "it cannot be negative")
+	}
+	if p.Sink.Retain != nil && *p.Sink.Retain < 1 {
+		ps.add("sink.retain", "it must be 1 or more: to keep every date, remove it")
+	}
+	if days := len(p.Source.Optional); p.Period == string(period.Month) && days > 0 && days < 7 {
+		ps.add("source.optional", "a month has no day of the week: write true")
+	}
 }
 
 func (ps *problems) checkStart(calendar period.Calendar, start string) {

@@ -23,7 +23,7 @@ var (
 	formats       = []string{"csv", "tsv", "jsonl", "json", "parquet"}
 	delimitedKeys = []string{"delimiter", "quote", "skip_rows", "header"}
 	textKeys      = slices.Concat(delimitedKeys, []string{"encoding", "decimal", "thousands", "null_values"})
-	fileKeys      = slices.Concat(textKeys, []string{"format", "late", "early"})
+	fileKeys      = slices.Concat(textKeys, []string{"format", "late", "early", "optional"})
 )
 
 // refuse reports each of the keys that is set although it means nothing there.
@@ -48,7 +48,7 @@ func (ps *problems) checkLookups(lookups map[string]Source) {
 			ps.add(at, "another lookup has this name in a different letter case, which SQL ignores: rename one")
 		}
 		seen[folded] = true
-		ps.refuse(at, setKeys(lookups[name]), "a lookup", "wait")
+		ps.refuse(at, setKeys(lookups[name]), "a lookup", "wait", "snapshot")
 		ps.checkSource(at, lookups[name])
 	}
 }

@@ -174,3 +174,31 @@ func TestAFiringOnTimeTakesItsDateOver(t *testing.T) {
 	s.startWorker()
 	equal(t, "outcome", s.resultOf(s.execute(s.name, workflows.Scheduled, workflows.ScheduledInput{Pipeline: s.name})).Outcome, workflows.Published)
 }
+
+func TestOneRollbackUndoesAFiringAndOneBackfillRedoesIt(t *testing.T) {
+	s := newSite(t, "schedule: {cron: '0 2 * * *', lookback: 2}")
+	s.setSchedule()
+	s.must(s.starter.PauseSchedule(s.ctx, s.name))
+	p, in := s.serve(), workflows.BackfillInput{From: d1, To: d3}
+	s.input(1, d1, d2, d3)
+	s.finish(s.backfill(p, in))
+	s.input(2, d1, d2, d3)
+	firing := s.resultOf(s.fire("2024-03-04T00:00:00Z", "2024-03-04T12:00:00Z", 1)[0])
+
+	undone, err := p.Rollback(s.ctx, workflows.RollbackInput{Backfill: firing.Backfill}, nil)
+	s.must(err)
+	equal(t, "restored dates and rows", [2]int{undone.Published, int(undone.RowsWritten)}, [2]int{3, 3})
+	equal(t, "held", s.finish(s.backfill(p, in)).Skipped, 3)
+	in.Force = true
+	equal(t, "rows when forced", s.finish(s.backfill(p, in)).RowsWritten, 6)
+}
+
+func TestAFiringRemovesExpiredDates(t *testing.T) {
+	s := newSite(t)
+	s.input(1, d1, d2)
+	s.finish(s.backfill(s.serve(), workflows.BackfillInput{From: d1, To: d2}))
+	s.write(s.name+".yaml", "source: {path: 'in/{date}.csv', optional: true}\nsink: {path: 'out/{date}', retain: 5}")
+	result := s.resultOf(s.execute(s.name, workflows.Scheduled, workflows.ScheduledInput{Pipeline: s.name}))
+	equal(t, "its own date, which has no input", result.Outcome, workflows.Published)
+	equal(t, "expired", result.Expired, 2)
+}

@@ -62,7 +62,7 @@ func backfill(ctx workflow.Context, raw, carried json.RawMessage) (Report, error
 		var result Result
 		err := dateChild(RunDate, "Run", in.Pipeline, date, page.Indexed).run(ctx, &result, RunDateInput{
 			Pipeline: in.Pipeline, Date: date, Backfill: r.Backfill,
-			Rerun: in.Rerun, AllowShrink: in.AllowShrink, TakeOver: in.TakeOver,
+			Rerun: in.Rerun, Force: in.Force, AllowShrink: in.AllowShrink, TakeOver: in.TakeOver,
 		}, f.Span.Ledger)
 		if f.Lookback && kindOf(err) == string(fault.NotArrived) {
 			_, reason := explain(err)

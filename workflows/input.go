@@ -36,6 +36,8 @@ const (
 	RerunFailed Rerun = "failed"
 	// RerunAll runs unchanged dates too.
 	RerunAll Rerun = "all"
+	// RerunRepairable runs the stale dates whose input has arrived, and which lose no rows that it cannot give again.
+	RerunRepairable Rerun = "repairable"
 )
 
 // RunDateInput is the input of RunDate.
@@ -43,7 +45,7 @@ type RunDateInput struct {
 	Pipeline string `json:"pipeline"`
 	// Date is spelt as on the command line: 2021-05-19, 20210519, today or yesterday.
 	Date string `json:"date"`
-	// Force runs the date even if nothing has changed, or it is held.
+	// Force runs the date even if nothing has changed, or it is held or frozen.
 	Force bool `json:"force,omitempty"`
 	// Rerun, if set, gives the run a backfill's guards, which AllowShrink and
 	// TakeOver relax. All three are as in BackfillInput.
@@ -71,6 +73,8 @@ type BackfillInput struct {
 	Rerun Rerun `json:"rerun,omitempty"`
 	// FailFast starts no more dates once one has failed.
 	FailFast bool `json:"fail_fast,omitempty"`
+	// Force runs dates that are unchanged, held or frozen.
+	Force bool `json:"force,omitempty"`
 	// AllowShrink replaces dates whose input has gone.
 	AllowShrink bool `json:"allow_shrink,omitempty"`
 	// TakeOver replaces dates that hold data which the ledger does not know.
@@ -154,10 +158,10 @@ func guards(rerun Rerun, allowShrink, takeOver bool) (*wire.Guards, error) {
 	switch choice := wire.Rerun(rerun); choice {
 	case "":
 		return nil, nil
-	case wire.RerunStale, wire.RerunMissing, wire.RerunFailed, wire.RerunAll:
+	case wire.RerunStale, wire.RerunMissing, wire.RerunFailed, wire.RerunAll, wire.RerunRepairable:
 		return &wire.Guards{Rerun: choice, AllowShrink: allowShrink, TakeOver: takeOver}, nil
 	}
-	return nil, invalid("unknown rerun %q: use stale, missing, failed or all", rerun)
+	return nil, invalid("unknown rerun %q: use stale, missing, failed, all or repairable", rerun)
 }
 
 func checkParallel(n int) error {

@@ -123,11 +123,15 @@ type Group struct {
 type ScheduledResult struct {
 	// Nominal is the time for which the run was scheduled.
 	Nominal time.Time `json:"nominal"`
+	// Backfill is the firing's ID, which the ledger records for all its dates and a rollback takes.
+	Backfill string `json:"backfill,omitempty"`
 	// Result is that of the period that had just ended.
 	Result
 	// CatchUp covers the earlier periods that have had no firing of their own.
 	CatchUp  *Report `json:"catch_up,omitempty"`
 	Lookback *Report `json:"lookback,omitempty"`
+	// Expired counts the dates that were removed for sink.retain.
+	Expired int `json:"expired,omitempty"`
 }
 
 const (

@@ -28,12 +28,12 @@ func scheduled(ctx workflow.Context, raw json.RawMessage) (ScheduledResult, erro
 		return ScheduledResult{}, failure(err, ScheduledResult{Nominal: cmp.Or(request.Covered, request.Created), Result: failedResult(in.Pipeline, "", err)})
 	}
 	index(ctx, tick.Indexed, in.Pipeline, tick.Date)
-	result := ScheduledResult{Nominal: tick.Nominal}
+	result := ScheduledResult{Nominal: tick.Nominal, Backfill: wire.BackfillID(workflow.GetInfo(ctx).WorkflowExecution.RunID)}
 	deadline := workflow.Now(ctx).Add(tick.Wait)
 
 	// Nobody has looked at this date either. An earlier firing may have published
 	// it from input that has gone since, and a late one may meet another job's data.
-	guarded := RunDateInput{Pipeline: in.Pipeline, Date: tick.Date, Rerun: RerunStale, TakeOver: !tick.Late}
+	guarded := RunDateInput{Pipeline: in.Pipeline, Date: tick.Date, Rerun: RerunStale, TakeOver: !tick.Late, Backfill: result.Backfill}
 	own := untilArrived(ctx, deadline, func() error {
 		workflow.SetCurrentDetails(ctx, "Running "+tick.Date)
 		return dateChild(RunDate, "Run", in.Pipeline, tick.Date, tick.Indexed).run(ctx, &result.Result, guarded)
@@ -42,17 +42,23 @@ func scheduled(ctx workflow.Context, raw json.RawMessage) (ScheduledResult, erro
 		result.Result = failedResult(in.Pipeline, tick.Date, own)
 	}
 	catchUp := untilArrived(ctx, deadline, func() (err error) {
-		result.CatchUp, err = runSpan(ctx, in.Pipeline, tick.CatchUp, false)
+		result.CatchUp, err = runSpan(ctx, in.Pipeline, result.Backfill, tick.CatchUp, false)
 		return err
 	})
 	var lookback error
-	result.Lookback, lookback = runSpan(ctx, in.Pipeline, tick.Lookback, true)
+	result.Lookback, lookback = runSpan(ctx, in.Pipeline, result.Backfill, tick.Lookback, true)
+	var expiring error
+	if tick.Expires {
+		var expiry wire.Expiry
+		expiring = call(ctx, wire.ActivityExpire, "Remove the dates beyond retain", wire.Named{Pipeline: in.Pipeline}, &expiry)
+		result.Expired, result.Warnings = expiry.Removed, append(result.Warnings, expiry.Warnings...)
+	}
 
-	workflow.SetCurrentDetails(ctx, tick.Date+": "+result.markdown())
+	workflow.SetCurrentDetails(ctx, tick.Date+": "+result.markdown()+"\n\nThe ID that a rollback takes:\n\n"+verbatim(result.Backfill))
 	if err := ctx.Err(); err != nil {
 		return result, failure(err, result)
 	}
-	if err := cmp.Or(own, catchUp, lookback); err != nil {
+	if err := cmp.Or(own, catchUp, lookback, expiring); err != nil {
 		// Not failure: a child that somebody cancelled must not end a cron series.
 		kind, message := explain(err)
 		return result, temporal.NewNonRetryableApplicationError(message, kind, nil, result)
@@ -78,7 +84,7 @@ func tickRequest(ctx workflow.Context, pipeline string) wire.TickRequest {
 
 // runSpan runs dates that nobody has looked at, under a backfill's guards.
 // Unlike a backfill it does not stop at an unmanaged date, but skips it.
-func runSpan(ctx workflow.Context, pipeline string, span wire.Span, lookback bool) (*Report, error) {
+func runSpan(ctx workflow.Context, pipeline, firing string, span wire.Span, lookback bool) (*Report, error) {
 	if span.Count == 0 {
 		return nil, nil
 	}
@@ -91,7 +97,7 @@ func runSpan(ctx workflow.Context, pipeline string, span wire.Span, lookback boo
 		summary: "The " + purpose + " of " + pipeline + " from " + span.First + " to " + span.Last,
 	}
 	workflow.SetCurrentDetails(ctx, c.summary)
-	report := Report{Pipeline: pipeline, From: span.First, To: span.Last, Total: span.Count, Parallel: DefaultParallel}
+	report := Report{Pipeline: pipeline, Backfill: firing, From: span.First, To: span.Last, Total: span.Count, Parallel: DefaultParallel}
 	err := c.run(ctx, &report, BackfillInput{Pipeline: pipeline, From: span.First, To: span.Last}, fanOut{Report: report, Span: span, Lookback: lookback})
 	detailsOf(err, &report)
 	return &report, err

@@ -16,6 +16,7 @@ type Report struct {
 	// Dates are consecutive, and in order.
 	Dates   []Date   `json:"dates"`
 	Repairs []Repair `json:"repairs"`
+	Notes   []Note   `json:"notes,omitempty"`
 }
 
 // Date is one date's state.
@@ -37,6 +38,19 @@ type Repair struct {
 	Command string `json:"command"`
 }
 
+// Note tells of dates that need a person's decision. Its command, if any, is right only if its text applies.
+type Note struct {
+	Text    string `json:"text"`
+	Command string `json:"command,omitempty"`
+}
+
+func (n Note) String() string {
+	if n.Command == "" {
+		return n.Text
+	}
+	return n.Text + ":\n  " + n.Command
+}
+
 // style is how a state is drawn. Its mark alone tells it from the others.
 type style struct {
 	State, Mark string
@@ -48,6 +62,7 @@ var styles = []style{
 	{"ok", "#", "32"}, {"missing", ".", "2"}, {"failed", "F", "1;31"},
 	{"input-changed", "I", "1;33"}, {"definition-changed", "D", "33"}, {"damaged", "X", "1;31"},
 	{"input-gone", "G", "35"}, {"unmanaged", "U", "36"}, {"held", "H", "34"},
+	{"frozen", "=", "32"}, {"expired", "-", "2"},
 }
 
 func styleOf(state string) style {
@@ -89,7 +104,7 @@ func (r Report) Summary() string {
 // Problem is a run of dates that are wrong in the same way.
 type Problem struct{ Dates, State, Reason string }
 
-// Problems groups the dates that are not ok. Missing ones come last.
+// Problems groups the dates that need attention. Missing ones come last.
 func (r Report) Problems() []Problem {
 	var problems, missing []Problem
 	for i := 0; i < len(r.Dates); {
@@ -103,7 +118,7 @@ func (r Report) Problems() []Problem {
 			p.Dates += " to " + last.Name
 		}
 		switch first.State {
-		case "ok":
+		case "ok", "frozen", "expired":
 		case "missing":
 			missing = append(missing, p)
 		default:

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/idemdata/idem/internal/engine"
+	"github.com/idemdata/idem/internal/sink"
 	"github.com/idemdata/idem/internal/wire"
 	"github.com/idemdata/idem/starter"
 	"github.com/idemdata/idem/workflows"
@@ -24,7 +25,9 @@ type backfillFlags struct {
 	dry     dryRunFlags
 }
 
-var rerunChoices = []string{string(wire.RerunStale), string(wire.RerunMissing), string(wire.RerunFailed), string(wire.RerunAll)}
+var rerunChoices = []string{
+	string(wire.RerunStale), string(wire.RerunMissing), string(wire.RerunFailed), string(wire.RerunAll), string(wire.RerunRepairable),
+}
 
 func (a *app) backfillCommand() *cobra.Command {
 	var f backfillFlags
@@ -58,7 +61,7 @@ idem serve or a cluster, where the commands below steer it.`,
 			}
 			if f.dry.wanted() {
 				guards := wire.Guards{Rerun: wire.Rerun(f.input.Rerun), AllowShrink: f.input.AllowShrink, TakeOver: f.input.TakeOver}
-				return a.dryBackfill(cmd.Context(), job, first, last, guards, f.dry)
+				return a.dryBackfill(cmd.Context(), job, first, last, f.input.Force, guards, f.dry)
 			}
 			f.input.From, f.input.To = first.String(), last.String()
 			return a.backfill(cmd, job, args[0], &f)
@@ -72,8 +75,9 @@ idem serve or a cluster, where the commands below steer it.`,
 	flags.IntVar(&f.input.Parallel, "parallel", 0, "run `N` dates at a time (default "+strconv.Itoa(workflows.DefaultParallel)+")")
 	flags.BoolVar(&f.input.Reverse, "reverse", false, "begin with the latest date")
 	flags.BoolVar(&f.input.FailFast, "fail-fast", false, "start no more dates once one has failed")
-	flags.BoolVar(&f.input.AllowShrink, "allow-shrink", false, "replace dates whose input has gone")
-	flags.BoolVar(&f.input.TakeOver, "take-over", false, "replace dates whose data the ledger does not know")
+	flags.BoolVar(&f.input.Force, "force", false, "also replace dates that are unchanged, held or frozen")
+	flags.BoolVar(&f.input.AllowShrink, "allow-shrink", false, "replace dates whose input has gone, which loses their rows")
+	flags.BoolVar(&f.input.TakeOver, "take-over", false, "replace dates whose data the ledger does not know; it becomes their retired version")
 	flags.BoolVar(&f.detach, "detach", false, "start it on idem serve or a cluster, and return at once")
 	f.dry.register(cmd)
 	f.session.register(cmd)
@@ -133,6 +137,7 @@ func (a *app) backfill(cmd *cobra.Command, job *engine.Job, file string, f *back
 		defer done()
 	}
 	results, err := a.followBackfill(waiting, job, b)
+	a.adviseKept(ctx, job, pathArgument(file), results)
 	if err != nil && results.Total > 0 && !errors.Is(err, starter.ErrOutcomeUnknown) {
 		a.adviseRetry(cmd, file, b.Input, results)
 	}
@@ -181,6 +186,28 @@ func (a *app) finishDates(ctx context.Context, job *engine.Job, results starter.
 	return err
 }
 
+// adviseKept prints what to do about dates that were kept although their rows may have moved to others.
+func (a *app) adviseKept(ctx context.Context, job *engine.Job, file string, results starter.Results) {
+	kept := slices.DeleteFunc(slices.Clone(results.Dates), func(r workflows.Result) bool {
+		return r.Outcome != workflows.Skipped || !strings.HasPrefix(r.Reason, string(engine.InputGone))
+	})
+	if len(kept) == 0 {
+		return
+	}
+	first, last, err := job.Range(kept[0].Date, kept[len(kept)-1].Date, time.Now())
+	if err != nil {
+		return
+	}
+	// The date before tells a purge of the oldest dates from a gap. Where this machine cannot see the data, the warnings must do.
+	statuses, _ := job.Status(ctx, first.Prev(), last, sink.Glance)
+	_, notes := a.advise(job, file, statuses)
+	for _, note := range notes {
+		if note.Command != "" {
+			a.notef("\n%s", note)
+		}
+	}
+}
+
 // adviseRetry prints the command that does what is left.
 func (a *app) adviseRetry(cmd *cobra.Command, file string, in workflows.BackfillInput, results starter.Results) {
 	from, to, purpose := in.From, in.To, "carry on"
@@ -194,7 +221,7 @@ func (a *app) adviseRetry(cmd *cobra.Command, file string, in workflows.Backfill
 // backfillArgs repeats a backfill command for a range.
 func backfillArgs(cmd *cobra.Command, file, from, to string) []string {
 	return slices.Concat([]string{"backfill", pathArgument(file), "--from", from, "--to", to},
-		givenFlags(cmd, "rerun", "parallel", "reverse", "fail-fast", "allow-shrink", "take-over", "detach"),
+		givenFlags(cmd, "rerun", "parallel", "reverse", "fail-fast", "force", "allow-shrink", "take-over", "detach"),
 		givenFlags(cmd, clusterFlagNames...))
 }
 

@@ -12,7 +12,6 @@ import (
 	"github.com/idemdata/idem/internal/diff"
 	"github.com/idemdata/idem/internal/engine"
 	"github.com/idemdata/idem/internal/period"
-	"github.com/idemdata/idem/internal/sink"
 	"github.com/idemdata/idem/internal/wire"
 )
 
@@ -56,8 +55,8 @@ func (a *app) dryRun(ctx context.Context, job *engine.Job, date period.Period, f
 	return plans[0].err
 }
 
-func (a *app) dryBackfill(ctx context.Context, job *engine.Job, first, last period.Period, guards wire.Guards, f dryRunFlags) error {
-	plans, err := a.plan(ctx, job, first, last, false, &guards, f)
+func (a *app) dryBackfill(ctx context.Context, job *engine.Job, first, last period.Period, force bool, guards wire.Guards, f dryRunFlags) error {
+	plans, err := a.plan(ctx, job, first, last, force, &guards, f)
 	if err != nil {
 		return err
 	}
@@ -75,7 +74,7 @@ func (a *app) dryBackfill(ctx context.Context, job *engine.Job, first, last peri
 	} else {
 		a.printf("%s, %s: %s would run. Nothing was changed.", job.Pipeline().Name, count(len(plans), "date"), grouped(running))
 	}
-	if n := tally(func(p plannedRun) bool { return p.State == engine.Unmanaged }); n > 0 && !guards.TakeOver {
+	if n := tally(func(p plannedRun) bool { return p.State == engine.Unmanaged }); n > 0 && !guards.TakeOver && guards.Rerun != wire.RerunRepairable {
 		a.warnf("without --take-over, the backfill would stop before it starts, at %s", count(n, "unmanaged date"))
 	}
 	if failing > 0 {
@@ -88,7 +87,7 @@ func (a *app) dryBackfill(ctx context.Context, job *engine.Job, first, last peri
 func (a *app) plan(
 	ctx context.Context, job *engine.Job, first, last period.Period, force bool, guards *wire.Guards, f dryRunFlags,
 ) ([]plannedRun, error) {
-	statuses, err := job.Status(ctx, first, last, sink.Trust)
+	statuses, err := job.DryRun(ctx, first, last, force)
 	if err != nil {
 		return nil, err
 	}

@@ -15,9 +15,10 @@ func (a *app) gcCommand() *cobra.Command {
 	var dryRun bool
 	cmd := &cobra.Command{
 		Use:   "gc PIPELINE.yaml",
-		Short: "Remove versions beyond keep, and what dead runs left",
+		Short: "Remove expired dates, old versions, and what dead runs left",
 		Long: `Removes retired versions beyond sink.keep, and the staging of dead runs. Each
-run does this for its own date; gc does it for all.
+run does this for its own date; gc does it for all. It also removes the dates
+beyond sink.retain, as each firing of a schedule does.
 
 It is safe beside live runs. A run counts as dead if a later one has shut it out,
 if it was killed on this machine, or if it has been silent for --idle. One that
@@ -61,6 +62,12 @@ func (a *app) printCollected(pipeline string, c engine.Collected, dryRun bool, e
 	verb, was := "freed", "was"
 	if dryRun {
 		verb, was = "would free", "would be"
+	}
+	for _, date := range c.Expired {
+		a.printf("%s %s: expired, and %s removed", pipeline, date, was)
+	}
+	for _, date := range c.Spared {
+		a.printf("%s %s: expired, but stays: it holds data that the ledger does not know", pipeline, date)
 	}
 	for _, date := range c.Abandoned {
 		a.printf("%s %s: an unfinished commit %s abandoned, and the old rows stay", pipeline, date, was)

@@ -31,7 +31,7 @@ func (a *app) withDate(text *string, run func(context.Context, *engine.Job, peri
 }
 
 type versionResult struct {
-	// State is published, held or retired.
+	// State is published, held, expired or retired.
 	State       string            `json:"state"`
 	PublishedAt time.Time         `json:"published_at,omitzero"`
 	Rows        *int64            `json:"rows"`
@@ -76,6 +76,8 @@ func (a *app) history(ctx context.Context, job *engine.Job, date period.Period) 
 		state := "published"
 		if entry.Held {
 			state = "held"
+		} else if entry.Current.Expired {
+			state = "expired"
 		}
 		versions = append(versions, describeVersion(*entry.Current, state))
 	}

@@ -20,8 +20,9 @@ func (a *app) rollbackCommand() *cobra.Command {
 changed. Dates that have moved on since are skipped, and repeating the command
 goes no further back.
 
-A restored date is held: runs and backfills leave it alone until run --force.
-A backfill prints its ID when it starts, and history shows it.`,
+A restored date is held: runs and backfills leave it alone without --force.
+A backfill prints its ID when it starts. Each firing of a schedule has one too,
+and history shows both.`,
 		Example:           "  idem rollback parking.yaml --date 2021-05-19\n  idem rollback parking.yaml --backfill 3f9c0a7e12",
 		Args:              exactArgs("the pipeline file"),
 		ValidArgsFunction: completePipelines,
@@ -75,7 +76,7 @@ func (a *app) rollback(cmd *cobra.Command, job *engine.Job, in workflows.Rollbac
 	}
 	a.printf("%s %s: %s", date.Pipeline, date.Date, outcomeText(date, "restored"))
 	if date.Outcome == workflows.Published {
-		a.notef("The date is held: runs and backfills leave it alone until run --force.")
+		a.notef("The date is held: runs and backfills leave it alone without --force.")
 	}
 	return s.finish(ctx, nil)
 }

@@ -66,7 +66,7 @@ DIR/20210519. --run-id is another name for --date.`,
 		},
 	}
 	dateFlag(cmd, &f.date)
-	cmd.Flags().BoolVar(&f.force, "force", false, "run even if nothing has changed, or the date is held")
+	cmd.Flags().BoolVar(&f.force, "force", false, "run even if nothing has changed, or the date is held or frozen")
 	f.dry.register(cmd)
 	f.adhoc.register(cmd)
 	f.session.register(cmd)

@@ -102,7 +102,8 @@ func writePage(path string, report calendar.Report) error {
 }
 
 func (a *app) statusReport(job *engine.Job, file string, statuses []engine.Status) calendar.Report {
-	report := calendar.Report{Pipeline: job.Pipeline().Name, Dates: []calendar.Date{}, Repairs: a.repairs(file, statuses)}
+	report := calendar.Report{Pipeline: job.Pipeline().Name, Dates: []calendar.Date{}}
+	report.Repairs, report.Notes = a.advise(job, file, statuses)
 	var lost []string
 	for _, s := range statuses {
 		date := calendar.Date{Period: s.Date, Name: s.Date.String(), State: string(s.State), Reason: s.Reason}
@@ -123,37 +124,29 @@ func (a *app) statusReport(job *engine.Job, file string, statuses []engine.Statu
 	return report
 }
 
-// repairs lists the commands that mend the dates. Those that need a decision come first, and the safe one last.
-func (a *app) repairs(file string, statuses []engine.Status) []calendar.Repair {
+// advise spells the engine's advice as commands.
+func (a *app) advise(job *engine.Job, file string, statuses []engine.Status) ([]calendar.Repair, []calendar.Note) {
+	advice := job.Advise(statuses)
 	repairs := []calendar.Repair{}
-	in := func(states ...engine.State) []engine.Status {
-		return slices.DeleteFunc(slices.Clone(statuses), func(s engine.Status) bool {
-			if s.Entry.Held {
-				return !slices.Contains(states, engine.Held)
-			}
-			return !slices.Contains(states, s.State)
-		})
-	}
-	backfill := func(purpose string, dates []engine.Status, flags ...string) {
-		if len(dates) > 0 {
-			args := []string{"backfill", file, "--from", dates[0].Date.String(), "--to", dates[len(dates)-1].Date.String()}
-			repairs = append(repairs, calendar.Repair{Purpose: purpose, Command: a.commandLine(append(args, flags...)...)})
+	for _, r := range advice.Repairs {
+		args := []string{"backfill", file, "--from", r.First.String(), "--to", r.Last.String()}
+		if r.Force {
+			args = append(args, "--force")
 		}
+		if r.Rerun != "" {
+			args = append(args, "--rerun", string(r.Rerun))
+		}
+		repairs = append(repairs, calendar.Repair{Purpose: r.Purpose, Command: a.commandLine(args...)})
 	}
-	if held := in(engine.Held); len(held) > 0 {
-		repairs = append(repairs, calendar.Repair{
-			Purpose: "To replace a date that was rolled back, once its cause is mended",
-			Command: a.commandLine("run", file, "--date", held[0].Date.String(), "--force"),
-		})
+	var notes []calendar.Note
+	for _, n := range advice.Notes {
+		note := calendar.Note{Text: n.Text}
+		if n.Run != nil {
+			note.Command = a.commandLine("run", file, "--date", n.Run.String())
+		}
+		notes = append(notes, note)
 	}
-	backfill("Restore the input that has gone, or let those dates shrink", in(engine.InputGone), "--allow-shrink")
-	stale := []engine.State{engine.Missing, engine.Failed, engine.InputChanged, engine.DefinitionChanged, engine.Damaged}
-	if len(in(engine.Unmanaged)) > 0 {
-		backfill("To repair, replacing the unmanaged dates too", in(append(stale, engine.Unmanaged)...), "--take-over")
-	} else {
-		backfill("To repair", in(stale...))
-	}
-	return repairs
+	return repairs, notes
 }
 
 func (a *app) printStatus(report calendar.Report, asCalendar bool) {
@@ -185,6 +178,9 @@ func (a *app) printStatus(report calendar.Report, asCalendar bool) {
 
 func (a *app) printSummary(report calendar.Report) {
 	a.printf("%s, %s: %s", report.Pipeline, count(len(report.Dates), "date"), report.Summary())
+	for _, n := range report.Notes {
+		a.printf("%s", n)
+	}
 	for _, r := range report.Repairs {
 		a.printf("%s:\n  %s", r.Purpose, r.Command)
 	}

@@ -57,6 +57,7 @@ func Parts(p *pipeline.Pipeline, versions map[string]string) map[string]string {
 // Reading returns a digest of the settings that decide how a source is read.
 func Reading(s pipeline.Source) string {
 	s.Path, s.Database, s.Table, s.Query, s.Ready, s.Wait, s.Late, s.Early = "", "", "", "", "", 0, 0, 0
+	s.Optional, s.Snapshot = nil, false
 	s.Columns = maps.Clone(s.Columns)
 	for name, column := range s.Columns {
 		if t, err := schema.ParseType(column.Type); err == nil {
@@ -74,7 +75,7 @@ func Hash(p *pipeline.Pipeline) string {
 		keep = *p.Sink.Keep
 	}
 	rest := pipeline.Pipeline{
-		Name: p.Name, Start: p.Start, Schedule: p.Schedule, Source: locationOf(p.Source),
+		Name: p.Name, Start: p.Start, FreezeAfter: p.FreezeAfter, Schedule: p.Schedule, Source: locationOf(p.Source),
 		Lookups: map[string]pipeline.Source{}, Sink: p.Sink,
 	}
 	rest.Sink.Database, rest.Sink.Catalog, rest.Sink.Keep = target(p.Sink.Database), target(p.Sink.Catalog), &keep
@@ -88,6 +89,7 @@ func locationOf(s pipeline.Source) pipeline.Source {
 	return pipeline.Source{
 		Path: s.Path, Database: target(s.Database), Table: s.Table, Query: sqltoken.Normalize(s.Query),
 		Ready: strings.TrimSpace(s.Ready), Wait: s.Wait, Late: s.Late, Early: s.Early,
+		Optional: s.Optional, Snapshot: s.Snapshot,
 	}
 }
 

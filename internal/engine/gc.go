@@ -33,6 +33,10 @@ type Collected struct {
 	// Strays is the files of unfinished commits that were removed besides.
 	Strays Tally `json:"strays"`
 
+	// Expired lists the dates that were removed for sink.retain.
+	Expired []string `json:"expired,omitempty"`
+	// Spared lists the dates past sink.retain that stay, because they hold data that the ledger does not know.
+	Spared []string `json:"spared,omitempty"`
 	// Abandoned lists the dates whose unfinished commit was undone, so that the old version stays.
 	Abandoned []string `json:"abandoned,omitempty"`
 	// Recorded lists those whose commit readers could already see, and only the ledger lacked.
@@ -41,7 +45,7 @@ type Collected struct {
 	Pending []string `json:"pending,omitempty"`
 }
 
-// GC removes the retired versions beyond keep, and the staging of runs that are
+// GC removes the dates beyond retain, the retired versions beyond keep, and the staging of runs that are
 // shut out, were killed on this machine, or have been silent for idle. It goes
 // on past what it cannot remove, and then returns the first few errors with its result.
 func (j *Job) GC(ctx context.Context, idle time.Duration, dryRun bool) (Collected, error) {
@@ -93,6 +97,24 @@ func (j *Job) collect(ctx context.Context, date period.Period, silentSince time.
 			c.Recorded = append(c.Recorded, date.String())
 		default:
 			c.Abandoned = append(c.Abandoned, date.String())
+		}
+	}
+
+	if j.whyExpired(date) != "" && entry.Live() != nil {
+		switch removed, err := j.expire(ctx, date, dryRun); {
+		case removed:
+			c.Expired = append(c.Expired, date.String())
+			c.Freed.add(sink.Stored{Bytes: entry.Current.Output.Bytes})
+			for _, s := range stored {
+				if ownedBy(entry, s.Handle) && s.Handle != entry.Current.Home {
+					c.Freed.add(s)
+				}
+			}
+			return err
+		case errors.Is(err, errNotIdems):
+			c.Spared = append(c.Spared, date.String())
+		case err != nil:
+			return err
 		}
 	}
 

@@ -18,7 +18,7 @@ func TestGCRemovesAnIcebergTablesStrayFiles(t *testing.T) {
 		dryRun bool
 		want   Tally
 	}{{true, Tally{1, 4}}, {false, Tally{1, 4}}, {false, Tally{}}} {
-		if got, err := p.job.GC(t.Context(), 0, c.dryRun); err != nil || !reflect.DeepEqual(got, Collected{Strays: c.want}) {
+		if got, err := p.job.GC(t.Context(), 0, c.dryRun); err != nil || !reflect.DeepEqual(got, Collected{Dates: 1, Strays: c.want}) {
 			t.Errorf("gc gave %+v and %v, want %+v", got, err, c)
 		}
 	}

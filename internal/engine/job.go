@@ -32,6 +32,9 @@ const (
 
 // Job is a pipeline joined to its sources and its sink. It is safe for concurrent use.
 type Job struct {
+	// Now is the clock by which dates freeze and expire. Tests replace it.
+	Now func() time.Time
+
 	pipeline *pipeline.Pipeline
 	calendar period.Calendar
 	plan     *transform.Plan
@@ -66,7 +69,7 @@ func New(p *pipeline.Pipeline, funcs map[string]transform.Func) (*Job, error) {
 	for name, f := range funcs {
 		versions[name] = f.Version
 	}
-	j := &Job{pipeline: p, calendar: calendar, plan: plan, parts: definition.Parts(p, versions)}
+	j := &Job{Now: time.Now, pipeline: p, calendar: calendar, plan: plan, parts: definition.Parts(p, versions)}
 	j.worker = rand.Text()[:12]
 	key := digest.New()
 	for _, part := range slices.Sorted(maps.Keys(j.parts)) {

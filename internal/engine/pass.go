@@ -42,6 +42,7 @@ type pass struct {
 	// The results of the last run.
 	columns, output schema.Schema
 	report          source.Report
+	sample          []uint32
 	// readInPlace is the main input as sink.InPlace found it, if that has read it.
 	readInPlace *ledger.Input
 }
@@ -119,6 +120,9 @@ func (p *pass) once(ctx context.Context, consume func(sink.Content) error) error
 		return err
 	}
 	p.columns, p.output, p.report = in.Columns(), nil, in.Report()
+	if p.job.pipeline.Source.Path != "" {
+		p.sample = in.sample.hashes
+	}
 	p.mu.Lock()
 	for _, name := range slices.Sorted(maps.Keys(p.lookupWarnings)) {
 		for _, warning := range p.lookupWarnings[name] {
@@ -155,6 +159,8 @@ type input struct {
 	name  string
 	rows  int64
 	ended bool
+	// sample lets a later run tell whether files that have gone took rows with them.
+	sample rowSample
 }
 
 func (in *input) Next() (arrow.RecordBatch, error) {
@@ -169,6 +175,7 @@ func (in *input) Next() (arrow.RecordBatch, error) {
 		return nil, in.noteError(err)
 	}
 	in.rows += b.NumRows()
+	in.sample.add(b)
 	return b, nil
 }
 

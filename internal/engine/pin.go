@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/schema"
@@ -24,8 +25,12 @@ func (j *Job) pin(ctx context.Context, date period.Period, bound schema.Schema) 
 	for _, name := range slices.Sorted(maps.Keys(j.sources)) {
 		pin, err := j.sources[name].Pin(ctx, date, boundOf(name, bound))
 		switch {
+		case pin.Absent != nil && !j.mayBeAbsent(name, date):
+			errs = append(errs, pin.Absent)
 		case err == nil:
 			pinned[name] = pin
+		case errors.Is(err, source.ErrAbsent) && j.mayBeAbsent(name, date):
+			pinned[name] = source.Pin{Input: ledger.Input{Digest: absent}}
 		case name == mainInput:
 			errs = append(errs, err)
 		default:
@@ -35,9 +40,27 @@ func (j *Job) pin(ctx context.Context, date period.Period, bound schema.Schema) 
 	return pinned, errors.Join(errs...)
 }
 
+// notArrived returns why a run would have to wait for an input, if it would. It reads none.
+func (j *Job) notArrived(ctx context.Context, date period.Period) error {
+	for _, name := range slices.Backward(slices.Sorted(maps.Keys(j.sources))) { // the source, then its lookups
+		if err := j.stampError(ctx, name, date); fault.KindOf(err) == fault.NotArrived {
+			return err
+		}
+	}
+	return nil
+}
+
+func (j *Job) stampError(ctx context.Context, input string, date period.Period) error {
+	_, err := j.sources[input].Stamp(ctx, date)
+	if errors.Is(err, source.ErrAbsent) && j.mayBeAbsent(input, date) {
+		return nil
+	}
+	return err
+}
+
 // acceptAbsence counts a source that is gone as pinned, if the date was already emptied for that reason.
 func (e *evidence) acceptAbsence(inputs int) {
-	if e.entry.Current != nil && e.entry.Current.Inputs[mainInput].Digest == absent {
+	if e.entry.Current != nil && e.pins != nil && e.entry.Current.Inputs[mainInput].Digest == absent {
 		e.pinAbsence(inputs)
 	}
 }

@@ -23,6 +23,13 @@ func (j *Job) Read(ctx context.Context, req wire.Request) (wire.Pinned, error) {
 	if err := j.checkMark(ctx, req.Ledger); err != nil {
 		return out, err
 	}
+	// A backfill over years of expired dates leaves no trace of them in the ledger.
+	byAge := Status{Date: date}
+	byAge.add(Expired, j.whyExpired(date))
+	if verdict, ok := protected(byAge, req.Force, req.Guards); ok {
+		out.Report = wire.Report{Outcome: verdict.Outcome, Reason: verdict.Reason}
+		return out, nil
+	}
 	if err := j.checkInputExists(ctx, date, req); err != nil {
 		return out, err
 	}
@@ -68,7 +75,7 @@ func (j *Job) Read(ctx context.Context, req wire.Request) (wire.Pinned, error) {
 
 // checkInputExists keeps a mistyped path from leaving a ledger behind.
 func (j *Job) checkInputExists(ctx context.Context, date period.Period, req wire.Request) error {
-	_, err := j.sources[mainInput].Stamp(ctx, date)
+	err := j.stampError(ctx, mainInput, date)
 	switch kind := fault.KindOf(err); {
 	case kind == fault.Settings:
 		return err
@@ -76,14 +83,16 @@ func (j *Job) checkInputExists(ctx context.Context, date period.Period, req wire
 		return nil
 	}
 	entry, entryErr := j.sink.Entry(ctx, date)
-	if entryErr == nil && entry.Current == nil && entry.Intent == nil {
+	if entryErr == nil && entry.Live() == nil && entry.Intent == nil {
 		return err
 	}
 	return entryErr
 }
 
 func (j *Job) pinAndDecide(ctx context.Context, req wire.Request, e evidence, out *wire.Pinned) error {
-	e.pins, e.pinErr = j.pin(ctx, e.date, e.bound)
+	if j.needsInput(e.date, e.entry.Live() != nil, req.Force) {
+		e.pins, e.pinErr = j.pin(ctx, e.date, e.bound)
+	}
 	if kind := fault.KindOf(e.pinErr); e.pinErr != nil && (kind == fault.Transient || kind == fault.Moved) {
 		return e.pinErr
 	}
@@ -120,8 +129,12 @@ func (j *Job) pinAndDecide(ctx context.Context, req wire.Request, e evidence, ou
 		}
 		out.Report.Reason = "another run replaced it meanwhile"
 	}
-	if req.Guards != nil && status.gone != "" { // only --allow-shrink gets this far
+	if req.Guards != nil && status.Shrinks() { // only --allow-shrink gets this far
 		e.pinAbsence(len(j.sources))
+	}
+	if req.Guards != nil && status.overwrites && !status.is(Frozen) {
+		out.Report.Warnings = append(out.Report.Warnings, "the source has no dates, so today's rows replace those that the date had: "+
+			"if it shows only the present, roll this back and set source.snapshot: true")
 	}
 	if e.pinErr != nil {
 		return e.pinErr

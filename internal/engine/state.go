@@ -1,54 +1,20 @@
 package engine
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
-	"github.com/idemdata/idem/internal/batch"
 	"github.com/idemdata/idem/internal/digest"
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/schema"
 	"github.com/idemdata/idem/internal/sink"
-	"github.com/idemdata/idem/internal/source"
 )
-
-// State says whether a date's data is right.
-type State string
-
-// The states of a date.
-const (
-	OK                State = "ok"
-	Missing           State = "missing"
-	Failed            State = "failed"
-	InputChanged      State = "input-changed"
-	DefinitionChanged State = "definition-changed"
-	Damaged           State = "damaged"
-	InputGone         State = "input-gone"
-	Unmanaged         State = "unmanaged"
-	Held              State = "held"
-)
-
-// Status is a date's state, and why it is in it.
-type Status struct {
-	Date   period.Period
-	State  State
-	Reason string
-	Entry  ledger.Entry
-	// InputErr is why the input could not be pinned, with which a run would fail.
-	InputErr error
-
-	// gone says why the date would shrink, whatever its state is.
-	gone string
-}
-
-// Shrinks reports whether a run would leave the date smaller for want of input.
-func (s Status) Shrinks() bool { return s.gone != "" }
 
 // evidence is what a date's state is told from.
 type evidence struct {
@@ -60,47 +26,56 @@ type evidence struct {
 	depth  sink.Depth
 }
 
-// assess compares a date's published version with the data, the input and the definition.
+// assess finds the states of a date, by comparing its published version with the
+// data, the calendar, and unless e has no pins, with the input and the definition.
 func (j *Job) assess(ctx context.Context, e evidence) (Status, error) {
 	s := Status{Date: e.date, Entry: e.entry, InputErr: e.pinErr}
-	current := e.entry.Current
-	found, err := j.sink.Inspect(ctx, e.date, current, e.depth)
+	found, err := j.sink.Inspect(ctx, e.date, e.entry.Current, e.depth)
 	if err != nil {
 		return s, err
 	}
-	if current == nil {
-		s.State, s.Reason = unpublished(e, found)
+	s.add(Expired, j.whyExpired(e.date))
+	var failure string
+	if f := e.entry.Failure; f != nil && !f.NotArrived {
+		failure = f.Cause
+	}
+
+	current := e.entry.Live()
+	if s.Entry.Current = current; current == nil {
+		if found.Occupied && (e.entry.Current == nil || len(found.Damage) > 0) {
+			s.add(Unmanaged, cmp.Or(e.entry.Lost, "it holds data that the ledger does not know"))
+		}
+		s.add(missed, j.whyMissed(e.date))
+		s.add(Failed, failure)
+		if fault.KindOf(e.pinErr) == fault.NotArrived {
+			s.add(Missing, e.pinErr.Error())
+		} else {
+			s.add(Missing, "it has not been published")
+		}
 		return s, nil
 	}
-	s.gone = j.whyGone(ctx, e)
-	switch {
-	case len(found.Damage) > 0:
-		s.State, s.Reason = Damaged, strings.Join(found.Damage, "; ")
-	case e.entry.Held:
-		s.State, s.Reason = Held, "it was rolled back"
-	case s.gone != "":
-		s.State, s.Reason = InputGone, s.gone
-	default:
-		s.State, s.Reason = j.staleness(e)
-		if s.State != OK && e.entry.Failure != nil && !e.entry.Failure.NotArrived {
-			s.State, s.Reason = Failed, e.entry.Failure.Cause
-		}
-	}
-	return s, nil
-}
 
-func unpublished(e evidence, found sink.Inspection) (State, string) {
-	switch {
-	case found.Occupied && e.entry.Lost != "":
-		return Unmanaged, e.entry.Lost
-	case found.Occupied:
-		return Unmanaged, "it holds data that the ledger does not know"
-	case e.entry.Failure != nil && !e.entry.Failure.NotArrived:
-		return Failed, e.entry.Failure.Cause
-	case fault.KindOf(e.pinErr) == fault.NotArrived:
-		return Missing, e.pinErr.Error()
+	if s.is(Expired) {
+		s.add(Expired, s.Reason+"; gc or the next firing removes it")
 	}
-	return Missing, "it has not been published"
+	if found.Occupied || !s.is(Expired) {
+		s.add(Damaged, strings.Join(found.Damage, "; "))
+	}
+	if e.entry.Held {
+		s.add(Held, "it was rolled back")
+	}
+	s.add(Frozen, j.whyFrozen(e.date))
+	if e.pins == nil {
+		return s, nil
+	}
+	if state, reason := j.staleness(e); state != OK {
+		s.add(state, reason)
+		s.add(Failed, failure)
+	}
+	is, pinned := e.pins[mainInput]
+	s.overwrites = pinned && j.undated() && is.Digest != current.Inputs[mainInput].Digest && j.age(e.date) >= 0
+	err = j.findLoss(ctx, e, &s)
+	return s, err
 }
 
 func (j *Job) staleness(e evidence) (State, string) {
@@ -187,48 +162,4 @@ func sortedUnion(a, b map[string]string) []string {
 	keys := slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b))
 	slices.Sort(keys)
 	return slices.Compact(keys)
-}
-
-// whyGone says why a published date would shrink for want of input, if it would:
-// the input is absent, has no rows left, or has lost files. Fewer rows in the
-// same files, or in a table, are taken for a correction.
-func (j *Job) whyGone(ctx context.Context, e evidence) string {
-	if errors.Is(e.pinErr, source.ErrAbsent) {
-		return e.pinErr.Error()
-	}
-	current := e.entry.Current
-	was, is := current.Inputs[mainInput], e.pins[mainInput]
-	if e.pinErr != nil || was.Digest == is.Digest || is.Whole || current.Output.Rows == 0 || current.Counts.Passed() == 0 {
-		return ""
-	}
-	smaller := is.Bytes < was.Bytes
-	if is.Rows >= 0 {
-		smaller = is.Rows < was.Rows
-	}
-	switch {
-	case is.Rows == 0, is.Rows < 0 && smaller && j.hasNoRows(ctx, e, is):
-		return fmt.Sprintf("the source had %d rows for this date, and has none now", current.Counts.Passed())
-	case is.Files < was.Files && smaller:
-		return "the source has lost files" + describeChange(was, is.Input)
-	}
-	return ""
-}
-
-// hasNoRows finds a file that was cut down to its header.
-func (j *Job) hasNoRows(ctx context.Context, e evidence, pin source.Pin) bool {
-	const largestHeader = 1 << 20
-	if pin.Bytes > largestHeader {
-		return false
-	}
-	rows, err := j.sources[mainInput].Open(ctx, e.date, source.Request{Token: pin.Token, Bound: e.bound})
-	if err != nil {
-		return false
-	}
-	defer rows.Close()
-	for b, err := range batch.All(rows) {
-		if err != nil || b.NumRows() > 0 {
-			return false
-		}
-	}
-	return true
 }

@@ -18,16 +18,26 @@ import (
 // Status returns the state of each date in a range, looking at the published
 // data as hard as depth says. It changes nothing, and waits for no run.
 func (j *Job) Status(ctx context.Context, first, last period.Period, depth sink.Depth) ([]Status, error) {
+	return j.status(ctx, first, last, depth, false)
+}
+
+// DryRun returns the states as a run would find them. With force, that compares frozen dates with their input too.
+func (j *Job) DryRun(ctx context.Context, first, last period.Period, force bool) ([]Status, error) {
+	return j.status(ctx, first, last, sink.Trust, force)
+}
+
+func (j *Job) status(ctx context.Context, first, last period.Period, depth sink.Depth, force bool) ([]Status, error) {
 	head, err := j.sink.Head(ctx)
 	if err != nil {
 		return nil, err
 	}
 	return j.eachDate(ctx, first, last, func(ctx context.Context, date period.Period, entry ledger.Entry) (Status, error) {
 		e := evidence{date: date, entry: entry, bound: head.Bound(j.schemaKey, date.String()), depth: depth}
-		if entry.Current == nil {
-			if _, err := j.sources[mainInput].Stamp(ctx, date); fault.KindOf(err) == fault.NotArrived {
-				e.pinErr = err
-			}
+		if !j.needsInput(date, entry.Live() != nil, force) {
+			return j.assessUnfenced(ctx, e)
+		}
+		if entry.Live() == nil {
+			e.pinErr = j.notArrived(ctx, date)
 			return j.assessUnfenced(ctx, e)
 		}
 		var known bool
@@ -47,10 +57,7 @@ func (j *Job) Status(ctx context.Context, first, last period.Period, depth sink.
 func (j *Job) assessUnfenced(ctx context.Context, e evidence) (Status, error) {
 	for {
 		if e.entry.Intent != nil {
-			return Status{
-				Date: e.date, Entry: e.entry, State: Failed,
-				Reason: "a commit is under way or was interrupted; the next run, or idem gc, ends it",
-			}, nil
+			return j.midCommit(e), nil
 		}
 		s, err := j.assess(ctx, e)
 		if err == nil && s.State != Damaged && s.State != Unmanaged {
@@ -64,6 +71,17 @@ func (j *Job) assessUnfenced(ctx context.Context, e evidence) (Status, error) {
 			e.pins, e.pinErr = j.pin(ctx, e.date, e.bound)
 		}
 	}
+}
+
+// midCommit is the status of a date whose data cannot be judged until its commit has ended.
+func (j *Job) midCommit(e evidence) Status {
+	s := Status{Date: e.date, Entry: e.entry}
+	s.add(Expired, j.whyExpired(e.date))
+	if e.entry.Live() != nil {
+		s.add(Frozen, j.whyFrozen(e.date))
+	}
+	s.State, s.Reason = Failed, "a commit is under way or was interrupted; the next run, or idem gc, ends it"
+	return s
 }
 
 // eachDate visits the dates of a range, several at a time, and returns the results in order.

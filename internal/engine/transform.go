@@ -59,7 +59,7 @@ func (j *Job) stage(ctx context.Context, date period.Period, in wire.Pinned, m *
 		m.stage("checking")
 		warnings, err = j.check(ctx, date, next, entry.Current)
 	}
-	next.At = time.Now().UTC().Truncate(time.Second)
+	next.At, next.Sample = time.Now().UTC().Truncate(time.Second), p.sample
 	next.Counts = ledger.Counts{Read: p.report.Read, Rejected: p.report.Rejected, Outside: p.report.Outside}
 	if err == nil && next.Counts.Passed() > 0 && j.hasSchema() { // without rows, the types are only guesses
 		next.Schema = schemaDigest(p.columns)

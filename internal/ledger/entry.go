@@ -47,6 +47,14 @@ type Ticket struct {
 
 const ticketsKept = 16
 
+// Live returns the published version, or nil if there is none or the date's data has expired.
+func (e *Entry) Live() *Version {
+	if e.Current == nil || e.Current.Expired {
+		return nil
+	}
+	return e.Current
+}
+
 // Identify gives the entry its ID, if it has none yet.
 func (e *Entry) Identify() {
 	if e.ID == "" {

@@ -36,11 +36,12 @@ func (e *Entry) Intend(plan Plan, found *Output) {
 		return
 	}
 	old := Version{Unmanaged: true}
-	if e.Current != nil {
+	known := e.Live() != nil || e.Current != nil && e.Current.Output.Digest == found.Digest
+	if known {
 		old = *e.Current
 	}
 	if old.Output.Digest != found.Digest {
-		old.Output, old.Damaged = *found, e.Current != nil
+		old.Output, old.Damaged = *found, known
 	}
 	old.Home = plan.Fence.Retiring()
 	e.Intent.Retire = &old
@@ -50,12 +51,12 @@ func (e *Entry) Intend(plan Plan, found *Output) {
 func (e *Entry) Commit() {
 	intent := e.Intent
 	next := intent.Next
-	if e.Current != nil && e.Current.Output.Digest == next.Output.Digest && intent.Restores == "" {
+	if e.Live() != nil && e.Current.Output.Digest == next.Output.Digest && intent.Restores == "" {
 		// The same content is the same version, whoever has made it again.
 		next.Fence, next.At, next.Run = e.Current.Fence, e.Current.At, e.Current.Run
 	}
 	var retired []Version
-	if intent.Retire != nil {
+	if intent.Retire != nil && !intent.Retire.Expired {
 		retired = append(retired, *intent.Retire)
 	}
 	for _, v := range e.Retired {

@@ -23,11 +23,15 @@ type Version struct {
 	// Schema is the digest of the schema that the source was read with.
 	Schema string `json:"schema,omitempty"`
 	Counts Counts `json:"counts,omitzero"`
+	// Sample holds the hashes of a few of the source's rows, if that is files.
+	Sample []uint32 `json:"sample,omitempty"`
 
 	// Unmanaged marks content that the ledger did not know when a run replaced it.
 	Unmanaged bool `json:"unmanaged,omitempty"`
 	// Damaged marks content that no longer matched the ledger when a run replaced it.
 	Damaged bool `json:"damaged,omitempty"`
+	// Expired marks the version without rows that sink.retain has put in the place of a date's data.
+	Expired bool `json:"expired,omitempty"`
 }
 
 // Output sums up a date's content, as its sink measures it.
@@ -62,6 +66,8 @@ type Input struct {
 	Files int `json:"files,omitempty"`
 	// Parts names the first MaxParts of those files, or the table.
 	Parts []Part `json:"parts,omitempty"`
+	// Names is a digest of all their names, if there are more.
+	Names string `json:"names,omitempty"`
 	// Misplaced holds digests of the rows in the date's path that belong to other dates, which do not look there.
 	Misplaced []string `json:"misplaced,omitempty"`
 }

@@ -2,6 +2,7 @@ package period
 
 import (
 	"fmt"
+	"math"
 	"time"
 )
 
@@ -50,12 +51,18 @@ func (c Calendar) ParseRange(from, to string, now time.Time) (first, last Period
 	return first, last, nil
 }
 
+// Between returns by how many periods b follows a, from the elapsed time. It is
+// exact unless the zone has skipped a day, or has moved by a part of an hour.
+func Between(a, b Period) int {
+	seconds := map[Unit]float64{Hour: 3600, Day: 86_400, Month: 2_629_746}[a.Unit]
+	return int(math.Round(float64(b.Start.Unix()-a.Start.Unix()) / seconds))
+}
+
 // Count returns how many periods Range yields. Beyond twice MaxRange it
 // estimates from the elapsed time, so that it stays quick.
 func Count(first, last Period) int {
-	seconds := map[Unit]int64{Hour: 3600, Day: 86_400, Month: 2_629_746}[first.Unit]
-	if rough := (last.Start.Unix()-first.Start.Unix())/seconds + 1; rough > 2*MaxRange {
-		return int(rough)
+	if rough := Between(first, last) + 1; rough > 2*MaxRange {
+		return rough
 	}
 	n := 0
 	for range Range(first, last) {

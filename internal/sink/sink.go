@@ -121,6 +121,9 @@ type Content struct {
 	// JSON Lines, or nil. The file is replaced along with the date's rows, also
 	// when those are the same. Rejects may itself be nil.
 	Rejects func() (io.ReadSeeker, error)
+	// Expired says that there are no rows because the date is being removed. Where
+	// readers can tell that from a date that is empty, they must not see an empty one.
+	Expired bool
 }
 
 // Depth is how hard Inspect looks.

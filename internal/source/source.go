@@ -4,15 +4,22 @@ package source
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/idemdata/idem/internal/batch"
 	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/schema"
+	"github.com/idemdata/idem/pipeline"
 )
 
 // ErrAbsent is wrapped by the fault.NotArrived of an input that does not exist, as against one that is not ready.
 var ErrAbsent = errors.New("no input")
+
+// IsOptional reports whether the settings allow the date to have no input.
+func IsOptional(settings pipeline.Source, date period.Period) bool {
+	return slices.Contains(settings.Optional, date.Start.Weekday())
+}
 
 // Source gives each date its rows. Its methods may run at once, and on
 // different machines for one run: whatever it keeps between calls is a cache.
@@ -36,7 +43,11 @@ type Pin struct {
 	ledger.Input
 	// Whole says that the input declares itself complete, with a _SUCCESS or
 	// ready marker: files that it has lost were taken out, and have not expired.
-	Whole    bool
+	Whole bool
+	// Absent is set for an optional date that has no path of its own, and only rows in other paths.
+	Absent error
+	// Listed names every file of the input, also those without rows for the date. It is nil for a table.
+	Listed   []ledger.Part
 	Warnings []string
 }
 

@@ -30,6 +30,8 @@ const (
 	RerunMissing Rerun = "missing"
 	RerunFailed  Rerun = "failed"
 	RerunAll     Rerun = "all"
+	// RerunRepairable is RerunStale without the dates on which a run would fail for want of input, or lose rows.
+	RerunRepairable Rerun = "repairable"
 )
 
 // Guards limits what a backfill or schedule may replace, since nobody has looked at its dates one by one.
@@ -133,4 +135,10 @@ type Target struct {
 	Skip string `json:"skip,omitempty"`
 	// Completed says that another run's commit had to be completed first.
 	Completed bool `json:"completed,omitempty"`
+}
+
+// Expiry is the result of ExpireDates.
+type Expiry struct {
+	Removed  int      `json:"removed"`
+	Warnings []string `json:"warnings,omitempty"`
 }

@@ -17,6 +17,7 @@ const (
 	ActivityAbort        = "AbortCommit"
 	ActivityAwaitRun     = "AwaitRun"
 	ActivityDescribe     = "DescribePipeline"
+	ActivityExpire       = "ExpireDates"
 	ActivityListDates    = "ListDates"
 	ActivityListTargets  = "ListTargets"
 	ActivityPlanBackfill = "PlanBackfill"
@@ -168,4 +169,6 @@ type Tick struct {
 	Lookback Span          `json:"lookback,omitzero"`
 	Wait     time.Duration `json:"wait,omitempty"`
 	Indexed  bool          `json:"indexed,omitempty"`
+	// Expires says that the pipeline has sink.retain.
+	Expires bool `json:"expires,omitempty"`
 }

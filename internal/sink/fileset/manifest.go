@@ -14,10 +14,22 @@ import (
 	"github.com/idemdata/idem/internal/digest"
 	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/parquet"
+	"github.com/idemdata/idem/internal/sink"
 )
 
 // Marker is the empty file that tells readers that a date's folder is whole.
 const Marker = "_SUCCESS"
+
+// ExpiredMarker is the only file of an expired date, from its commit until the sweep that follows.
+const ExpiredMarker = "_EXPIRED"
+
+// MarkerOf returns the empty file that goes with content.
+func MarkerOf(content sink.Content) string {
+	if content.Expired {
+		return ExpiredMarker
+	}
+	return Marker
+}
 
 // File is one file of a version.
 type File struct {
@@ -39,9 +51,9 @@ type Manifest struct {
 	Layout *parquet.Listing `json:"layout,omitempty"`
 }
 
-// FromListing returns the manifest of what parquet.Write made, with the Marker.
-func FromListing(layout parquet.Listing) *Manifest {
-	files := []File{{Name: Marker, Digest: digest.New().String()}}
+// FromListing returns the manifest of what parquet.Write made, with a marker.
+func FromListing(layout parquet.Listing, marker string) *Manifest {
+	files := []File{{Name: marker, Digest: digest.New().String()}}
 	for _, f := range layout.Files {
 		files = append(files, File{Name: f.Name, Bytes: f.Bytes, Digest: f.Digest})
 	}

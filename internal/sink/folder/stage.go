@@ -26,14 +26,14 @@ func (s *Sink) Stage(ctx context.Context, date period.Period, to ledger.Handle, 
 		if err != nil {
 			return nil, err
 		}
-		if err := into.put(ctx, fileset.Marker, bytes.NewReader(nil)); err != nil {
+		if err := into.put(ctx, fileset.MarkerOf(content), bytes.NewReader(nil)); err != nil {
 			return nil, err
 		}
 		rejects, err := fileset.Rejects(content)
 		if rejects != nil {
 			err = writeFile(d.RejectsPath(to), rejects)
 		}
-		return fileset.FromListing(layout), err
+		return fileset.FromListing(layout, fileset.MarkerOf(content)), err
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/idemdata/idem/internal/commit"
 	"github.com/idemdata/idem/internal/ledger"
@@ -28,7 +29,17 @@ func (t *dateTx) List(context.Context) ([]commit.Item, error) {
 			})
 		}
 	}
+	if t.entry.Current != nil && t.entry.Current.Expired && t.entry.Intent == nil {
+		items = append(items, commit.Item{Unused: true, Delete: t.removeExpired})
+	}
 	return items, err
+}
+
+// removeExpired removes an expired date's folder, unless someone has put files in it.
+func (t *dateTx) removeExpired() error {
+	err := os.RemoveAll(filepath.Join(t.Published, fileset.ExpiredMarker))
+	_ = syscall.Rmdir(t.Published)
+	return err
 }
 
 // lostStaging reports whether h is staging whose entry was lost, and which no

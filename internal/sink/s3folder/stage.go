@@ -20,7 +20,7 @@ func (s *Sink) Stage(ctx context.Context, date period.Period, to ledger.Handle, 
 	t := s.newDateTx(date)
 	return t.stage(ctx, to, func() (*fileset.Manifest, error) {
 		// The marker comes first here, so that a sweep finds even an attempt that died in its first upload.
-		if _, err := s.store.Put(ctx, t.VersionDir(to)+"/"+fileset.Marker, nil); err != nil {
+		if _, err := s.store.Put(ctx, t.VersionDir(to)+"/"+fileset.MarkerOf(content), nil); err != nil {
 			return nil, err
 		}
 		if err := sink.Checkpoint(ctx, "began the staging"); err != nil {
@@ -41,7 +41,7 @@ func (s *Sink) Stage(ctx context.Context, date period.Period, to ledger.Handle, 
 				err = closeErr
 			}
 		}
-		return fileset.FromListing(layout), err
+		return fileset.FromListing(layout, fileset.MarkerOf(content)), err
 	})
 }
 

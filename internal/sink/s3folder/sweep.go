@@ -27,6 +27,10 @@ func (t *dateTx) List(ctx context.Context) ([]commit.Item, error) {
 	for _, h := range slices.Sorted(maps.Keys(kept)) {
 		items = append(items, commit.Item{Handle: h, Delete: func() error { return t.delete(ctx, kept[h]) }})
 	}
+	if t.entry.Current != nil && t.entry.Current.Expired && t.entry.Intent == nil {
+		marker := t.Published + "/" + fileset.ExpiredMarker
+		items = append(items, commit.Item{Unused: true, Delete: func() error { return t.store.Delete(ctx, marker) }})
+	}
 	return items, err
 }
 

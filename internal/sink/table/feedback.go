@@ -39,7 +39,7 @@ type probe struct {
 // that adds only what the table lacks would delete all that the last one added.
 func (t *dateTx) replaceUnlessRead(now live, plan ledger.Plan, replace func(between func() error) error) error {
 	unwatched := func() error { return replace(func() error { return nil }) }
-	if len(t.sink.watched) == 0 || plan.Restores != "" { // a rollback reads no input
+	if len(t.sink.watched) == 0 || plan.Restores != "" || plan.Next.Expired { // these read no input
 		return unwatched()
 	}
 	probes, err := t.probes(t.date, now)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/idemdata/idem/internal/digest"
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/period"
@@ -52,7 +53,7 @@ func (s *Source) Close() error { return nil }
 // Stamp implements source.Source.
 func (s *Source) Stamp(ctx context.Context, date period.Period) (string, error) {
 	in, err := s.list(ctx, date)
-	return in.stamp(), err
+	return in.stamp(), cmp.Or(err, in.absent)
 }
 
 // Prefetch hashes a date's files ahead of Pin, which meets any error again.
@@ -64,7 +65,7 @@ func (s *Source) Pin(ctx context.Context, date period.Period, bound schema.Schem
 	if err != nil {
 		return source.Pin{}, err
 	}
-	pin := source.Pin{Token: in.token, Whole: in.whole}
+	pin := source.Pin{Token: in.token, Whole: in.whole, Absent: in.absent}
 	pin.Input = ledger.Input{Digest: in.token, Stamp: in.stamp(), Rows: -1}
 	for _, f := range in.files {
 		pin.Bytes += f.Size
@@ -87,10 +88,22 @@ func (s *Source) Pin(ctx context.Context, date period.Period, bound schema.Schem
 			"the check min_rows: 1 would refuse it", in.files[0].name))
 	}
 	pin.Files = len(feeding)
-	for _, f := range feeding[:min(len(feeding), ledger.MaxParts)] {
-		pin.Parts = append(pin.Parts, ledger.Part{Name: cmp.Or(f.relative, path.Base(f.Path)), Digest: f.digest[:16]})
+	pin.Parts, pin.Listed = partsOf(feeding[:min(len(feeding), ledger.MaxParts)]), partsOf(in.files)
+	if len(feeding) > ledger.MaxParts {
+		names := digest.New()
+		for _, part := range partsOf(feeding) {
+			names.Add(part.Name)
+		}
+		pin.Names = names.String()[:16]
 	}
 	return pin, nil
+}
+
+func partsOf(files []file) (parts []ledger.Part) {
+	for _, f := range files {
+		parts = append(parts, ledger.Part{Name: cmp.Or(f.relative, path.Base(f.Path)), Digest: f.digest[:16]})
+	}
+	return parts
 }
 
 // Open implements source.Source.

@@ -14,6 +14,7 @@ import (
 	"github.com/idemdata/idem/internal/digest"
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/source"
 	"github.com/idemdata/idem/internal/store"
 )
 
@@ -30,6 +31,8 @@ type listing struct {
 	whole bool
 	// uncommitted says that a log which idem does not read decides which of the files count.
 	uncommitted bool
+	// absent is why there are only the files of other paths.
+	absent error
 	// token is set once the files are hashed.
 	token string
 }
@@ -58,11 +61,13 @@ func (l listing) stamp() string {
 // list finds the files in the date's own path, and in those where early or late rows may be.
 func (s *Source) list(ctx context.Context, date period.Period) (listing, error) {
 	all, err := s.find(ctx, date)
-	if err != nil {
+	if errors.Is(err, source.ErrAbsent) && source.IsOptional(s.settings, date) {
+		all.absent = err // other paths may still hold rows of the date
+	} else if err != nil {
 		return listing{}, err
 	}
 	seen := map[string]bool{}
-	if s.settings.Ready != "" {
+	if s.settings.Ready != "" && all.absent == nil {
 		name := date.Expand(s.settings.Ready)
 		marker := s.pipeline.Locate(name)
 		if _, err := s.stores(marker).Stat(ctx, marker); errors.Is(err, fs.ErrNotExist) {
@@ -86,6 +91,9 @@ func (s *Source) list(ctx context.Context, date period.Period) (listing, error) 
 			return listing{}, err
 		}
 		all.files, all.whole = append(all.files, slices.DeleteFunc(more.files, repeated)...), all.whole && more.whole
+	}
+	if all.absent != nil && len(all.files) == 0 {
+		return listing{}, all.absent
 	}
 	return all, cmp.Or(s.output.refuseInside(all.files), s.refuseSidecars(date, all.files[:all.own]))
 }

@@ -1,0 +1,127 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/wire"
+)
+
+// Advice is what to do about some dates.
+type Advice struct {
+	// Repairs work when followed once, and lose nothing that cannot be rebuilt.
+	Repairs []Repair
+	// Notes are about the dates that need a person's decision.
+	Notes []Note
+}
+
+// Repair is a backfill.
+type Repair struct {
+	Purpose     string
+	First, Last period.Period
+	Force       bool
+	// Rerun is empty for the default.
+	Rerun wire.Rerun
+}
+
+// Note explains some dates. If Run is set, Text leads up to a plain run of that date.
+type Note struct {
+	Text string
+	Run  *period.Period
+}
+
+// rebuildable reports whether a run would find its input, and lose nothing that this input cannot give again.
+func (s Status) rebuildable() bool {
+	return !s.overwrites && fault.KindOf(s.InputErr) != fault.NotArrived &&
+		!slices.ContainsFunc([]State{Unmanaged, Expired, Frozen, missed, InputGone}, s.is)
+}
+
+// Advise returns the advice for consecutive dates.
+func (j *Job) Advise(statuses []Status) Advice {
+	return Advice{Repairs: append(releases(statuses), repair(statuses)...), Notes: j.notes(statuses)}
+}
+
+// releases replace held dates. Each covers only such dates, since --force would replace frozen ones too.
+func releases(statuses []Status) (repairs []Repair) {
+	for _, s := range statuses {
+		switch last := len(repairs) - 1; {
+		case !s.is(Held) || !s.rebuildable():
+		case last >= 0 && repairs[last].Last.End.Equal(s.Date.Start):
+			repairs[last].Last = s.Date
+		default:
+			const purpose = "To replace what was rolled back, once its cause is mended"
+			repairs = append(repairs, Repair{Purpose: purpose, First: s.Date, Last: s.Date, Force: true})
+		}
+	}
+	return repairs
+}
+
+// repair is the one backfill that mends all that needs no decision, if anything does.
+func repair(statuses []Status) []Repair {
+	stale := where(statuses, func(s Status) bool { return s.State != OK && !s.is(Held) && s.rebuildable() })
+	if len(stale) == 0 {
+		return nil
+	}
+	r := Repair{Purpose: "To repair", First: stale[0].Date, Last: stale[len(stale)-1].Date}
+	for _, s := range statuses {
+		// A plain backfill would stop at such a date, fail on it, or overwrite it.
+		inRange := !s.Date.Start.Before(r.First.Start) && !s.Date.Start.After(r.Last.Start)
+		if inRange && !s.rebuildable() && (s.is(Unmanaged) || Decide(s, false, &wire.Guards{}).Outcome == "") {
+			r.Rerun = wire.RerunRepairable
+		}
+	}
+	return []Repair{r}
+}
+
+func (j *Job) notes(statuses []Status) (notes []Note) {
+	note := func(dates []Status, text string) {
+		if len(dates) > 0 {
+			notes = append(notes, Note{Text: nameDates(dates) + ": " + text})
+		}
+	}
+	note(where(statuses, func(s Status) bool { return s.is(Unmanaged) && !s.is(Expired) }),
+		"the data there is not known to be idem's. Move it away, or decide to replace it: see --take-over in the help of backfill.")
+	note(where(statuses, func(s Status) bool { return s.is(Damaged) && !s.rebuildable() }),
+		"the data is damaged, and today's input would not give it again. Restore it from a backup.")
+	note(where(statuses, func(s Status) bool { return s.overwrites && !s.is(Frozen) && !s.is(InputGone) }),
+		"the source has no dates and has changed since, so a rerun would put today's rows in the place of the earlier ones. "+
+			"If it shows only the present, set source.snapshot: true. If it holds all of history, set source.date_column.")
+	note(where(statuses, func(s Status) bool { return s.State == Missing && fault.KindOf(s.InputErr) == fault.NotArrived }),
+		"the input has not arrived. If none is due on some days, set source.optional.")
+
+	// A source that is purged loses its oldest dates. Any other date that it has emptied points to rows that were moved.
+	const shown = 5
+	gone := where(statuses, func(s Status) bool { return s.State == InputGone })
+	published := where(statuses, func(s Status) bool { return s.Entry.Current != nil && !s.is(Frozen) && !s.is(Expired) })
+	purged := 0
+	for purged < len(published) && published[purged].State == InputGone {
+		purged++
+	}
+	var kept, moved []Status
+	for i, s := range gone {
+		if s.emptied && (i >= purged || purged == 1) && j.keep() > 0 && len(moved) < shown {
+			moved = append(moved, s)
+		} else {
+			kept = append(kept, s)
+		}
+	}
+	note(kept, "input has gone, and the published rows are kept. Restore it, or set freeze_after if old input is meant to go.")
+	for _, s := range moved {
+		notes = append(notes, Note{Run: &s.Date, Text: s.Date.String() + " keeps rows that the source no longer has for it. " +
+			"If they were moved to another date, they count in both until this empties it, which rollback can undo"})
+	}
+	return notes
+}
+
+func where(statuses []Status, wanted func(Status) bool) []Status {
+	return slices.DeleteFunc(slices.Clone(statuses), func(s Status) bool { return !wanted(s) })
+}
+
+func nameDates(dates []Status) string {
+	if len(dates) == 1 {
+		return dates[0].Date.String()
+	}
+	return fmt.Sprintf("%d dates from %s to %s", len(dates), dates[0].Date, dates[len(dates)-1].Date)
+}
