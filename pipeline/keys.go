@@ -49,7 +49,7 @@ func fieldFor(t reflect.Type, name string) (reflect.StructField, bool) {
 }
 
 // setKeys lists the keys that have a value in a section.
-func setKeys[T Source | Sink | Step | Check](section T) (names []string) {
+func setKeys[T Source | Column | Sink | Step | Check](section T) (names []string) {
 	for field, value := range reflect.ValueOf(section).Fields() {
 		if name := field.Tag.Get("yaml"); name != "-" && !value.IsZero() {
 			names = append(names, name)

@@ -50,6 +50,8 @@ type Source struct {
 
 	// Columns sets types that would otherwise be inferred.
 	Columns map[string]Column `yaml:"columns" json:"columns,omitempty"`
+	// FileColumn names a column to add, which holds the path of each row's file.
+	FileColumn string `yaml:"file_column" json:"file_column,omitempty"`
 	// AllowNewColumns lets later dates add columns to the pipeline's schema.
 	AllowNewColumns bool    `yaml:"allow_new_columns" json:"allow_new_columns,omitempty"`
 	BadRows         BadRows `yaml:"bad_rows" json:"bad_rows,omitzero"`
@@ -61,6 +63,12 @@ type Source struct {
 	Delimiter string `yaml:"delimiter" json:"delimiter,omitempty"`
 	// Quote is the character around quoted fields, or "none".
 	Quote string `yaml:"quote" json:"quote,omitempty"`
+	// Escape is the character that escapes quotes in a quoted field, or separators in a file without quotes.
+	Escape string `yaml:"escape" json:"escape,omitempty"`
+	// QuotedEmpty says what a field of two quotes is: null (the default) or text.
+	QuotedEmpty string `yaml:"quoted_empty" json:"quoted_empty,omitempty"`
+	// PadRows reads the fields that a row lacks at its end as null.
+	PadRows bool `yaml:"pad_rows" json:"pad_rows,omitempty"`
 	// SkipRows counts the lines above the header.
 	SkipRows *int `yaml:"skip_rows" json:"skip_rows,omitempty"`
 	// Header is false for files whose first row is data.
@@ -90,9 +98,16 @@ type Source struct {
 // Column declares a column's type. In the file, a bare type name is short for {type: name}.
 type Column struct {
 	// Type is text, int, float, decimal(p,s), bool, date, timestamp or timestamptz.
+	// It may be left to inference if one of the settings after Formats is set.
 	Type string `yaml:"type" json:"type"`
 	// Formats are strptime patterns for a date or timestamp, tried in order.
 	Formats []string `yaml:"formats" json:"formats,omitempty"`
+	// Aliases are the other names that the column has in some files.
+	Aliases []string `yaml:"aliases" json:"aliases,omitempty"`
+	// Optional lets an input lack the column, which is then null.
+	Optional bool `yaml:"optional" json:"optional,omitempty"`
+	// Timezone is the zone of the column's times that have none, in place of the pipeline's.
+	Timezone string `yaml:"timezone" json:"timezone,omitempty"`
 }
 
 // BadRows lets rows that cannot be read go to quarantine instead of failing the run.

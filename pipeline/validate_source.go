@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"maps"
 	"regexp"
 	"slices"
@@ -19,11 +20,12 @@ const maxReach = 1000
 var (
 	delimiterSyntax = regexp.MustCompile(`^(|[^\r\n[:^ascii:]] ?|\\t|(?i:tab))$`)
 	quoteSyntax     = regexp.MustCompile(`^(|[^\r\n[:^ascii:]]|none)$`)
+	escapeSyntax    = regexp.MustCompile(`^[[:punct:]]$`)
 
 	formats       = []string{"csv", "tsv", "jsonl", "json", "parquet"}
-	delimitedKeys = []string{"delimiter", "quote", "skip_rows", "header"}
+	delimitedKeys = []string{"delimiter", "quote", "escape", "quoted_empty", "pad_rows", "skip_rows", "header"}
 	textKeys      = slices.Concat(delimitedKeys, []string{"encoding", "decimal", "thousands", "null_values"})
-	fileKeys      = slices.Concat(textKeys, []string{"format", "late", "early", "optional"})
+	fileKeys      = slices.Concat(textKeys, []string{"format", "file_column", "late", "early", "optional"})
 )
 
 // refuse reports each of the keys that is set although it means nothing there.
@@ -71,6 +73,7 @@ func (ps *problems) checkSource(at key, s Source) {
 	for _, name := range slices.Sorted(maps.Keys(s.Columns)) {
 		ps.checkColumn(at.child("columns").child(name), s.Columns[name])
 	}
+	ps.checkColumnNames(at, s)
 	ps.checkLimit(at.child("bad_rows").child("max"), s.BadRows.Max)
 	if s.Wait < 0 {
 		ps.add(at.child("wait"), "it cannot be negative")
@@ -125,6 +128,12 @@ func (ps *problems) checkDialect(at key, s Source) {
 	} else if s.Quote != "" && s.Quote == s.Delimiter {
 		ps.add(at.child("quote"), "it is the same as the delimiter: change one")
 	}
+	if s.Escape != "" && (!escapeSyntax.MatchString(s.Escape) || strings.HasPrefix(s.Delimiter, s.Escape) && s.Delimiter != `\t`) {
+		ps.add(at.child("escape"), `%s is not one ASCII sign other than the delimiter: write a backslash as "\\"`, quote(s.Escape))
+	}
+	if s.QuotedEmpty != "" && s.QuotedEmpty != "null" && s.QuotedEmpty != "text" {
+		ps.add(at.child("quoted_empty"), "%s is neither text nor null", quote(s.QuotedEmpty))
+	}
 	if s.SkipRows != nil && *s.SkipRows < 0 {
 		ps.add(at.child("skip_rows"), "it cannot be negative")
 	}
@@ -143,13 +152,46 @@ func (ps *problems) checkMarks(at key, s Source) {
 	}
 }
 
+// checkColumnNames makes sure that a name means one column, and that a database's columns have only settings that apply there.
+func (ps *problems) checkColumnNames(at key, s Source) {
+	owners := map[string]string{}
+	for name := range s.Columns {
+		owners[schema.Fold(name)] = name
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Columns)) {
+		at, c := at.child("columns").child(name), s.Columns[name]
+		if s.Database != "" {
+			ps.refuse(at, setKeys(c), "a database, where a query can do the same", "aliases", "optional", "timezone")
+		}
+		for i, alias := range c.Aliases {
+			if owner, taken := owners[schema.Fold(alias)]; taken && owner != name {
+				ps.add(at.child("aliases").index(i), "%s also names the column %s: keep one of them", quote(alias), quote(owner))
+			}
+			if schema.Fold(alias) == schema.Fold(s.DateColumn) && schema.Fold(alias) != schema.Fold(name) {
+				ps.add(at.child("aliases").index(i), "an alias cannot be empty or the date_column: there, write %s", quote(name))
+			}
+			owners[schema.Fold(alias)] = name
+		}
+	}
+}
+
 func (ps *problems) checkColumn(at key, c Column) {
+	if c.Timezone != "" {
+		_, err := period.NewCalendar("", c.Timezone)
+		ps.addErr(at.child("timezone"), c.Timezone, err)
+		c.Type = cmp.Or(c.Type, string(schema.TimestampTZ))
+	}
 	t, err := schema.ParseType(c.Type)
 	if c.Type == "" {
-		ps.add(at, "the column needs a type, such as text, int or date")
+		if len(c.Formats) > 0 || len(c.Aliases) == 0 && !c.Optional {
+			ps.add(at, "the column needs a type, such as text, int or date")
+		}
 		return
 	}
 	ps.addErr(at, c.Type, err)
+	if err == nil && c.Timezone != "" && t != schema.Timestamp && t != schema.TimestampTZ {
+		ps.add(at.child("timezone"), "it applies only to timestamp and timestamptz: remove it")
+	}
 	if err == nil && len(c.Formats) > 0 && t != schema.Date && t != schema.Timestamp && t != schema.TimestampTZ {
 		ps.add(at.child("formats"), "formats apply only to date, timestamp and timestamptz: remove them")
 	}

@@ -61,8 +61,12 @@ func Reading(s pipeline.Source) string {
 	s.Columns = maps.Clone(s.Columns)
 	for name, column := range s.Columns {
 		if t, err := schema.ParseType(column.Type); err == nil {
-			s.Columns[name] = pipeline.Column{Type: string(t), Formats: column.Formats}
+			column.Type = string(t)
+			s.Columns[name] = column
 		}
+	}
+	if s.QuotedEmpty == "null" {
+		s.QuotedEmpty = ""
 	}
 	return of(s)
 }

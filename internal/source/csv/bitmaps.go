@@ -9,7 +9,7 @@ type blockBits struct {
 	// rowEnds are those that are line ends. CRLF ends a row and then an empty one.
 	rowEnds uint64
 	// odd are the bytes that follow a closing quote without being separators:
-	// the second quote of a pair, or stray text.
+	// the second quote of a pair, or stray text. Escape characters are odd too.
 	odd uint64
 }
 
@@ -23,6 +23,8 @@ type bitmaps struct {
 
 	// What the previous block's last byte was: 1 or 0, and for inside all ones or 0.
 	inside, afterSeparator, afterClosing, afterReturn uint64
+	// at stands for the first three of those if the dialect has an escape character.
+	at position
 }
 
 func (m *bitmaps) reset(d dialect) {
@@ -33,12 +35,16 @@ func (m *bitmaps) reset(d dialect) {
 func (m *bitmaps) scanned() int { return len(m.blocks) * blockBytes }
 
 // quoted reports whether the text ends inside quotes.
-func (m *bitmaps) quoted() bool { return m.inside != 0 }
+func (m *bitmaps) quoted() bool { return m.inside != 0 || m.at == inQuotes || m.at == escapedInQuotes }
 
 // scan marks the text that earlier calls have not covered. Only the last call
 // may end inside a block.
 func (m *bitmaps) scan(text []byte) {
 	m.blocks = withRoom(m.blocks, len(text)/blockBytes+1)
+	if m.dialect.escape != 0 {
+		m.scanEscaped(text)
+		return
+	}
 	var buffer [128]classes
 	for m.scanned() < len(text) {
 		rest := text[m.scanned():]

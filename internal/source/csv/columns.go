@@ -70,6 +70,9 @@ func (p *piece) columns() []raw.Column {
 		}
 	}
 
+	if p.quotedEmpty && p.bitmaps.quotes {
+		p.keepQuotedEmpties(building)
+	}
 	columns := make([]raw.Column, len(building))
 	for i := range building {
 		columns[i] = raw.Column{Name: p.names[i], Kind: raw.Untyped, Values: building[i].finish(len(p.rows))}

@@ -12,7 +12,6 @@ import (
 	"maps"
 	"sync"
 
-	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/source/charset"
 	"github.com/idemdata/idem/internal/source/raw"
 	"github.com/idemdata/idem/pipeline"
@@ -96,9 +95,12 @@ func (s *stream) cut(p *piece) error {
 		}
 		p.bitmaps.scan(p.text)
 		if ended && p.bitmaps.quoted() {
-			return fault.Errorf(fault.Data, "%s, line %d: %s", s.file, p.lineAt(p.bitmaps.lastField()), unclosedQuote)
+			field := p.bitmaps.lastField()
+			return p.fail(field, p.explain(unclosedQuote, p.text[field:]))
 		}
-		if end = p.bitmaps.lastRowEnd(p.text); end == 0 {
+		if end = p.bitmaps.lastRowEnd(p.text); ended && end < len(p.text) {
+			return p.fail(end, "the file ends with its escape character; check that it was written in full")
+		} else if end == 0 {
 			if err := p.checkUnfinishedRow(); err != nil {
 				return err
 			}

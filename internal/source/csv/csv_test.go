@@ -76,7 +76,9 @@ func readAll(name string, r io.Reader, settings pipeline.Source, size int) (t ta
 			nulls := 0
 			for i := range rows {
 				rows[i] = append(rows[i], strings.Clone(values.Value(i)))
-				if values.IsNull(i) != (values.Value(i) == "") {
+				if settings.QuotedEmpty == "text" && values.IsValid(i) && values.Value(i) == "" {
+					rows[i][len(rows[i])-1] = "(empty)"
+				} else if values.IsNull(i) != (values.Value(i) == "") {
 					return t, fmt.Errorf("value %q has the wrong validity", values.Value(i))
 				}
 				if values.IsNull(i) {

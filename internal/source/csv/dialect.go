@@ -16,10 +16,12 @@ type dialect struct {
 	padded  bool
 	quoting bool
 	quote   byte
+	// escape is zero if quotes are only escaped by doubling them.
+	escape byte
 }
 
 // newDialect reads the settings. The delimiter is zero if it is not set.
-func newDialect(delimiter, quote string) (dialect, error) {
+func newDialect(delimiter, quote, escape string) (dialect, error) {
 	d := dialect{quoting: true, quote: '"'}
 	switch {
 	case quote == "":
@@ -29,6 +31,9 @@ func newDialect(delimiter, quote string) (dialect, error) {
 		d.quote = quote[0]
 	default:
 		return d, fault.Errorf(fault.Settings, "quote %q must be one ASCII character, or none", quote)
+	}
+	if escape != "" && escape[0] != d.quote {
+		d.escape = escape[0]
 	}
 	if delimiter == `\t` || strings.EqualFold(delimiter, "tab") {
 		delimiter = "\t"
@@ -63,6 +68,9 @@ func (d dialect) isQuoted(field []byte) bool {
 // appendValue appends what a field means, which is never longer than the field.
 // It reports false if text follows the closing quote.
 func (d dialect) appendValue(dst, field []byte) ([]byte, bool) {
+	if d.escape != 0 {
+		return d.appendUnescaped(dst, field)
+	}
 	if !d.isQuoted(field) {
 		return append(dst, field...), true
 	}

@@ -34,7 +34,7 @@ func (p *piece) findFields() {
 	p.afterQuote = nil
 	for _, o := range odd {
 		p.bounds[o.field+1] |= oddField
-		if p.text[o.offset] == p.quote {
+		if p.text[o.offset] == p.quote && p.escape == 0 {
 			continue
 		}
 		if _, ok := p.appendValue(nil, p.field(int(o.field))); !ok {

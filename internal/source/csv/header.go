@@ -60,6 +60,28 @@ func findHeader(file string, rows []record) (int, error) {
 	return top, nil
 }
 
+// findFirstRow is findHeader for a file without one. Any row could be data
+// there, so it passes over only the comments that are not as wide as the table.
+func findFirstRow(file string, rows []record, padRows bool) (int, error) {
+	top, body := 0, slices.IndexFunc(rows, func(r record) bool { return !r.comment })
+	for top < body && len(rows[top].cells) != len(rows[body].cells) {
+		top++
+	}
+	first := rows[top]
+	width, agreeing := usualWidth(rows[top:])
+	table := top + slices.IndexFunc(rows[top:], func(r record) bool { return len(r.cells) == width })
+	switch {
+	case top < body && len(first.cells) > 1 && first.looksLikeNames() && standsOut([]record{{cells: first.cells[1:]}, {cells: rows[body].cells[1:]}}):
+		return 0, fault.Errorf(fault.Data, "%s, line %d: this comment is as wide as the table; set skip_rows to %d, or to %d if it is data",
+			file, first.line, rows[body].line-1, first.line-1)
+	case !padRows && len(first.cells) < width && 2*agreeing >= len(rows[top:]):
+		return 0, fault.Errorf(fault.Data, "%s, line %d: the first row has %d fields, and most have %d; "+
+			"set skip_rows: %d if it is no data, or pad_rows: true if its absent fields mean null",
+			file, first.line, len(first.cells), width, rows[table].line-1)
+	}
+	return top, nil
+}
+
 type verdict int
 
 const (
@@ -101,7 +123,7 @@ func judgeTitles(titles, table []record) verdict {
 }
 
 // looksLikeData reports whether the first row has numbers or dates just where
-// the others have them, so that taking it as the header would lose a row.
+// the others, if any, have them, so that taking it as the header would lose a row.
 func looksLikeData(rows []record) bool {
 	if rows[0].looksLikeNames() || standsOut(rows) {
 		return false
@@ -113,7 +135,7 @@ func looksLikeData(rows []record) bool {
 		if s := shapeOf(cell); s > word {
 			n, _ := strconv.Atoi(cell)
 			numbers = append(numbers, n)
-			matches = matches || s == columnShape(rows[1:], i)
+			matches = matches || len(rows) == 1 || s == columnShape(rows[1:], i)
 		}
 	}
 	numbered := len(numbers) > 1 && (numbers[0] == 0 || numbers[0] == 1 && shapeOf(rows[0].cells[0]) <= word)

@@ -29,7 +29,7 @@ func (p *piece) checkUnfinishedRow() error {
 	field := p.bitmaps.lastField()
 	switch long := len(p.text)-field > maxQuotedField; {
 	case long && p.bitmaps.quoted():
-		return p.fail(field, longQuote)
+		return p.fail(field, p.explain(longQuote, p.text[field:]))
 	case long:
 		return p.fail(field, longField)
 	case len(p.text) > raw.MaxRowBytes+1:

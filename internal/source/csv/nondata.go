@@ -3,17 +3,18 @@ package csv
 import (
 	"bytes"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 )
 
-// nonData recognises the rows that spreadsheets add to a table: units below the
-// header, and totals. Read as data they would quietly turn numbers into text
+// nonData recognises the rows that spreadsheets add to a table: units or dashes
+// below the header, and totals. Read as data they would quietly turn numbers into text
 // and double sums, so they are bad rows, unless the column is declared.
 type nonData struct {
 	// totalsShow says that the first column holds numbers or dates, among which a label stands out.
 	totalsShow bool
-	// unitsLine is the line of the row of units, or 0, and unitsColumn one that has a unit.
+	// unitsLine is the line of the row of units or dashes, or 0. unitsColumn is one that has a unit, or -1 for dashes.
 	unitsLine   int64
 	unitsColumn int
 	// headerRow is the header's text, or "" if a row like it may be data.
@@ -30,11 +31,14 @@ func (n *nonData) repeatsHeader(row []byte) bool {
 const nonDataAdvice = "remove it, let bad_rows set it aside, or declare %.80q as text under columns if it is data"
 
 // findNonData looks at the first rows of data. declared is by column.
-func findNonData(rows []record, declared []bool) (n nonData) {
+func findNonData(rows []record, declared []bool, nullWords []string) (n nonData) {
+	if len(rows) > 0 && isRule(rows[0], nullWords) && slices.Contains(declared, false) {
+		n.unitsLine, n.unitsColumn, rows = rows[0].line, -1, rows[1:]
+	}
 	if len(declared) < 2 {
 		return n
 	}
-	if column := unitsColumn(rows); column >= 0 && column < len(declared) && !declared[column] {
+	if column := unitsColumn(rows); n.unitsLine == 0 && column >= 0 && column < len(declared) && !declared[column] {
 		n.unitsLine, n.unitsColumn, rows = rows[0].line, column, rows[1:]
 	}
 	if i := slices.IndexFunc(rows, func(r record) bool { return isTotal([]byte(r.cells[0])) }); i >= 0 {
@@ -42,6 +46,20 @@ func findNonData(rows []record, declared []bool) (n nonData) {
 	}
 	n.totalsShow = !declared[0] && columnShape(rows, 0) > word
 	return n
+}
+
+var (
+	ruleCell = regexp.MustCompile(`^[-=:+ ]*[-=]{2}[-=:+ ]*$`)
+	// notARow matches the short lines that programs print around rows: comments, rules and counts.
+	notARow = regexp.MustCompile(`^(#\D.*|[-=+ ]{3,}|\(\d+ rows?( affected)?\)\s*)$`)
+)
+
+// isRule reports whether a row is the dashes with which sqlcmd and SQL*Plus underline a header.
+// One dash alone often means no value, and underlines only a name of one letter.
+func isRule(r record, nullWords []string) bool {
+	return slices.ContainsFunc(r.cells, ruleCell.MatchString) && !slices.ContainsFunc(r.cells, func(cell string) bool {
+		return cell != "" && cell != "-" && !ruleCell.MatchString(cell) || len(cell) > 1 && slices.Contains(nullWords, cell)
+	})
 }
 
 // unitsColumn returns a column for which the first row gives a unit, if that
@@ -86,6 +104,10 @@ func (p *piece) mayBeNonData(start int) bool {
 func (p *piece) nonDataReason(first int) string {
 	start, _ := p.span(first, first+1)
 	if p.line <= p.unitsLine && len(p.rows) == 0 && p.lineAt(start) == p.unitsLine {
+		if p.unitsColumn < 0 {
+			return "this row only underlines the header; remove it, let bad_rows set it aside, " +
+				"or declare every column under columns if it is data"
+		}
 		return fmt.Sprintf("this looks like a row of units; "+nonDataAdvice, p.names[p.unitsColumn])
 	}
 	if p.totalsShow && isTotal(bytes.Trim(p.field(first), string(rune(p.quote)))) {

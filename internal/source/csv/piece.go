@@ -32,13 +32,16 @@ type piece struct {
 }
 
 func (p *piece) decode() (*raw.Chunk, error) {
+	if p.padRows {
+		if err := p.padShortRows(); err != nil {
+			return nil, err
+		}
+	}
 	p.undecoded = nil
 	if !p.bitmaps.ascii {
 		var text []byte
 		if text, p.undecoded = p.decoder.Decode(p.text); len(text) != len(p.text) {
-			p.text = withRoom(text, len(text)+slack)
-			p.bitmaps.reset(p.dialect)
-			p.bitmaps.scan(p.text)
+			p.rescan(text)
 		}
 	}
 	p.findFields()
@@ -59,6 +62,13 @@ func (p *piece) decode() (*raw.Chunk, error) {
 
 		AssumedEncoding: p.decoder.Assumed(),
 	}, nil
+}
+
+// rescan gives the piece another text.
+func (p *piece) rescan(text []byte) {
+	p.text = withRoom(text, len(text)+slack)
+	p.bitmaps.reset(p.dialect)
+	p.bitmaps.scan(p.text)
 }
 
 func (p *piece) recycle() {
@@ -95,6 +105,9 @@ func (p *piece) findRows() (rejects []source.Reject, err error) {
 			p.rows = append(p.rows, uint32(first))
 			continue
 		}
+		if reason != p.decoder.Reason() {
+			reason = p.explain(reason, p.text[start:end])
+		}
 		line, counted = line+charset.CountLines(p.text[counted:start]), start
 		rejects = append(rejects, source.Reject{File: p.file, Line: line, Text: charset.Printable(p.text[start:end]), Reason: reason})
 		badByte = p.nextBadByte(end)
@@ -129,7 +142,7 @@ func (p *piece) rejectReason(first, last int) string {
 	case len(p.afterQuote) > 0 && p.afterQuote[0] < end:
 		return "text follows a closing quote; close each quoted field and double the quotes inside it, or set quote: none"
 	case fields < width:
-		return fmt.Sprintf("too few fields: %d where %d are expected; check delimiter and skip_rows", fields, width)
+		return tooFewFields(p.text[start:end], fields, width)
 	}
 	for i := width; i < fields; i++ {
 		if i >= p.maxFields || !p.isEmpty(first+i) {

@@ -49,7 +49,9 @@ func dropQuotes(starts, sizes *[tileRows]uint32, text []byte, bounds, rows []uin
 func (p *piece) unquoteAtEnd(field []byte) (start, size uint32) {
 	end := len(p.text)
 	text := withRoom(p.text, end+len(field)+slack)
-	if n, ok := undouble(text[end:cap(text)], field, p.quote); ok {
+	if p.escape != 0 {
+		p.text, _ = p.appendUnescaped(text, field)
+	} else if n, ok := undouble(text[end:cap(text)], field, p.quote); ok {
 		p.text = text[:end+n]
 	} else {
 		p.text, _ = p.appendValue(text, field)
@@ -82,5 +84,16 @@ func undouble(to, field []byte, quote byte) (n int, ok bool) {
 			return 0, false
 		}
 		i, n = i+2, n+1
+	}
+}
+
+// keepQuotedEmpties makes a value of each field that is only a pair of quotes.
+func (p *piece) keepQuotedEmpties(columns []column) {
+	for row, first := range p.rows {
+		for i := range columns {
+			if len(p.field(int(first)+i)) > 0 {
+				columns[i].valid[row/8] |= 1 << (row % 8)
+			}
+		}
 	}
 }

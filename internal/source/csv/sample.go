@@ -107,6 +107,14 @@ func (s sample) records(d dialect, limit int) (records []record, stop *syntaxErr
 // nextField moves to the separator after the next field, or to the sample's end.
 func (s *sample) nextField(d dialect) ([]byte, *syntaxError) {
 	rest := s.text[s.start:]
+	if d.escape != 0 {
+		n, open := d.escapedField(rest)
+		if open && s.whole {
+			return nil, &syntaxError{s.line, unclosedQuote}
+		}
+		s.start, s.line = s.start+n, s.line+charset.CountLines(rest[:n])
+		return rest[:n], nil
+	}
 	n := 0
 	for d.isQuoted(rest[n:]) {
 		i := bytes.IndexByte(rest[n+1:], d.quote)
@@ -114,7 +122,7 @@ func (s *sample) nextField(d dialect) ([]byte, *syntaxError) {
 		case i >= 0:
 			n += i + 2
 		case s.whole:
-			return nil, &syntaxError{s.line, unclosedQuote}
+			return nil, &syntaxError{s.line, d.explain(unclosedQuote, rest)}
 		case len(rest) > maxQuotedField:
 			return nil, &syntaxError{s.line, longQuote}
 		default:

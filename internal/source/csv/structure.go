@@ -34,6 +34,8 @@ type structure struct {
 	// firstLine is the line after the header.
 	firstLine int64
 	guesses   map[string]string
+	// padRows and quotedEmpty are the settings pad_rows and quoted_empty: text.
+	padRows, quotedEmpty bool
 }
 
 var (
@@ -45,7 +47,7 @@ var (
 
 // readStructure leaves text at the first row of data.
 func readStructure(file string, text *charset.Reader, settings pipeline.Source) (*structure, error) {
-	d, err := newDialect(settings.Delimiter, settings.Quote)
+	d, err := newDialect(settings.Delimiter, settings.Quote, settings.Escape)
 	if err != nil {
 		return nil, err
 	}
@@ -64,6 +66,7 @@ func readStructure(file string, text *charset.Reader, settings pipeline.Source) 
 			head = bytes.TrimRight(head, ctrlZ)
 		}
 		l := &structure{dialect: d, file: file, guesses: map[string]string{}}
+		l.padRows, l.quotedEmpty = settings.PadRows, settings.QuotedEmpty == "text"
 		start, err := l.read(sample{text: head, line: 1, whole: whole}, text, settings)
 		if errors.Is(err, errShortSample) {
 			if len(head) <= raw.MaxRowBytes {
@@ -89,11 +92,15 @@ func (l *structure) read(s sample, text *charset.Reader, settings pipeline.Sourc
 	first := rows[0]
 	if settings.Header != nil && !*settings.Header {
 		l.firstLine = first.line
-		return first.start, l.setColumns(make([]string, len(first.cells)), nil, settings)
+		width := len(first.cells)
+		if l.padRows {
+			width = max(width, usedWidth(rows))
+		}
+		return first.start, l.setColumns(make([]string, width), nil, settings)
 	}
 	switch {
 	case first.broken:
-		return 0, l.failAt(first.line, "text follows a closing quote in the header; check delimiter and quote")
+		return 0, l.failAt(first.line, l.explain("text follows a closing quote in the header; check delimiter and quote", s.text[first.start:first.end]))
 	case settings.Header == nil && looksLikeData(rows):
 		return 0, l.failAt(first.line, "the first row looks like data, not like column names; "+
 			"set header: false if it is data, or header: true")
@@ -186,7 +193,8 @@ func (l *structure) findTable(s sample, settings pipeline.Source) (rows []record
 
 func (l *structure) dropTitles(rows []record, settings pipeline.Source) ([]record, error) {
 	if settings.Header != nil && !*settings.Header {
-		return rows, nil // with no header to go by, any row could be data
+		top, err := findFirstRow(l.file, rows, settings.PadRows)
+		return rows[top:], err
 	}
 	top, err := findHeader(l.file, rows)
 	return rows[top:], err
@@ -196,8 +204,10 @@ func (l *structure) dropTitles(rows []record, settings pipeline.Source) ([]recor
 func (l *structure) setColumns(header []string, rows []record, settings pipeline.Source) error {
 	names := distinctNames(header)
 	folded := map[string]bool{}
-	for name := range settings.Columns {
-		folded[schema.Fold(name)] = true
+	for name, column := range settings.Columns {
+		for _, name := range append([]string{name}, column.Aliases...) {
+			folded[schema.Fold(name)] = true
+		}
 	}
 	declared := make([]bool, len(names))
 	for i, name := range names {
@@ -213,7 +223,7 @@ func (l *structure) setColumns(header []string, rows []record, settings pipeline
 		return l.failAt(l.firstLine-1, manyFields)
 	}
 	l.names, l.unnamed, l.maxFields = names[:width], names[width:], len(header)
-	l.nonData = findNonData(rows, declared[:width])
+	l.nonData = findNonData(rows, declared[:width], settings.NullValues)
 
 	// One row with an extra field may have its values shifted. An extra empty field is allowed only if every row has one.
 	if len(rows) > 0 && !slices.ContainsFunc(rows, func(r record) bool { return len(r.cells) != len(header)+1 || r.used() > width }) {

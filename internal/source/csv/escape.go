@@ -1,0 +1,124 @@
+package csv
+
+import "bytes"
+
+// With an escape character, text is scanned a byte at a time. Between quotes it
+// escapes the quote and itself, as Spark writes them. If the file has no quotes,
+// it escapes separators too, as MySQL and PostgreSQL write them.
+
+// escapeAdvice is offered for text that could not be read, and that has a backslash before a quote.
+const escapeAdvice = `if a backslash escapes the quotes in this file, as Spark writes them, set escape: "\\"`
+
+// explain puts the advice to set escape before a cause, if the text suggests it.
+func (d dialect) explain(cause string, text []byte) string {
+	if d.escape != 0 || !d.quoting || !bytes.Contains(text, []byte{'\\', d.quote}) {
+		return cause
+	}
+	return escapeAdvice + "; otherwise " + cause
+}
+
+// position is where in a field a scan stands.
+type position uint8
+
+const (
+	atStart position = iota
+	afterPadding
+	inPlain
+	inQuotes
+	afterQuotes
+	escapedInPlain
+	escapedInQuotes
+)
+
+// step moves past one byte, and reports whether that is a separator.
+func (d dialect) step(at position, c byte) (next position, separates bool) {
+	quote := d.quoting && c == d.quote
+	switch {
+	case at == escapedInPlain:
+		return inPlain, false
+	case at == inQuotes && quote:
+		return afterQuotes, false
+	case at == inQuotes && c == d.escape:
+		return escapedInQuotes, false
+	case at == inQuotes, at == escapedInQuotes, quote && at != inPlain:
+		return inQuotes, false
+	case c == d.delimiter && d.padded:
+		return afterPadding, true
+	case c == d.delimiter, c == '\r', c == '\n':
+		return atStart, true
+	case c == ' ' && at == afterPadding:
+		return atStart, false
+	case c == d.escape && !d.quoting:
+		return escapedInPlain, false
+	}
+	return inPlain, false
+}
+
+// scanEscaped is scan for a dialect with an escape character.
+func (m *bitmaps) scanEscaped(text []byte) {
+	for m.scanned() < len(text) {
+		var block blockBits
+		for i, c := range text[m.scanned():min(m.scanned()+blockBytes, len(text))] {
+			bit, before := uint64(1)<<i, m.at
+			var separates bool
+			m.at, separates = m.dialect.step(before, c)
+			switch {
+			case separates && c != m.dialect.delimiter:
+				block.separators, block.rowEnds = block.separators|bit, block.rowEnds|bit
+			case separates:
+				block.separators |= bit
+			case before == afterQuotes, m.at >= escapedInPlain:
+				block.odd |= bit
+			}
+			if c == '\r' || c == '\n' && m.afterReturn == 0 {
+				m.lines++
+			}
+			if m.afterReturn = 0; c == '\r' {
+				m.afterReturn = 1
+			}
+			m.ascii = m.ascii && c < 0x80
+		}
+		m.blocks = append(m.blocks, block)
+	}
+	m.quotes = true
+}
+
+// escapedField returns the length of the field at the start of text, and whether the text ends between its quotes.
+func (d dialect) escapedField(text []byte) (n int, open bool) {
+	at := atStart
+	for i, c := range text {
+		var separates bool
+		if at, separates = d.step(at, c); separates {
+			return i, false
+		}
+	}
+	return len(text), at == inQuotes || at == escapedInQuotes
+}
+
+// appendUnescaped is appendValue for a dialect with an escape character. Before a byte that it does not escape, that is text.
+func (d dialect) appendUnescaped(dst, field []byte) ([]byte, bool) {
+	quoted := d.isQuoted(field)
+	if d.quoting && !quoted {
+		return append(dst, field...), true
+	}
+	if quoted {
+		field = field[1:]
+	}
+	for i := 0; i < len(field); i++ {
+		c, next := field[i], byte(0)
+		if i+1 < len(field) {
+			next = field[i+1]
+		}
+		switch letter := bytes.IndexByte([]byte("nrt"), next); {
+		case quoted && c == d.quote && next != d.quote:
+			return dst, len(bytes.TrimLeft(field[i+1:], " ")) == 0
+		case quoted && (c == d.quote || c == d.escape) && next == d.quote, c == d.escape && next == d.escape,
+			!quoted && c == d.escape && (next == d.delimiter || next == '\r' || next == '\n' || next == '"'):
+			c, i = next, i+1
+		case !quoted && c == d.escape && letter >= 0:
+			c, i = "\n\r\t"[letter], i+1
+		}
+		dst = append(dst, c)
+	}
+	return dst, !quoted
+}
