@@ -93,5 +93,13 @@ func TestMisplacedInAPathThatDatesShare(t *testing.T) {
 func TestLateRowsOfADateWithoutInputAreWarnedOf(t *testing.T) {
 	p := newProject(t, datedPath("in/{date}.csv", "late: 1"))
 	p.write("in/"+d2+".csv", "id,day | 1,"+d1+" | 2,"+d2)
-	p.warns(p.publish(d2), "holds rows of "+d1, "is absent")
+	p.warns(p.publish(d2), "holds rows of "+d1, "set optional: true")
+	p.define(datedPath("in/{date}.csv", "late: 1, optional: true"))
+	p.publish(d1)
+	p.holds(d1, "1,"+d1)
+	p.is(d1, OK)
+	p.write("in/2024-03-04.csv", "id,day | 3,2024-03-04")
+	if report := p.publish("2024-03-03"); report.RowsWritten != 0 {
+		t.Errorf("a date with no rows anywhere reports %+v", report)
+	}
 }

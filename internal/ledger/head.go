@@ -102,6 +102,18 @@ func (h *Head) SwapOutput(definition, date string, output schema.Schema) (before
 	return before
 }
 
+// Written returns the columns that the newest definition writes, as far as they are known.
+func (h *Head) Written() schema.Schema {
+	if len(h.Schemas) == 0 {
+		return nil
+	}
+	s := h.Schemas[len(h.Schemas)-1]
+	if s.Output != nil {
+		return s.Output
+	}
+	return s.Columns
+}
+
 func (h *Head) schemaOf(definition string) int {
 	return slices.IndexFunc(h.Schemas, func(s Schema) bool { return s.Definition == definition })
 }

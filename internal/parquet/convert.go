@@ -31,6 +31,7 @@ const (
 type conversion struct {
 	to       arrow.DataType
 	meaning  string
+	int96    bool
 	children []conversion
 	// convert is nil if the values' bytes stay as they are.
 	convert func(from arrow.ArrayData, to arrow.DataType) (arrow.ArrayData, error)
@@ -91,7 +92,7 @@ func (p typeMapper) leafConversion(field pqarrow.SchemaField, stated schemaNode)
 		if fine {
 			to.Unit = arrow.Nanosecond
 		}
-		return conversion{to: to, convert: fromFixedBytes(fromInt96(to.Unit))}, err
+		return conversion{to: to, int96: true, convert: fromFixedBytes(fromInt96(to.Unit))}, err
 	}
 	switch declared.LogicalType().(type) {
 	case parquetschema.StringLogicalType, parquetschema.EnumLogicalType:

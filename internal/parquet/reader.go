@@ -35,6 +35,7 @@ type fileReader struct {
 	name   string
 	from   *errorRecorder
 	fields []arrow.Field
+	spark  sparkMarks
 	// left counts the rows not yet read, and step is the next batch's.
 	left, step int64
 
@@ -105,6 +106,7 @@ func (r *fileReader) open(size int64, purpose purpose) error {
 
 	// The decoder would follow the stored Arrow schema into types that batches do not allow.
 	arrowSchema := parseArrowSchema(footer.KeyValueMetadata().FindValue(arrowSchemaKey))
+	r.spark = sparkMarksOf(footer.KeyValueMetadata())
 	footer.FileMetaData.KeyValueMetadata = nil
 	mapper := typeMapper{purpose: purpose, declared: footer.Schema}
 	if err := int96AsBytes(footer); err != nil {

@@ -62,7 +62,16 @@ func (s *stream) Next() (raw.Piece, error) {
 		Bytes: s.doneSize - before,
 	}
 	for i, field := range s.file.fields {
-		chunk.Columns = append(chunk.Columns, raw.Column{Name: s.names[i], Kind: raw.Typed, Values: values[i], Meaning: meaningOf(field)})
+		column := raw.Column{Name: s.names[i], Kind: raw.Typed, Values: values[i], Meaning: meaningOf(field)}
+		if int96 := s.file.conversions[i].int96; int96 && s.file.spark.wrote {
+			column.Stated = schema.TimestampTZ
+		} else if int96 {
+			column.Stated = schema.Timestamp
+		}
+		if s.file.spark.julian && hasOldDates(values[i]) {
+			chunk.Warn(fmt.Sprintf(julianWarning, column.Name))
+		}
+		chunk.Columns = append(chunk.Columns, column)
 	}
 	return func() (*raw.Chunk, error) { return chunk, nil }, nil
 }

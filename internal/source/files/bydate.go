@@ -246,7 +246,7 @@ func (o oneColumn) Next() (raw.Piece, error) {
 		narrow := *chunk
 		narrow.Columns, narrow.Rejects, narrow.Done = nil, nil, chunk.Release
 		if i >= 0 {
-			narrow.Columns = chunk.Columns[i : i+1]
+			narrow.Columns = []raw.Column{chunk.Columns[i]}
 			narrow.Columns[0].Values.Retain()
 		}
 		return &narrow, nil

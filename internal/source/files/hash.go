@@ -37,6 +37,9 @@ func (s *Source) hashed(ctx context.Context, date period.Period) (listing, error
 	token := digest.New()
 	for _, f := range in.files {
 		token.Add(f.digest)
+		if s.settings.FileColumn != "" {
+			token.Add(f.name)
+		}
 		for _, key := range hiveKeys(f.relative) {
 			token.Add(key.column, key.value, strconv.FormatBool(key.null))
 		}

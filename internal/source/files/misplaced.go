@@ -136,11 +136,12 @@ func (s *Source) pinMisplaced(ctx context.Context, date period.Period, in listin
 // warnOfWaitingRows tells of late rows whose date does search this path, but cannot run, since its own path is absent.
 func (s *Source) warnOfWaitingRows(ctx context.Context, date period.Period, visitors []visitor, pin *source.Pin) error {
 	for _, v := range visitors {
-		if v.setting != "late" || !s.searches(v) {
+		if v.setting != "late" || !s.searches(v) || source.IsOptional(s.settings, v.date) {
 			continue
 		}
 		if _, err := s.find(ctx, v.date); errors.Is(err, source.ErrAbsent) {
-			pin.Warnings = append(pin.Warnings, fmt.Sprintf("%q holds rows of %s, which cannot take them while its own input, %q, is absent",
+			pin.Warnings = append(pin.Warnings, fmt.Sprintf("%q holds rows of %s, which cannot take them while its own input, %q, is absent: "+
+				"if that will never come, set optional: true",
 				date.Expand(s.settings.Path), v.date, v.date.Expand(s.settings.Path)))
 		} else if err != nil {
 			return err

@@ -1,11 +1,13 @@
 package files
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"maps"
 	"sync"
 
+	"github.com/idemdata/idem/internal/schema"
 	"github.com/idemdata/idem/internal/source/raw"
 )
 
@@ -16,6 +18,8 @@ type stream struct {
 	files    []file
 	progress func(bytes int64)
 	current  *openFile
+	// written holds the columns of the pipeline that wrote each folder.
+	written map[string]schema.Schema
 
 	mu      sync.Mutex
 	open    map[*openFile]bool
@@ -33,7 +37,10 @@ func (s *Source) stream(ctx context.Context, files []file, progress func(bytes i
 	if progress == nil {
 		progress = func(int64) {}
 	}
-	return &stream{ctx: ctx, source: s, files: files, progress: progress, open: map[*openFile]bool{}, guesses: map[string]string{}}
+	return &stream{
+		ctx: ctx, source: s, files: files, progress: progress,
+		written: map[string]schema.Schema{}, open: map[*openFile]bool{}, guesses: map[string]string{},
+	}
 }
 
 func (s *stream) Next() (raw.Piece, error) {
@@ -61,8 +68,7 @@ func (s *stream) Next() (raw.Piece, error) {
 			if err != nil {
 				return nil, err
 			}
-			addKeys(chunk, f.keys)
-			if err := s.release(f); err != nil {
+			if err := cmp.Or(s.release(f), s.source.reshape(chunk, f.keys)); err != nil {
 				chunk.Release()
 				return nil, err
 			}
@@ -78,11 +84,15 @@ func (s *stream) openNext() error {
 	if len(s.files) == 0 {
 		return io.EOF
 	}
+	keys, err := s.keysOf(s.files[0])
+	if err != nil {
+		return err
+	}
 	d, err := s.source.decode(s.ctx, s.files[0], s.progress)
 	if err != nil {
 		return err
 	}
-	s.current = &openFile{fileDecoder: d, keys: hiveKeys(s.files[0].relative), users: 1}
+	s.current = &openFile{fileDecoder: d, keys: keys, users: 1}
 	s.files = s.files[1:]
 	s.mu.Lock()
 	defer s.mu.Unlock()

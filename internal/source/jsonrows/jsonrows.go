@@ -44,7 +44,9 @@ func commaColumns(settings pipeline.Source) map[string]bool {
 	for name, column := range settings.Columns {
 		t, _ := schema.ParseType(column.Type)
 		_, _, decimal := t.Decimal()
-		names[schema.Fold(name)] = comma && (decimal || t == schema.Float || t == schema.Int)
+		for _, name := range append([]string{name}, column.Aliases...) {
+			names[schema.Fold(name)] = comma && (decimal || t == schema.Float || t == schema.Int)
+		}
 	}
 	return names
 }

@@ -181,11 +181,11 @@ func TestBadRowsTakeNoOthersWithThem(t *testing.T) {
 		`{"a":[1,`:                     "cut short",
 		`{"a":"b\`:                     "cut short",
 		`{"a":1,}`:                     "not valid JSON",
-		`{"a":NaN}`:                    "not valid JSON at byte 6",
+		`{"a":xNaN}`:                   "not valid JSON at byte 6",
 		`{"a":[1}`:                     "not valid JSON",
 		`{a:1}`:                        "not valid JSON",
 		`{1:1}`:                        "not valid JSON",
-		`{"a":"\ud800"}`:               "not valid JSON",
+		`{"a":"\ud80"}`:                "not valid JSON",
 		`{"a":1}, "b":2}`:              "text follows",
 		"{\n \"a\": [\n  {}\n  {}]\n}": "not valid JSON",
 	} {

@@ -49,6 +49,15 @@ func (p *piece) decode() (*raw.Chunk, error) {
 		previous = r
 
 		values, reason := parser.values(text)
+		if reason != "" && len(invalid) == 0 {
+			var warnings []string
+			if values, warnings = parser.lenientValues(text); values != nil {
+				reason = ""
+				for _, warning := range warnings {
+					chunk.Warn(warning)
+				}
+			}
+		}
 		if len(invalid) > 0 {
 			reason = p.decoder.Reason()
 		} else if reason == "" && len(values) != len(columns) {

@@ -3,8 +3,11 @@
 package raw
 
 import (
+	"slices"
+
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/idemdata/idem/internal/schema"
 	"github.com/idemdata/idem/internal/source"
 )
 
@@ -57,6 +60,11 @@ type Column struct {
 	Values arrow.Array
 	// Meaning is the column's batch.MeaningKey, if it has one.
 	Meaning string
+	// Folder says that the values come from a folder named column=value.
+	Folder bool
+	// Stated is what the file's writer meant, where the values do not show it: the type of a
+	// folder's value, or for Parquet's INT96 timestamptz if it holds instants, and otherwise timestamp.
+	Stated schema.Type
 }
 
 // Chunk is a run of rows from one file.
@@ -78,8 +86,23 @@ type Chunk struct {
 	Bytes int64
 	// AssumedEncoding names the encoding that the file was read in, if nothing but a guess chose it.
 	AssumedEncoding string
+	// Warnings tell of values that may not be read as they were meant. They name neither the file nor a value.
+	Warnings []string
 	// Done, if set, is called by Release, so that the decoder can reuse what Line and Text read.
 	Done func()
+}
+
+// Find returns the place of a column, whatever its letter case, or -1.
+func (c *Chunk) Find(name string) int {
+	name = schema.Fold(name)
+	return slices.IndexFunc(c.Columns, func(column Column) bool { return schema.Fold(column.Name) == name })
+}
+
+// Warn adds a warning, unless the chunk has it.
+func (c *Chunk) Warn(warning string) {
+	if !slices.Contains(c.Warnings, warning) {
+		c.Warnings = append(slices.Clip(c.Warnings), warning)
+	}
 }
 
 // Release gives up the chunk's arrays. Retain those that must outlive it.

@@ -6,6 +6,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 
+	"github.com/idemdata/idem/internal/schema"
 	"github.com/idemdata/idem/internal/source/raw"
 )
 
@@ -17,22 +18,26 @@ type Header struct {
 	Columns []HeaderColumn
 	// Types is the columns' Arrow schema, if any of them is not text.
 	Types           []byte
-	AssumedEncoding string `json:",omitempty"`
+	AssumedEncoding string   `json:",omitempty"`
+	Warnings        []string `json:",omitempty"`
 }
 
 // HeaderColumn is a raw.Column without its values.
 type HeaderColumn struct {
 	Name    string
-	Kind    raw.Kind `json:",omitempty"`
-	Meaning string   `json:",omitempty"`
+	Kind    raw.Kind    `json:",omitempty"`
+	Meaning string      `json:",omitempty"`
+	Folder  bool        `json:",omitempty"`
+	Stated  schema.Type `json:",omitempty"`
 }
 
 func headerOf(chunk *raw.Chunk, keepText bool) (Header, error) {
 	l := Header{File: chunk.File, Sparse: chunk.Sparse, HasText: keepText && chunk.Text != nil, AssumedEncoding: chunk.AssumedEncoding}
+	l.Warnings = chunk.Warnings
 	var fields []arrow.Field
 	allText := true
 	for _, c := range chunk.Columns {
-		l.Columns = append(l.Columns, HeaderColumn{c.Name, c.Kind, c.Meaning})
+		l.Columns = append(l.Columns, HeaderColumn{c.Name, c.Kind, c.Meaning, c.Folder, c.Stated})
 		fields = append(fields, arrow.Field{Name: c.Name, Type: c.Values.DataType(), Nullable: true})
 		allText = allText && c.Values.DataType().ID() == arrow.STRING
 	}

@@ -21,7 +21,7 @@ import (
 
 // Extension ends a split's file name. It holds the format version, so that a
 // file of another format is never opened, and is evicted in time.
-const Extension = ".split2"
+const Extension = ".split3"
 
 // Index says where each date's rows are. A split's file is segments of rows,
 // then the index as JSON, then its offset and its hash in eight bytes each.

@@ -98,14 +98,14 @@ func decodeRows(header Header, src []byte, count int) (*raw.Chunk, error) {
 	}
 	chunk := &raw.Chunk{
 		File: header.File, Rows: count, Sparse: header.Sparse, Bytes: int64(before - len(src)), AssumedEncoding: header.AssumedEncoding,
-		Line: func(row int) int64 { return lines[row] },
+		Warnings: header.Warnings, Line: func(row int) int64 { return lines[row] },
 	}
 	if header.HasText {
 		chunk.Text = func(row int) string { return string(texts[row]) }
 	}
 	for i, c := range header.Columns {
 		values := array.MakeFromData(cells[i].finish())
-		chunk.Columns = append(chunk.Columns, raw.Column{Name: c.Name, Kind: c.Kind, Meaning: c.Meaning, Values: values})
+		chunk.Columns = append(chunk.Columns, raw.Column{Name: c.Name, Kind: c.Kind, Values: values, Meaning: c.Meaning, Folder: c.Folder, Stated: c.Stated})
 	}
 	return chunk, nil
 }

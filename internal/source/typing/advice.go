@@ -15,12 +15,16 @@ var (
 	yamlKeywords = regexp.MustCompile(`^(?i:true|false|null|yes|no|on|off|y|n)$`)
 )
 
+func yamlKey(name string) string {
+	if !plainKey.MatchString(name) || yamlKeywords.MatchString(name) {
+		return strconv.Quote(name)
+	}
+	return name
+}
+
 // ColumnLine declares a column as the pipeline file would.
 func ColumnLine(column schema.Column) string {
-	key := column.Name
-	if !plainKey.MatchString(key) || yamlKeywords.MatchString(key) {
-		key = strconv.Quote(key)
-	}
+	key := yamlKey(column.Name)
 	if len(column.Formats) == 0 || column.Type == schema.Text {
 		return fmt.Sprintf("%s: %s", key, column.Type)
 	}
@@ -43,13 +47,29 @@ func (c *schemaStats) wideningAdvice(mismatched map[string]bool) string {
 		if found, err := c.infer(e, sharedMark); err == nil {
 			widened.Type = commonType(e.known.Type, found.Type)
 		}
-		fmt.Fprintf(&lines, "\n    %s", ColumnLine(widened))
+		note := ""
+		if widened.Type == schema.Float && e.known.Type == schema.Int {
+			// The earlier dates may hold integers that a float would round.
+			widened.Type, note = e.exactType(), "  # or float, which rounds whole numbers of over 15 digits"
+		}
+		fmt.Fprintf(&lines, "\n    %s%s", ColumnLine(widened), note)
 	}
 	if lines.Len() == 0 {
 		return ""
 	}
 	return "\nThe types were inferred from an earlier date. To widen them, add these lines under source " +
 		"and backfill the earlier dates (if the sink is a table, widen its columns first):\n  columns:" + lines.String()
+}
+
+// exactType returns a type that holds both any int and the column's fractions, with room for those of later dates.
+func (p *profile) exactType() schema.Type {
+	const intDigits, usualScale = 19, 9
+	scale := max(p.numbers[pointMark].scale, p.numbers[commaMark].scale, usualScale)
+	whole := max(p.numbers[pointMark].wholeDigits, p.numbers[commaMark].wholeDigits, intDigits)
+	if len(p.types) > 0 || p.notFinite > 0 || whole+scale > schema.MaxPrecision {
+		return schema.Text
+	}
+	return schema.Decimal(schema.MaxPrecision, scale)
 }
 
 // commonType returns a type to declare for a column whose earlier dates had

@@ -53,7 +53,7 @@ func (c *schemaStats) checkDeclared() error {
 			names[i] = e.name
 		}
 		_, err := schema.Find(names, c.declared[key].name)
-		return fault.Errorf(fault.Settings, "columns: %w", err)
+		return fault.Errorf(fault.Settings, "columns: %w. If only some dates have it, add optional: true to it, or its other name under aliases", err)
 	}
 	return nil
 }
@@ -137,7 +137,7 @@ func (c *schemaStats) inferText(e *columnStats, sharedMark int) (schema.Column, 
 func (p *profile) numberType(mark int) schema.Type {
 	q := &p.numbers[mark]
 	switch {
-	case q.fits == 0:
+	case q.fits == 0 && !p.literal:
 		return schema.Text // Nan may be a name
 	case !q.fractional && p.notFinite == 0 && !q.beyondInt:
 		return schema.Int

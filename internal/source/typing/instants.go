@@ -22,11 +22,15 @@ func Instants(values raw.Column, col schema.Column, opts Options) (micros []int6
 	rows := values.Values.Len()
 	micros, ok = make([]int64, rows), make([]bool, rows)
 	dataType := values.Values.DataType()
+	r, err := newRules(opts, nil)
+	if err != nil {
+		return nil, nil, err
+	}
 	switch {
 	case dataType.ID() == arrow.NULL:
 		return micros, ok, nil
 	case isTemporal(dataType):
-		typedInstants(values.Values, &zoneClock{zone: opts.Zone}, micros, ok)
+		typedInstants(values.Values, &zoneClock{zone: r.zoneOf(values.Name, values.Stated)}, micros, ok)
 		return micros, ok, nil
 	case isNumeric(dataType) || isBytes(dataType):
 		values.Values = render(values.Values, func(int, string) {})
@@ -39,10 +43,6 @@ func Instants(values raw.Column, col schema.Column, opts Options) (micros []int6
 	}
 	if col.Name == "" {
 		col.Name = values.Name
-	}
-	r, err := newRules(opts, nil)
-	if err != nil {
-		return nil, nil, err
 	}
 	t := textsOf(values, opts.Source.NullValues)
 	defer t.release()

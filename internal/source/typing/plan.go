@@ -51,7 +51,7 @@ func (r *rules) target(column schema.Column) *target {
 	return &target{
 		Column: column, dataType: arrowTypeOf(column.Type), declarable: batch.ArrowType(column.Type) != nil, declared: declared,
 		point: decimalMarks[mark], group: groupOf(column.Thousands),
-		dateFormats: d.dateFormats, dateOrder: orderOf(column.Formats), zone: r.Zone,
+		dateFormats: d.dateFormats, dateOrder: orderOf(column.Formats), zone: r.zoneOf(column.Name, ""),
 	}
 }
 
@@ -105,6 +105,9 @@ func (p *plan) convert(tc *typedChunk) error {
 		c := conversion{needsProfile: !known}
 		if known {
 			c.target = p.targets[at]
+			if p.Source.QuotedEmpty == "text" && column.Kind == raw.Untyped && c.Type == schema.Text {
+				column.Kind = raw.String // in which only a null is null
+			}
 			arrays[at] = c.convert(column, p.Source.NullValues)
 			c.needsProfile = c.needsProfile || p.watched[at].Load() && (column.Kind == raw.Typed || arrays[at].NullN() < chunk.Rows)
 		}

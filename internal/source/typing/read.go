@@ -124,7 +124,7 @@ func (r *reader) begin() (err error) {
 		r.watch()
 	}
 	if i := slices.IndexFunc(r.sample, func(p *typedChunk) bool { return p.chunk.Rows > 0 }); i >= 0 {
-		r.report.Warnings = r.plan.textColumnWarnings(r.sample[i])
+		r.report.Warnings = append(r.plan.textColumnWarnings(r.sample[i]), r.plan.doubts(r.sample[i:])...)
 	}
 	r.published.Store(r.plan)
 	return nil
@@ -227,6 +227,11 @@ func (r *reader) advance() (_ arrow.RecordBatch, err error) {
 	}
 	if p.chunk.AssumedEncoding != "" {
 		r.assumed[p.chunk.File] = p.chunk.AssumedEncoding
+	}
+	for _, warning := range p.chunk.Warnings {
+		if p.chunk.Rows > 0 && !slices.ContainsFunc(r.report.Warnings, func(given string) bool { return strings.HasSuffix(given, warning) }) {
+			r.report.Warnings = append(r.report.Warnings, p.chunk.File+": "+warning)
+		}
 	}
 	read := int64(p.chunk.Rows + len(p.chunk.Rejects))
 	r.report.Read += read

@@ -122,12 +122,12 @@ func TestALaterDateMaySpellItsTypesAnotherWay(t *testing.T) {
 func TestAMisfitGivesTheLinesThatMendEveryColumn(t *testing.T) {
 	in := of(untyped("amt", "4", "4.5", "4"), untyped("fine", "1", "2", "3"), untyped("zip", "1", "2", "0084"), untyped("at", "", "", "2024-03-01 10:00:00"), untyped("big", "", "", "18446744073709551617"))
 	in.bound = schema.Schema{{Name: "amt", Type: "int"}, {Name: "fine", Type: "int"}, {Name: "zip", Type: "int"}, {Name: "at", Type: "date"}, {Name: "big", Type: "int"}}
-	in.read(t).fails(t, fault.Data, `a.csv, line 3: column "amt": "4.5"`, "  columns:\n    amt: float\n    zip: text\n    at: timestamp\n    big: decimal(38,0)")
+	in.read(t).fails(t, fault.Data, `a.csv, line 3: column "amt": "4.5"`, "  columns:\n    amt: decimal(38,9)  # or float, which rounds whole numbers of over 15 digits\n    zip: text\n    at: timestamp\n    big: decimal(38,0)")
 
 	in.source.BadRows.Max = "2"
 	in.read(t).has(t, "amt", "int", "4")
 	in.source.BadRows.Max = "1"
-	in.read(t).fails(t, fault.Data, "bad_rows allows 1", "amt: float")
+	in.read(t).fails(t, fault.Data, "bad_rows allows 1", "amt: decimal(38,9)")
 }
 
 func TestColumnsThatAppearOrVanish(t *testing.T) {
@@ -147,7 +147,7 @@ func TestColumnsThatAppearOrVanish(t *testing.T) {
 	}
 	input{files: []file{a, b}, bound: grown[:2]}.read(t).fails(t, fault.Data, "b.csv", `"y"`, "allow_new_columns")
 	short := file{name: "c.csv", columns: a.columns[:1]}
-	input{files: []file{a, short}, bound: grown, source: allow}.read(t).fails(t, fault.Data, "c.csv", `"x" is missing`, "allow_new_columns")
+	input{files: []file{a, short}, bound: grown, source: allow}.read(t).fails(t, fault.Data, "c.csv", `"x" is missing`, "x: {optional: true}")
 
 	a.sparse, b.sparse, short.sparse = true, true, true
 	out := input{files: []file{a, b, short}}.read(t)

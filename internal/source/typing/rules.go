@@ -1,8 +1,10 @@
 package typing
 
 import (
+	"cmp"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -20,12 +22,15 @@ type rules struct {
 	bound      schema.Schema
 	boundIndex map[string]int
 	dateColumn string
+	// optional names the columns that an input may lack.
+	optional []string
 }
 
 type declaration struct {
 	name        string
 	column      schema.Column
 	dateFormats []dateFormat
+	zone        *time.Location
 }
 
 func newRules(opts Options, bound schema.Schema) (*rules, error) {
@@ -34,7 +39,14 @@ func newRules(opts Options, bound schema.Schema) (*rules, error) {
 		declared: map[string]declaration{}, dateColumn: schema.Fold(opts.Source.DateColumn),
 	}
 	for _, name := range slices.Sorted(maps.Keys(opts.Source.Columns)) {
-		d, err := declare(name, opts.Source.Columns[name])
+		column := opts.Source.Columns[name]
+		if column.Optional {
+			r.optional = append(r.optional, name)
+		}
+		if column.Type == "" && column.Timezone == "" {
+			continue
+		}
+		d, err := declare(name, column)
 		if err != nil {
 			return nil, fault.Errorf(fault.Settings, "columns: %q: %w", name, err)
 		}
@@ -47,8 +59,11 @@ func newRules(opts Options, bound schema.Schema) (*rules, error) {
 }
 
 func declare(name string, column pipeline.Column) (declaration, error) {
-	t, err := schema.ParseType(column.Type)
+	t, err := schema.ParseType(cmp.Or(column.Type, string(schema.TimestampTZ))) // a timezone alone implies it
 	d := declaration{name: name, column: schema.Column{Type: t, Formats: column.Formats}}
+	if err == nil && column.Timezone != "" {
+		d.zone, err = time.LoadLocation(column.Timezone)
+	}
 	for _, format := range column.Formats {
 		if err == nil {
 			var l dateFormat
@@ -105,11 +120,17 @@ func (r *rules) profile(p *typedChunk, i int) *profile {
 
 // prepare names a decoded chunk's columns, and lets the date column's strings be dates.
 func (r *rules) prepare(p *typedChunk) {
+	r.addOptional(p.chunk)
 	p.keys = make([]string, len(p.chunk.Columns))
 	p.profiles = make([]*profile, len(p.keys))
 	for i := range p.chunk.Columns {
 		column := &p.chunk.Columns[i]
 		p.keys[i] = schema.Fold(column.Name)
+		if column.Folder {
+			r.readFolder(p.chunk, column, p.keys[i])
+		} else if column.Stated != "" {
+			r.readINT96(p.chunk, column, p.keys[i])
+		}
 		if column.Kind == raw.Typed && column.Values.DataType().ID() == arrow.STRING && r.isDateColumn(p.keys[i]) {
 			column.Kind = raw.String
 		}

@@ -69,8 +69,8 @@ func (e *columnStats) optional(closed, allowNew bool) (bool, error) {
 	switch {
 	case e.known != nil && e.lackedBy != nil && !e.known.Optional:
 		return false, fault.Errorf(fault.Data, "%s: the column %q is missing, and the pipeline's schema has it: restore the column, "+
-			"or change the pipeline file to start a new schema (allow_new_columns lets only the columns that it added be absent)",
-			*e.lackedBy, shorten(e.name))
+			"or under columns write `%s: {aliases: [NEW NAME]}` if it was renamed, or `%[3]s: {optional: true}` if it was dropped",
+			*e.lackedBy, shorten(e.name), yamlKey(e.name))
 	case e.known != nil:
 		return e.known.Optional, nil
 	case closed && !allowNew:

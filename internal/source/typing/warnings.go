@@ -45,6 +45,7 @@ func whyText(t *texts) (cause string) {
 	var date dateScanner
 	isNumber := func(s string) bool { return n.scan(s, '.') || n.scan(s, ',') }
 	typed, fractions := false, false
+	var numbers, others int
 	for row := range min(t.len(), textWarningRows) {
 		if t.null(row) {
 			continue
@@ -53,6 +54,9 @@ func whyText(t *texts) (cause string) {
 		switch s := trim(t.at(row)); {
 		case isNumber(s) && (!n.loose || n.negative):
 			typed, fractions = true, fractions || n.pointed
+			if !n.codeLike {
+				numbers++
+			}
 			if n.loose {
 				found = "it writes negative numbers as (7) or 7-: to read them, declare its type under columns"
 			}
@@ -64,15 +68,21 @@ func whyText(t *texts) (cause string) {
 			found = fmt.Sprintf("it holds %q: if that means no value, list it under null_values", t.at(row))
 		case unitSign.MatchString(s) && isNumber(unitSign.ReplaceAllString(s, "")):
 			typed, found = true, "its numbers have a currency or percent sign: remove that and cast them in a sql step"
+		case isNumber(s) || others > textWarningRows/10:
+			return "" // a code such as 007, or words
 		default:
-			return ""
+			others++
 		}
 		cause = cmp.Or(cause, found)
 	}
 	switch {
+	case others > 0 && numbers >= 3*others && t.kind == raw.Untyped:
+		return fmt.Sprintf("%d of its first values are no numbers, though %d are: to find those, declare its type under columns", others, numbers)
+	case others > 0:
+		return ""
 	case cause == "" && fractions && t.kind == raw.String:
 		return "its numbers are JSON strings: to read them, declare its type under columns"
-	case cause == "" && fractions:
+	case cause == "" && (fractions || numbers > textWarningRows/2 && t.kind == raw.Untyped):
 		return "no type of number holds all of its values: to find those that do not fit, declare its type under columns"
 	case !typed:
 		return ""

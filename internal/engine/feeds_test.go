@@ -1,0 +1,304 @@
+package engine
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet/file"
+	parquetschema "github.com/apache/arrow-go/v18/parquet/schema"
+
+	"github.com/idemdata/idem/internal/batch"
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/ledger"
+	"github.com/idemdata/idem/internal/wire"
+)
+
+// feed returns a pipeline that reads a path with some settings, and has further keys.
+func feed(path, settings string, keys ...string) string {
+	return fmt.Sprintf("source: {path: '%s', %s}\nsink: {path: 'out/{run_id}'}\n%s", path, settings, strings.Join(keys, "\n"))
+}
+
+func (p *project) quietly(date, want string) {
+	p.Helper()
+	if report := p.publish(date); len(report.Warnings) > 0 {
+		p.Fatalf("%s warns: %q", date, report.Warnings)
+	}
+	p.holds(date, want)
+}
+
+func (p *project) hasColumns(date, want string) {
+	p.Helper()
+	r, err := p.job.sink.Scan(p.Context(), p.date(date), ledger.Published, nil)
+	p.must(err)
+	defer r.Close()
+	var columns []string
+	for _, field := range r.Schema().Fields() {
+		columns = append(columns, fmt.Sprintf("%s %s", field.Name, batch.TypeOf(field.Type)))
+	}
+	if got := strings.Join(columns, ", "); got != want {
+		p.Fatalf("%s has the columns %q, want %q", date, got, want)
+	}
+}
+
+// offers returns the lines for columns that a message gives between backticks.
+func offers(message string) (lines []string) {
+	for _, m := range regexp.MustCompile("`([^`]+)`").FindAllStringSubmatch(message, -1) {
+		lines = append(lines, m[1])
+	}
+	return lines
+}
+
+func TestAliasesCoverTheOldDatesAndTheNew(t *testing.T) {
+	p := newProject(t, feed("{date}.csv", ""))
+	p.write(d1+".csv", "id,Country/Region | 1,X")
+	p.write(d2+".csv", "id,Country_Region | 2,Y")
+	p.publish(d1)
+	_, err := p.attempt(request(d2))
+	p.wantError(err, fault.Data, "aliases")
+	p.define(feed("{date}.csv", "columns: {"+strings.Replace(offers(err.Error())[0], "NEW NAME", "country_region", 1)+"}"))
+	p.quietly(d2, "2,Y")
+	p.hasColumns(d2, "id int, Country/Region text")
+
+	p.define(feed("in.jsonl", "date_column: day, columns: {day: {aliases: [d]}, n: {type: float, aliases: [m, k]}}"))
+	p.write("in.jsonl", `{"d":"`+d1+`","m":1} | {"day":"`+d1+`","n":2} | {"day":"`+d1+`","k":3,"n":3} | {"d":"`+d1+`"} | {"d":"`+d2+`"}`)
+	p.quietly(d1, d1+",(null) | "+d1+",1 | "+d1+",2 | "+d1+",3")
+	p.write("in.jsonl", `{"d":"`+d1+`","m":1,"n":2}`)
+	p.fails(d1, fault.Data, "line 1", "different values", "declare both columns optional")
+	p.define(feed("in.jsonl", "columns: {m: {optional: true}, n: {optional: true}}", "transform: [{sql: 'SELECT coalesce(n, m) FROM input'}]"))
+	p.quietly(d1, "2")
+}
+
+func TestAnOptionalColumnIsNullWhereItIsAbsent(t *testing.T) {
+	const step = "transform: [{sql: 'SELECT id, fee * 2 AS fee FROM input'}]"
+	for name, days := range map[string][2]string{"{date}.jsonl": {`{"id":1}`, `{"id":2,"fee":1.5}`}, "{date}.csv": {"id | 1", "fee,id | 1.5,2"}} {
+		t.Run(name, func(t *testing.T) {
+			p := newProject(t, feed(name, "columns: {fee: float}", step))
+			p.write(p.date(d1).Expand(name), days[0])
+			p.write(p.date(d2).Expand(name), days[1])
+			p.fails(d1, fault.Settings, "optional: true")
+			p.define(feed(name, "columns: {fee: {type: float, optional: true}}", step))
+			p.quietly(d1, "1,(null)")
+			p.quietly(d2, "2,3")
+		})
+	}
+}
+
+func TestADroppedColumnIsOfferedOptional(t *testing.T) {
+	p := newProject(t, feed("{date}.csv", ""))
+	p.write(d1+".csv", "id,n | 1,5")
+	p.write(d2+".csv", "id | 2")
+	p.publish(d1)
+	_, err := p.attempt(request(d2))
+	p.wantError(err, fault.Data, "optional")
+	p.define(feed("{date}.csv", "columns: {"+offers(err.Error())[1]+"}"))
+	p.must(p.job.PrepareBackfill(t.Context(), p.date(d1), p.date(d2), wire.Guards{}))
+	p.quietly(d2, "2,(null)")
+	p.hasColumns(d2, "id int, n int")
+}
+
+func TestAColumnsTimezoneDecidesItsInstantAndDate(t *testing.T) {
+	const zone = "timezone: America/New_York"
+	p := newProject(t, feed("in.csv", "date_column: at, columns: {at: {timezone: UTC}, seen: {type: timestamptz, timezone: Asia/Tokyo}}", zone))
+	p.write("in.csv", "at,seen | "+d2+" 02:00,"+d2+" 09:00 | "+d2+" 05:00,"+d2+" 09:00")
+	p.quietly(d1, d2+"T02:00:00Z,"+d2+"T00:00:00Z")
+}
+
+func TestFileColumnLetsSQLPickTheLatestFile(t *testing.T) {
+	for _, dateColumn := range []string{"", "date_column: day"} {
+		t.Run(dateColumn, func(t *testing.T) {
+			p := newProject(t, feed("in/x*.csv", "file_column: file, "+dateColumn,
+				"transform: [{sql: 'SELECT * EXCLUDE (day) FROM input QUALIFY file = max(file) OVER ()'}]"))
+			p.write("in/x.csv", "n,day | 1,"+d1)
+			p.write("in/x_v2.csv", "n,day | 2,"+d1)
+			p.quietly(d1, "2,in/x_v2.csv")
+			p.must(os.Rename(p.path("in/x_v2.csv"), p.path("in/x_v3.csv")))
+			p.is(d1, InputChanged)
+			p.write("in/x.csv", "n,day,File | 1,"+d1+",a")
+			p.fails(d1, fault.Data, "another name")
+		})
+	}
+}
+
+func TestQuotedEmptyIsTextOnlyInTextColumns(t *testing.T) {
+	for _, dateColumn := range []string{"", "date_column: day"} {
+		t.Run(dateColumn, func(t *testing.T) {
+			p := newProject(t, feed("in.csv", "quoted_empty: text, "+dateColumn))
+			p.write("in.csv", `day,note,n,blank | `+d1+`,"","","" | `+d1+`,,5,"" | `+d1+`,x,6,`)
+			p.quietly(d1, d1+",(null),5, | "+d1+",,(null), | "+d1+",x,6,(null)")
+		})
+	}
+}
+
+func TestJSONAsPythonWritesIt(t *testing.T) {
+	for _, dateColumn := range []string{"", "date_column: d"} {
+		t.Run(dateColumn, func(t *testing.T) {
+			p := newProject(t, feed("in.jsonl", dateColumn, "transform: [{sql: 'SELECT * EXCLUDE (d) FROM input'}]"))
+			day := `{"d":"` + d1 + `",`
+			p.write("in.jsonl", day+`"o":{"a":1},"t":"NaN: \\ud83d \ud83d\ude00","n":NaN} | `+day+`"n":-Infinity}`)
+			p.quietly(d1, `(null),(null),-Inf | {"a":1},NaN: \ud83d 😀,NaN`)
+			p.hasColumns(d1, "o text, t text, n float")
+			p.write("in.jsonl", day+`"o":[NaN,"\ude00"],"t":"cut \ud83d\u0041","n":1.5}`)
+			p.warns(p.publish(d1), "in.jsonl: some strings hold half of a surrogate pair", "read as null")
+			p.holds(d1, `[null,"\ufffd"],cut `+"\uFFFDA,1.5")
+		})
+	}
+}
+
+func TestTheManualsRecipeUnpacksALargeWrapper(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/inputs.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	recipe := regexp.MustCompile("(?s)A wrapper such as.*?`(SELECT [^`]+)`").FindSubmatch(manual)[1]
+	p := newProject(t, feed("in.json", "", fmt.Sprintf("transform: [{sql: %q}]", recipe)))
+	p.write("in.json", numbered(`{"data":[{"id":0}`, `,{"id":%d,"note":"some words to make it long"}`, 20_000)+"]}")
+	if got := p.publish(d1).RowsWritten; got != 20_001 {
+		t.Errorf("got %d rows", got)
+	}
+}
+
+func TestDoubtfulReadingsWarnWithLinesThatWork(t *testing.T) {
+	for values, wants := range map[string][]string{
+		"24/03/01 | 24/03/15": {"2001-03-24 | 2015-03-24", "2024-03-01 | 2024-03-15", "24/03/01 | 24/03/15"},
+		"12.25.10":            {"2010-12-25", "12.25.10"},
+		"4711-01-02":          {"4711-01-02", "4711-01-02"},
+	} {
+		t.Run(strings.ReplaceAll(values, "/", "_"), func(t *testing.T) {
+			p := newProject(t, feed("in.csv", ""))
+			p.write("in.csv", "v | "+values)
+			lines := offers(strings.Join(p.publish(d1).Warnings, " "))
+			if p.holds(d1, wants[0]); len(lines) != len(wants) {
+				t.Fatalf("it offers %q", lines)
+			}
+			p.warns(p.publish(d2), lines[0])
+			for i, line := range lines {
+				p.define(feed("in.csv", "columns: {"+line+"}"))
+				p.quietly(d1, wants[i])
+			}
+		})
+	}
+}
+
+func TestCodesThatAreNearlyNumbersWarn(t *testing.T) {
+	p := newProject(t, feed("in.csv", ""))
+	p.write("in.csv", "price,day,zip,at | 1.50,25/03/99,07030,3/25/24 | 2.5,26/03/99,10001,3/1/24 | 1.50,,,")
+	if warnings := p.publish(d1).Warnings; len(warnings) > 0 {
+		t.Errorf("plain columns warn: %q", warnings)
+	}
+	p.write("in.csv", "version,n | 1.1,1 | 1.10,2 | 2,3 | 3,<5")
+	p.warns(p.publish(d1), `"version" is read as float`, `"n" is read as text, because 1 of its first values`)
+	p.define(feed("in.csv", "columns: {version: text, n: text}"))
+	p.quietly(d1, "1.1,1 | 1.10,2 | 2,3 | 3,<5")
+	p.define(feed("in.csv", ""))
+	p.write("in.csv", numbered("n", "%d", 3000)+" | x")
+	p.warns(p.publish(d1), `"n" is read as text`)
+}
+
+func TestTheAdviceToWidenKeepsEveryDatesValues(t *testing.T) {
+	p := newProject(t, feed("{date}.csv", ""))
+	p.write(d1+".csv", "v | 9007199254740993")
+	p.write(d2+".csv", "v | 2.5")
+	p.publish(d1)
+	_, err := p.attempt(request(d2))
+	p.wantError(err, fault.Data, "\n  columns:")
+	p.define("sink: {path: 'out/{run_id}'}\ntransform: [{sql: 'SELECT v::VARCHAR FROM input'}]\nsource:\n  path: '{date}.csv'" +
+		err.Error()[strings.Index(err.Error(), "\n  columns:"):])
+	p.quietly(d1, "9007199254740993.000000000")
+	p.quietly(d2, "2.500000000")
+}
+
+func TestPartitionColumnsOfIdemsOutputKeepTheirTypes(t *testing.T) {
+	up := newProject(t, "source: {path: in.csv, columns: {code: text, flag: text, price: 'decimal(5,2)'}}\n"+
+		"transform: [{sql: 'SELECT *, 7::INT AS n FROM input'}]\nsink: {path: 'a/dt={date}', partition_by: [code, flag, price, n]}")
+	up.write("in.csv", "code,flag,price,v | 1.10,true,2.25,1 | 1.1,,3,2")
+	up.publish(d1)
+	for path, settings := range map[string]string{"a/dt={date}/": "", "a/dt={date}/**/*.parquet": "", "a": "date_column: dt"} {
+		down := &project{T: t, dir: t.TempDir()}
+		down.define(feed(up.path(path), settings, "transform: [{sql: 'SELECT code, flag, price, n FROM input'}]"))
+		down.quietly(d1, "1.1,(null),3,7 | 1.10,true,2.25,7")
+		down.hasColumns(d1, "code text, flag text, price decimal(5,2), n int32")
+	}
+}
+
+func TestAFolderWithALeadingZeroFollowsOneWithout(t *testing.T) {
+	p := newProject(t, feed("in/{date}/", ""))
+	p.write("in/"+d1+"/hour=10/a.csv", "id | 1")
+	p.write("in/"+d2+"/hour=09/a.csv", "id | 2")
+	p.quietly(d1, "1,10")
+	p.warns(p.publish(d2), "leading zeros")
+	p.holds(d2, "2,9")
+	for declared, want := range map[string]string{"int": "2,9", "text": "2,09"} {
+		p.define(feed("in/{date}/", "columns: {hour: "+declared+"}"))
+		p.quietly(d2, want)
+	}
+}
+
+// writeINT96 writes a file with one timestamp, t, and with pairs of keys and values in its footer.
+func (p *project) writeINT96(name string, t time.Time, footer ...string) {
+	p.Helper()
+	root, err := parquetschema.NewGroupNode("schema", parquet.Repetitions.Required,
+		parquetschema.FieldList{parquetschema.NewInt96Node("t", parquet.Repetitions.Required, -1)}, -1)
+	p.must(err)
+	var out bytes.Buffer
+	w := file.NewParquetWriter(&out, root)
+	for ; len(footer) > 0; footer = footer[2:] {
+		p.must(w.AppendKeyValueMetadata(footer[0], footer[1]))
+	}
+	column, err := w.AppendRowGroup().NextColumn()
+	p.must(err)
+	var value parquet.Int96
+	midnight := t.Truncate(24 * time.Hour)
+	binary.LittleEndian.PutUint64(value[:], uint64(t.Sub(midnight)))
+	binary.LittleEndian.PutUint32(value[8:], uint32(midnight.Unix()/86400+2440588))
+	_, err = column.(*file.Int96ColumnChunkWriter).WriteBatch([]parquet.Int96{value}, nil, nil)
+	p.must(err)
+	p.must(w.Close())
+	p.must(os.WriteFile(p.path(name), out.Bytes(), 0o644))
+}
+
+func TestSparksINT96IsAnInstant(t *testing.T) {
+	const zone, version = "timezone: America/New_York", "org.apache.spark.version"
+	instant := time.Date(2024, 3, 2, 2, 0, 0, 0, time.UTC)
+	p := newProject(t, perDate)
+	p.writeINT96("spark.parquet", instant, version, "3.5.1")
+	p.writeINT96("other.parquet", instant)
+	for _, definition := range []string{
+		feed("spark.parquet", "date_column: t", zone), feed("spark.parquet", "date_column: t, columns: {t: timestamptz}", zone),
+		feed("spark.parquet", "", zone), feed("other.parquet", "date_column: t, columns: {t: {timezone: UTC}}", zone),
+	} {
+		p.define(definition)
+		p.quietly(d1, d2+"T02:00:00Z")
+		p.hasColumns(d1, "t timestamptz")
+	}
+	p.define(feed("other.parquet", "date_column: t", zone))
+	p.warns(p.publish(d2), "timezone: UTC")
+	p.define(feed("spark.parquet", "date_column: t"))
+	p.quietly(d2, d2+"T02:00:00")
+	p.hasColumns(d2, "t timestamp")
+}
+
+func TestOldDatesInSparksLegacyCalendarWarn(t *testing.T) {
+	const version = "org.apache.spark.version"
+	p := newProject(t, feed("in.parquet", ""))
+	for _, c := range []struct {
+		year, warnings int
+		footer         []string
+	}{
+		{1500, 1, []string{version, "3.5.1", "org.apache.spark.legacyINT96", ""}},
+		{1500, 1, []string{version, "2.4.8"}},
+		{1950, 0, []string{version, "2.4.8"}},
+		{1500, 0, []string{version, "3.5.1"}},
+	} {
+		p.writeINT96("in.parquet", time.Date(c.year, 1, 1, 0, 0, 0, 0, time.UTC), c.footer...)
+		if warnings := p.publish(d1).Warnings; len(warnings) != c.warnings {
+			t.Errorf("%+v: the warnings are %q", c, warnings)
+		}
+	}
+}

@@ -1,0 +1,84 @@
+package typing
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/idemdata/idem/internal/batch"
+	"github.com/idemdata/idem/internal/schema"
+	"github.com/idemdata/idem/internal/source/raw"
+)
+
+// addOptional gives a chunk the optional columns that it lacks, as nulls.
+func (r *rules) addOptional(chunk *raw.Chunk) {
+	for _, name := range r.optional {
+		if len(chunk.Columns) > 0 && chunk.Find(name) < 0 {
+			chunk.Columns = append(slices.Clip(chunk.Columns), raw.Column{Name: name, Values: batch.Nulls(arrow.BinaryTypes.String, chunk.Rows)})
+		}
+	}
+}
+
+// zoneOf returns the zone of a column's times that have none.
+func (r *rules) zoneOf(name string, stated schema.Type) *time.Location {
+	zone := r.declared[schema.Fold(name)].zone
+	if zone == nil && stated == schema.TimestampTZ {
+		return time.UTC
+	}
+	return cmp.Or(zone, r.Zone)
+}
+
+// readFolder gives a folder's value the type that its writer had for it. Failing that, it
+// lets hour=09 follow hour=10: a folder is one value, which tells too little to infer a type from.
+func (r *rules) readFolder(chunk *raw.Chunk, column *raw.Column, key string) {
+	given, fixed := r.given(key)
+	_, declared := r.declared[key]
+	value := ""
+	if chunk.Rows > 0 {
+		value = column.Values.(*array.String).Value(0)
+	}
+	var typed arrow.Array
+	switch to := arrowTypeOf(column.Stated); {
+	case value == "" || slices.Contains(r.Source.NullValues, value):
+	case to != nil && (!fixed || given.Type == column.Stated):
+		typed, _ = Cast(column.Values, to, time.UTC) // a value that does not fit was written under another definition
+	case given.Type == schema.Int && !declared && len(value) > 1 && value[0] == '0' && strings.Trim(value, "0123456789") == "":
+		c := conversion{target: r.target(given)}
+		c.declared = true
+		if typed = c.convert(*column, nil); len(c.mismatches) > 0 {
+			typed.Release()
+			return
+		}
+		chunk.Warn(fmt.Sprintf("the folders of %q lose their leading zeros, because earlier dates made it an int: "+
+			"declare it under columns, as int if that is right, or else as text", shorten(column.Name)))
+	}
+	if typed != nil {
+		column.Values.Release()
+		column.Kind, column.Values = raw.Typed, typed
+	}
+}
+
+// readINT96 makes instants of Spark's timestamps. In a pipeline that runs in UTC, they mean the same without a zone.
+func (r *rules) readINT96(chunk *raw.Chunk, column *raw.Column, key string) {
+	d, declared := r.declared[key]
+	if r.Zone == nil || r.Zone.String() == "UTC" || d.zone != nil {
+		return
+	}
+	given, fixed := r.given(key)
+	stamp, _ := arrowTypeOf(given.Type).(*arrow.TimestampType)
+	switch {
+	case column.Stated == schema.TimestampTZ && (!fixed || stamp != nil && stamp.TimeZone != ""):
+		data := Relabel(column.Values.Data(), &arrow.TimestampType{Unit: column.Values.DataType().(*arrow.TimestampType).Unit, TimeZone: "UTC"})
+		defer data.Release()
+		column.Values.Release()
+		column.Values = array.MakeFromData(data)
+	case !declared || d.column.Type == schema.TimestampTZ:
+		chunk.Warn(fmt.Sprintf("the column %q is INT96, which names no zone, and most programs write it in UTC: "+
+			"under columns, give it timezone: UTC, or timezone: %s if it holds local times", shorten(column.Name), r.Zone))
+	}
+}
