@@ -128,13 +128,15 @@ func pipelineText(p *pipeline.Pipeline, columns schema.Schema, report source.Rep
 	if problem != nil {
 		line("%s", indent("The input cannot be read without a further setting:\n"+problem.Error(), "  # "))
 	}
-	declarable := func(c schema.Column) bool { return batch.ArrowType(c.Type) != nil }
+	declarable := func(c schema.Column) bool { return batch.ArrowType(c.Type) != nil && !c.Untyped }
 	if slices.ContainsFunc(columns, declarable) {
 		line("  columns:  # as found in %s", count(report.Read, "row"))
 	}
 	for _, c := range columns {
 		if declarable(c) {
 			out.WriteString("    " + typing.ColumnLine(c) + "\n") // not through line: ${ needs no escape in a key
+		} else if c.Untyped {
+			line("    # %q has no values yet, and gets the type of its first", c.Name)
 		} else {
 			line("    # %q keeps its type, %q", c.Name, c.Type)
 		}

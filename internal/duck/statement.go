@@ -21,6 +21,7 @@ type Statement struct {
 	query         string
 	hasParameters bool
 	wallClock     bool
+	tree          node
 	traits
 }
 

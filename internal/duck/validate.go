@@ -27,6 +27,8 @@ func field[T any](n node, key string) T {
 	return v
 }
 
+func hasItems(n node, key string) bool { return len(field[[]any](n, key)) > 0 }
+
 type parseTree struct {
 	Error      bool   `json:"error"`
 	Type       string `json:"error_type"`
@@ -36,7 +38,7 @@ type parseTree struct {
 }
 
 func (s *Session) parseTree(query string) (tree parseTree, err error) {
-	text, err := s.text("SELECT json_serialize_sql(" + Literal(query) + ", skip_null := true, skip_empty := true)")
+	text, err := s.text("SELECT json_serialize_sql(" + Literal(query) + ", skip_null := true)")
 	if err != nil {
 		return tree, err
 	}
@@ -78,6 +80,7 @@ func (st *Statement) validate() error {
 		return q.errorAt(fault.Settings, -1, "the SQL must be one SELECT")
 	}
 	st.defined = map[string]bool{}
+	st.tree, _ = tree.Statements[0].(node)
 	return st.walk(tree.Statements, nil)
 }
 
@@ -128,7 +131,7 @@ func (st *Statement) recordTraits(n node) {
 	for _, name := range slices.Concat(field[[]any](n, "column_name_alias"), field[[]any](n, "aliases")) {
 		st.defined[foldASCII(fmt.Sprint(name))] = true
 	}
-	st.mayRename = st.mayRename || n["rename_list"] != nil || field[bool](n, "columns") || field[string](n, "function_name") == "unnest" ||
+	st.mayRename = st.mayRename || hasItems(n, "rename_list") || field[bool](n, "columns") || field[string](n, "function_name") == "unnest" ||
 		slices.Contains([]string{"SET_OPERATION_NODE", "RECURSIVE_CTE_NODE", "PIVOT"}, field[string](n, "type"))
 }
 

@@ -17,8 +17,7 @@ func (j *Job) PrepareBackfill(ctx context.Context, first, last period.Period, gu
 	if err := j.Validate(ctx); err != nil {
 		return err
 	}
-	head, err := j.sink.Head(ctx)
-	if err != nil {
+	if _, err := j.sink.Head(ctx); err != nil {
 		return err
 	}
 	if !guards.TakeOver && guards.Rerun != wire.RerunRepairable {
@@ -26,10 +25,7 @@ func (j *Job) PrepareBackfill(ctx context.Context, first, last period.Period, gu
 			return err
 		}
 	}
-	if err := j.settleSchema(ctx, head, first, last); err != nil || !j.pipeline.Source.AllowNewColumns {
-		return err
-	}
-	return j.growSchema(ctx, first, last)
+	return j.prepareSchema(ctx, first, last)
 }
 
 func (j *Job) refuseUnmanaged(ctx context.Context, first, last period.Period) error {

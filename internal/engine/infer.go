@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/idemdata/idem/internal/batch"
+	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/schema"
 	"github.com/idemdata/idem/internal/source"
@@ -12,21 +13,26 @@ import (
 
 // InferSchema reads a date's source to its end, and returns the schema that it infers. bound may be nil.
 func (j *Job) InferSchema(ctx context.Context, date period.Period, bound schema.Schema) (schema.Schema, source.Report, error) {
-	pin, err := j.sources[mainInput].Pin(ctx, date, bound)
+	return j.inferInput(ctx, mainInput, date, bound)
+}
+
+func (j *Job) inferInput(ctx context.Context, name string, date period.Period, bound schema.Schema) (schema.Schema, source.Report, error) {
+	in := j.sources[name]
+	pin, err := in.Pin(ctx, date, bound)
 	if err != nil || pin.Rows == 0 {
 		return nil, source.Report{}, err
 	}
 	req := source.Request{Token: pin.Token, Bound: bound}
-	columns, report, err := j.readAll(ctx, date, req)
+	columns, report, err := readAll(ctx, in, date, req)
 	if restart, ok := errors.AsType[*source.Restart](err); ok {
 		req.Surveyed = restart.Surveyed
-		return j.readAll(ctx, date, req)
+		return readAll(ctx, in, date, req)
 	}
 	return columns, report, err
 }
 
-func (j *Job) readAll(ctx context.Context, date period.Period, req source.Request) (schema.Schema, source.Report, error) {
-	rows, err := j.sources[mainInput].Open(ctx, date, req)
+func readAll(ctx context.Context, in source.Source, date period.Period, req source.Request) (schema.Schema, source.Report, error) {
+	rows, err := in.Open(ctx, date, req)
 	if err != nil {
 		return nil, source.Report{}, err
 	}
@@ -37,6 +43,24 @@ func (j *Job) readAll(ctx context.Context, date period.Period, req source.Reques
 	return rows.Columns(), rows.Report(), nil
 }
 
+// valuesOf is inferInput for a date that is only asked for its types. It returns nil if the
+// date has no rows, or none that can be read: that is for its own run to report.
+func (j *Job) valuesOf(ctx context.Context, name string, date period.Period, bound schema.Schema) (schema.Schema, error) {
+	columns, report, err := j.inferInput(ctx, name, date, bound)
+	if err != nil || report.Read == report.Rejected+report.Outside {
+		return nil, unlessOwnFault(err)
+	}
+	return columns, nil
+}
+
+// unlessOwnFault keeps the errors that say nothing about an input, such as a server that is away.
+func unlessOwnFault(err error) error {
+	if kind := fault.KindOf(err); kind == fault.Transient || kind == fault.Storage {
+		return err
+	}
+	return nil
+}
+
 func drain(rows batch.Reader) error {
 	for _, err := range batch.All(rows) {
 		if err != nil {
@@ -44,4 +68,19 @@ func drain(rows batch.Reader) error {
 		}
 	}
 	return nil
+}
+
+// sampleOf is valuesOf for the source's columns as they are known before its rows are read through.
+func (j *Job) sampleOf(ctx context.Context, date period.Period, bound schema.Schema) (schema.Schema, error) {
+	in := j.sources[mainInput]
+	pin, err := in.Pin(ctx, date, bound)
+	if err != nil {
+		return nil, unlessOwnFault(err)
+	}
+	rows, err := in.Open(ctx, date, source.Request{Token: pin.Token, Bound: bound})
+	if err != nil {
+		return nil, unlessOwnFault(err)
+	}
+	defer rows.Close()
+	return rows.Columns(), nil
 }

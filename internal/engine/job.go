@@ -48,6 +48,7 @@ type Job struct {
 	// schemaKey names the definitions that share one schema.
 	schemaKey  string
 	definition string
+	review     review
 
 	// worker is random, and tells this job's runs from those that began elsewhere.
 	worker string

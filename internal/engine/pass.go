@@ -12,13 +12,13 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/idemdata/idem/internal/batch"
-	"github.com/idemdata/idem/internal/duck"
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/schema"
 	"github.com/idemdata/idem/internal/sink"
 	"github.com/idemdata/idem/internal/source"
+	"github.com/idemdata/idem/internal/source/typing"
 	"github.com/idemdata/idem/internal/transform"
 )
 
@@ -30,14 +30,17 @@ type pass struct {
 	job    *Job
 	date   period.Period
 	tokens map[string]string
+	head   ledger.Head
 	bound  schema.Schema
 	meter  *meter
 
 	mu sync.Mutex
 	// surveyed holds the schema of each input whose first rows misled the inference.
 	surveyed map[string]schema.Schema
-	// lookupWarnings holds those of each lookup that has been read to its end.
-	lookupWarnings map[string][]string
+	// borrowed holds what other dates have told of each input that could not tell its own columns.
+	borrowed map[string]schema.Schema
+	// opened holds the latest reader of each input.
+	opened map[string]*input
 
 	// The results of the last run.
 	columns, output schema.Schema
@@ -45,6 +48,10 @@ type pass struct {
 	sample          []uint32
 	// readInPlace is the main input as sink.InPlace found it, if that has read it.
 	readInPlace *ledger.Input
+}
+
+func (j *Job) newPass(date period.Period, head ledger.Head, tokens map[string]string, m *meter) *pass {
+	return &pass{job: j, date: date, tokens: tokens, head: head, bound: head.Bound(j.schemaKey, date.String()), meter: m}
 }
 
 // stage stages the output under a new handle of the fence's: in place if it can, and
@@ -72,13 +79,17 @@ func (p *pass) stage(ctx context.Context, fence ledger.Fence) (home ledger.Handl
 	return home, output, err
 }
 
-// run hands the transformed rows to consume. It starts over, at most once for
-// each input, when a late row needs wider types.
+// errBorrowed ends a try whose inputs have since been given columns from other dates.
+var errBorrowed = errors.New("an input has taken its columns from another date")
+
+// run hands the transformed rows to consume. For each input it may start over once
+// when a late row needs wider types, and once with the columns of other dates.
 func (p *pass) run(ctx context.Context, consume func(sink.Content) error) error {
-	p.surveyed = map[string]schema.Schema{}
+	p.surveyed, p.borrowed = map[string]schema.Schema{}, map[string]schema.Schema{}
 	for restarts := 0; ; restarts++ {
 		err := p.once(ctx, consume)
-		if _, again := errors.AsType[*source.Restart](err); !again || restarts == len(p.job.sources) {
+		_, again := errors.AsType[*source.Restart](err)
+		if !again && !errors.Is(err, errBorrowed) || restarts == 2*len(p.job.sources) {
 			return err
 		}
 	}
@@ -86,10 +97,7 @@ func (p *pass) run(ctx context.Context, consume func(sink.Content) error) error 
 
 // once opens the inputs, applies the steps, hands their rows to consume, and checks that no row was lost.
 func (p *pass) once(ctx context.Context, consume func(sink.Content) error) error {
-	nothing := batch.Of(arrow.NewSchema(nil, nil))
-	if p.tokens[mainInput] == "" {
-		return consume(sink.Content{Rows: nothing})
-	}
+	p.opened = map[string]*input{}
 	var rejects quarantine
 	defer rejects.close()
 	in, err := p.open(ctx, mainInput, source.Request{Bound: p.bound, Reject: rejects.add, Progress: p.meter.add})
@@ -98,7 +106,6 @@ func (p *pass) once(ctx context.Context, consume func(sink.Content) error) error
 	}
 	defer in.Close()
 	lookups := map[string]transform.Opener{}
-	p.lookupWarnings = map[string][]string{}
 	for name := range p.job.pipeline.Lookups {
 		lookups[name] = func() (batch.Reader, error) { return p.open(ctx, lookupPrefix+name, source.Request{}) }
 	}
@@ -106,10 +113,7 @@ func (p *pass) once(ctx context.Context, consume func(sink.Content) error) error
 	stepping, stopSteps := context.WithCancel(ctx)
 	defer stopSteps()
 	out, err := p.job.plan.Apply(stepping, p.date, in, lookups)
-	if p.bound == nil && errors.Is(err, duck.ErrTextColumn) && in.ended && in.rows == 0 {
-		out, err = nothing, nil // the columns are text only because there was no row to infer from
-	}
-	if err != nil {
+	if out, err = p.judge(ctx, out, err); err != nil {
 		return err
 	}
 	if len(p.job.pipeline.Transform) > 0 {
@@ -124,9 +128,11 @@ func (p *pass) once(ctx context.Context, consume func(sink.Content) error) error
 		p.sample = in.sample.hashes
 	}
 	p.mu.Lock()
-	for _, name := range slices.Sorted(maps.Keys(p.lookupWarnings)) {
-		for _, warning := range p.lookupWarnings[name] {
-			p.report.Warnings = append(p.report.Warnings, name+": "+warning)
+	for _, name := range slices.Sorted(maps.Keys(p.opened)) {
+		if lookup := p.opened[name]; name != mainInput && lookup.ended {
+			for _, warning := range lookup.Report().Warnings {
+				p.report.Warnings = append(p.report.Warnings, name+": "+warning)
+			}
 		}
 	}
 	p.mu.Unlock()
@@ -140,15 +146,30 @@ func (p *pass) once(ctx context.Context, consume func(sink.Content) error) error
 	return nil
 }
 
+// open opens an input. One that is absent has an empty token, and no rows.
 func (p *pass) open(ctx context.Context, name string, req source.Request) (*input, error) {
 	p.mu.Lock()
-	req.Token, req.Surveyed = p.tokens[name], p.surveyed[name]
+	req.Token, req.Surveyed, req.Like = p.tokens[name], p.surveyed[name], p.like(name)
 	p.mu.Unlock()
 	in := &input{pass: p, name: name}
 	var err error
-	if in.Reader, err = p.job.sources[name].Open(ctx, p.date, req); err != nil {
+	if req.Token == "" {
+		in.Reader, err = typing.None(ctx, req, typing.Options{Source: p.job.settings(name), Zone: p.job.calendar.Zone})
+	} else {
+		in.Reader, err = p.job.sources[name].Open(ctx, p.date, req)
+	}
+	if err != nil {
 		return nil, in.noteError(err)
 	}
+	// The first batch is read ahead, to know before the steps are bound whether there is one.
+	if in.first, err = in.Reader.Next(); err != nil && !batch.IsEnd(err) {
+		_ = in.Close()
+		return nil, in.noteError(err)
+	}
+	in.empty = err != nil
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.opened[name] = in
 	return in, nil
 }
 
@@ -161,22 +182,30 @@ type input struct {
 	ended bool
 	// sample lets a later run tell whether files that have gone took rows with them.
 	sample rowSample
+	// first has been read ahead, and empty says that there was none.
+	first arrow.RecordBatch
+	empty bool
 }
 
-func (in *input) Next() (arrow.RecordBatch, error) {
-	b, err := in.Reader.Next()
+func (in *input) Next() (b arrow.RecordBatch, err error) {
+	if b, in.first = in.first, nil; b == nil {
+		b, err = in.Reader.Next()
+	}
 	if err != nil {
 		in.ended = errors.Is(err, io.EOF)
-		if in.ended && in.name != mainInput {
-			in.pass.mu.Lock()
-			in.pass.lookupWarnings[in.name] = in.Report().Warnings
-			in.pass.mu.Unlock()
-		}
 		return nil, in.noteError(err)
 	}
 	in.rows += b.NumRows()
 	in.sample.add(b)
 	return b, nil
+}
+
+func (in *input) Close() error {
+	if in.first != nil {
+		in.first.Release()
+		in.first = nil
+	}
+	return in.Reader.Close()
 }
 
 // noteError keeps the schema of a restart for the next try, and names the lookup in a lasting error.

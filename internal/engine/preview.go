@@ -25,11 +25,11 @@ type Preview struct {
 // Preview builds a date's output aside and compares it with what is published.
 // It takes no fence, and leaves nothing behind.
 func (j *Job) Preview(ctx context.Context, s Status) (Preview, error) {
-	head, err := j.sink.Head(ctx)
+	head, err := j.viewHead(ctx)
 	if err != nil {
 		return Preview{}, err
 	}
-	p := &pass{job: j, date: s.Date, bound: head.Bound(j.schemaKey, s.Date.String()), meter: &meter{}}
+	p := j.newPass(s.Date, head, nil, &meter{})
 	e := evidence{entry: s.Entry}
 	e.pins, e.pinErr = j.pin(ctx, s.Date, p.bound)
 	e.acceptAbsence(len(j.sources))

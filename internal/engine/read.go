@@ -35,11 +35,15 @@ func (j *Job) Read(ctx context.Context, req wire.Request) (wire.Pinned, error) {
 	}
 	e := evidence{date: date, depth: sink.Trust}
 	if err := j.sink.UpdateHead(ctx, func(h *ledger.Head) error {
-		e.bound = h.Bound(j.schemaKey, out.Date)
+		e.head = *h
 		return nil
 	}); err != nil {
 		return out, err
 	}
+	if e.head, err = j.storeUpgraded(ctx, e.head); err != nil {
+		return out, err
+	}
+	e.bound = e.head.Bound(j.schemaKey, out.Date)
 	// The fence comes before the pin, so that a run can never draw a new number for old input.
 	var lost string
 	if e.entry, err = j.sink.Update(ctx, date, func(entry *ledger.Entry) error {

@@ -19,19 +19,47 @@ import (
 // errSchemaTaken means that another date settled a different schema during this attempt.
 var errSchemaTaken = errors.New("another date changed the pipeline's schema during the run")
 
-// settle records the schema that a pass has used, and holds its output to that of the other dates.
-func (p *pass) settle(ctx context.Context, wroteRows bool) error {
+// settle records the schemas that a pass has used, in its version and in the head,
+// and holds its output to that of the other dates.
+func (p *pass) settle(ctx context.Context, v *ledger.Version) error {
 	j, date := p.job, p.date.String()
+	hasInput, hasOutput := v.Counts.Passed() > 0, v.Output.Rows > 0
+	if !hasInput && !hasOutput {
+		return nil // no type was seen, and none was stored
+	}
+	lookups, err := p.assume(ctx, v)
+	if err != nil {
+		return err
+	}
+	typed := ledger.Retyped(p.bound.Untyped(), p.columns)
+	if j.surveysWhole() && len(p.columns.Untyped()) < len(p.bound.Untyped()) {
+		if err := j.typeSource(ctx, p.date); err != nil {
+			return err
+		}
+	}
 	reshapes := slices.ContainsFunc(j.pipeline.Transform, func(step pipeline.Step) bool { return step.Filter == "" })
-	return j.sink.UpdateHead(ctx, func(h *ledger.Head) error {
-		if !h.Settle(j.schemaKey, date, p.bound, p.columns) {
+	if err := j.sink.UpdateHead(ctx, func(h *ledger.Head) error {
+		if (hasInput || p.bound != nil && !p.columns.Equal(p.bound)) && !h.Settle(j.schemaKey, date, p.bound, p.columns) {
 			return errSchemaTaken
 		}
-		if !reshapes || !wroteRows {
+		for name, columns := range lookups {
+			h.SettleLookup(j.schemaKey, name, columns)
+		}
+		if j.whyRetyped(*h, p.date, v) != "" {
+			return errSchemaTaken
+		}
+		if !reshapes || !hasOutput || !hasInput && h.Bound(j.schemaKey, date) == nil {
 			return nil
 		}
 		return outputDrift(h.SwapOutput(j.schemaKey, date, p.output), p.output, j.pipeline.Source.AllowNewColumns)
-	})
+	}); err != nil {
+		return err
+	}
+	if len(typed) > 0 {
+		p.report.Warnings = append(p.report.Warnings, fmt.Sprintf("the column %q has its first values, and is %s: "+
+			"the dates that were published without any are stale until a backfill", typed[0].Name, typed[0].Type))
+	}
+	return nil
 }
 
 // outputDrift returns an error if a reader could not take the two outputs for one table.
@@ -60,8 +88,22 @@ func outputDrift(before, now schema.Schema, columnsMayDiffer bool) error {
 		strings.Join(drift[:min(len(drift), 10)], ", "))
 }
 
-// settleSchema sets the schema from the earliest date that has rows, so that it
-// does not depend on which of several parallel dates finishes first.
+// prepareSchema settles the schema of a range, so that it does not depend on which of its dates finishes first.
+func (j *Job) prepareSchema(ctx context.Context, first, last period.Period) error {
+	head, err := j.currentHead(ctx)
+	if err == nil {
+		err = j.settleSchema(ctx, head, first, last)
+	}
+	if err == nil && j.pipeline.Source.AllowNewColumns {
+		err = j.growSchema(ctx, first, last)
+	}
+	if err != nil || !j.hasSchema() {
+		return err
+	}
+	return j.typeColumns(ctx, first, last)
+}
+
+// settleSchema sets the schema from the earliest date that has rows.
 func (j *Job) settleSchema(ctx context.Context, head ledger.Head, first, last period.Period) error {
 	const patience = 25 // dates with unreadable input; each of them reports its own failure
 	failures := 0
@@ -76,13 +118,22 @@ func (j *Job) settleSchema(ctx context.Context, head ledger.Head, first, last pe
 		case err != nil && kind != fault.NotArrived:
 			return err
 		case err == nil && report.Read > report.Rejected+report.Outside:
-			return j.sink.UpdateHead(ctx, func(h *ledger.Head) error {
-				h.Settle(j.schemaKey, date.String(), nil, columns) // false means that another run has settled it
-				return nil
-			})
+			return j.settleAhead(ctx, date, nil, columns)
 		}
 	}
 	return nil
+}
+
+// settleAhead records a date's schema before its run, unless another run has changed the schema meanwhile.
+func (j *Job) settleAhead(ctx context.Context, date period.Period, bound, columns schema.Schema) error {
+	columns, err := j.closeUnused(ctx, columns)
+	if err != nil {
+		return err
+	}
+	return j.sink.UpdateHead(ctx, func(h *ledger.Head) error {
+		h.Settle(j.schemaKey, date.String(), bound, columns)
+		return nil
+	})
 }
 
 // growSchema adds the columns that a range brings, in the order of its dates,
@@ -99,10 +150,7 @@ func (j *Job) growSchema(ctx context.Context, first, last period.Period) error {
 		}
 		// An error is the date's own to report.
 		if columns, _, err := j.InferSchema(ctx, date, bound); err == nil && len(columns) > len(bound) {
-			if err := j.sink.UpdateHead(ctx, func(h *ledger.Head) error {
-				h.Settle(j.schemaKey, date.String(), bound, columns)
-				return nil
-			}); err != nil {
+			if err := j.settleAhead(ctx, date, bound, columns); err != nil {
 				return err
 			}
 		}
@@ -112,10 +160,8 @@ func (j *Job) growSchema(ctx context.Context, first, last period.Period) error {
 
 // bringsColumns looks at the start of a date's input, unless that is as it was when last published.
 func (j *Job) bringsColumns(ctx context.Context, date period.Period, bound schema.Schema) bool {
-	if entry, err := j.sink.Entry(ctx, date); err == nil && entry.Current != nil && maps.Equal(entry.Current.Definition, j.parts) {
-		if _, same := j.stamped(ctx, date, entry.Current); same {
-			return false
-		}
+	if j.asPublished(ctx, date) {
+		return false
 	}
 	in := j.sources[mainInput]
 	pin, err := in.Pin(ctx, date, bound)
@@ -132,4 +178,14 @@ func (j *Job) bringsColumns(ctx context.Context, date period.Period, bound schem
 	}
 	defer rows.Close()
 	return len(rows.Columns()) > len(bound)
+}
+
+// asPublished reports whether a date was published from its present input and definition, so that it has nothing new to tell.
+func (j *Job) asPublished(ctx context.Context, date period.Period) bool {
+	entry, err := j.sink.Entry(ctx, date)
+	if err != nil || entry.Current == nil || !maps.Equal(entry.Current.Definition, j.parts) {
+		return false
+	}
+	_, same := j.stamped(ctx, date, entry.Current)
+	return same
 }

@@ -20,6 +20,7 @@ import (
 type evidence struct {
 	date   period.Period
 	entry  ledger.Entry
+	head   ledger.Head
 	bound  schema.Schema
 	pins   pins
 	pinErr error
@@ -68,7 +69,11 @@ func (j *Job) assess(ctx context.Context, e evidence) (Status, error) {
 	if e.pins == nil {
 		return s, nil
 	}
-	if state, reason := j.staleness(e); state != OK {
+	state, reason, err := j.staleness(ctx, e)
+	if err != nil {
+		return s, err
+	}
+	if state != OK {
 		s.add(state, reason)
 		s.add(Failed, failure)
 	}
@@ -78,7 +83,7 @@ func (j *Job) assess(ctx context.Context, e evidence) (Status, error) {
 	return s, err
 }
 
-func (j *Job) staleness(e evidence) (State, string) {
+func (j *Job) staleness(ctx context.Context, e evidence) (State, string, error) {
 	current := e.entry.Current
 	var parts []string
 	for _, part := range sortedUnion(current.Definition, j.parts) {
@@ -88,11 +93,9 @@ func (j *Job) staleness(e evidence) (State, string) {
 	}
 	switch {
 	case len(parts) > 0:
-		return DefinitionChanged, "the definition changed in " + strings.Join(parts, ", ")
+		return DefinitionChanged, "the definition changed in " + strings.Join(parts, ", "), nil
 	case e.pinErr != nil:
-		return InputChanged, e.pinErr.Error()
-	case e.bound != nil && current.Schema != "" && current.Schema != schemaDigest(e.bound):
-		return DefinitionChanged, "the pipeline's schema changed"
+		return InputChanged, e.pinErr.Error(), nil
 	}
 	var changes []string
 	for _, name := range slices.Sorted(maps.Keys(e.pins)) {
@@ -103,9 +106,12 @@ func (j *Job) staleness(e evidence) (State, string) {
 		}
 	}
 	if len(changes) > 0 {
-		return InputChanged, strings.Join(changes, "; ")
+		return InputChanged, strings.Join(changes, "; "), nil
 	}
-	return OK, ""
+	if reason, err := j.whyMistyped(ctx, e); reason != "" || err != nil {
+		return DefinitionChanged, reason, err
+	}
+	return OK, "", nil
 }
 
 // schemaDigest leaves out the columns that came later, which make no date stale.

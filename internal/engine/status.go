@@ -27,12 +27,12 @@ func (j *Job) DryRun(ctx context.Context, first, last period.Period, force bool)
 }
 
 func (j *Job) status(ctx context.Context, first, last period.Period, depth sink.Depth, force bool) ([]Status, error) {
-	head, err := j.sink.Head(ctx)
+	head, err := j.viewHead(ctx)
 	if err != nil {
 		return nil, err
 	}
 	return j.eachDate(ctx, first, last, func(ctx context.Context, date period.Period, entry ledger.Entry) (Status, error) {
-		e := evidence{date: date, entry: entry, bound: head.Bound(j.schemaKey, date.String()), depth: depth}
+		e := evidence{date: date, entry: entry, head: head, bound: head.Bound(j.schemaKey, date.String()), depth: depth}
 		if !j.needsInput(date, entry.Live() != nil, force) {
 			return j.assessUnfenced(ctx, e)
 		}

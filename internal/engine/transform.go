@@ -43,12 +43,12 @@ func (j *Job) stage(ctx context.Context, date period.Period, in wire.Pinned, m *
 	if err != nil {
 		return wire.Staged{}, err
 	}
-	head, err := j.sink.Head(ctx)
+	head, err := j.currentHead(ctx)
 	if err != nil {
 		return wire.Staged{}, err
 	}
-	p := &pass{job: j, date: date, tokens: in.Tokens, bound: head.Bound(j.schemaKey, in.Date), meter: m}
-	next := ledger.Version{Fence: in.Fence, Run: in.Run, Inputs: in.Inputs, Definition: j.parts}
+	p := j.newPass(date, head, in.Tokens, m)
+	next := ledger.Version{Fence: in.Fence, Run: in.Run, Inputs: in.Inputs, Definition: j.parts, Rules: ledger.Rules}
 	m.begin("reading")
 	next.Home, next.Output, err = p.stage(ctx, in.Fence)
 	if err == nil {
@@ -61,9 +61,8 @@ func (j *Job) stage(ctx context.Context, date period.Period, in wire.Pinned, m *
 	}
 	next.At, next.Sample = time.Now().UTC().Truncate(time.Second), p.sample
 	next.Counts = ledger.Counts{Read: p.report.Read, Rejected: p.report.Rejected, Outside: p.report.Outside}
-	if err == nil && next.Counts.Passed() > 0 && j.hasSchema() { // without rows, the types are only guesses
-		next.Schema = schemaDigest(p.columns)
-		err = p.settle(ctx, next.Output.Rows > 0)
+	if err == nil && j.hasSchema() {
+		err = p.settle(ctx, &next)
 	}
 	if err != nil {
 		j.discard(ctx, date, next.Home)

@@ -35,7 +35,17 @@ type Schema struct {
 	Output schema.Schema `json:"output,omitempty"`
 	// Users holds the first two dates that used it: enough to tell whether any date but one does.
 	Users []string `json:"users"`
+	// Lookups holds the columns that each lookup has shown, for the dates on which it has no values. It binds nothing.
+	Lookups map[string]schema.Schema `json:"lookups,omitempty"`
+	// Rules is the edition of the rules by which Columns were inferred.
+	Rules int `json:"rules,omitempty"`
+	// WasText holds the columns that edition 0 bound as text for want of values.
+	WasText schema.Schema `json:"was_text,omitempty"`
 }
+
+// Rules is the present edition of the rules for inputs without rows or values.
+// Edition 0 skipped the steps for the first, and took the second for text.
+const Rules = 1
 
 const schemasKept = 4
 
@@ -70,26 +80,68 @@ func (h *Head) Settle(definition, date string, bound, columns schema.Schema) boo
 	if now := h.Bound(definition, date); now != nil && !now.Equal(bound) && !now.Equal(columns) {
 		return false
 	}
-	i := h.schemaOf(definition)
-	if i < 0 {
-		h.Schemas = append(h.Schemas[max(len(h.Schemas)-schemasKept+1, 0):], Schema{Definition: definition})
-		i = len(h.Schemas) - 1
-	}
-	s := &h.Schemas[i]
-	if h.Bound(definition, date) == nil && !s.Columns.Equal(columns) {
+	s := h.open(definition)
+	free := h.Bound(definition, date) == nil
+	if free && !s.Columns.Equal(columns) || len(Retyped(s.Columns.Untyped(), columns)) > 0 {
 		s.Output = nil
 	}
-	s.Columns = columns
+	if free {
+		s.WasText = nil
+	}
+	s.Columns, s.Rules = columns, Rules
 	if len(s.Users) < 2 && !slices.Contains(s.Users, date) {
 		s.Users = append(s.Users, date)
 	}
 	return true
 }
 
+// SettleLookup records the columns that a lookup was read with. A column keeps the first type that values gave it.
+func (h *Head) SettleLookup(definition, lookup string, columns schema.Schema) {
+	s := h.open(definition)
+	known := s.Lookups[lookup]
+	columns = slices.Clone(columns)
+	for i, c := range columns {
+		if was, ok := known.Column(c.Name); ok && (!was.Untyped || c.Untyped && c.Type == schema.Text) {
+			columns[i] = was
+		}
+	}
+	if len(Retyped(known.Untyped(), columns)) > 0 {
+		s.Output = nil
+	}
+	if s.Lookups == nil {
+		s.Lookups = map[string]schema.Schema{}
+	}
+	s.Lookups[lookup] = columns
+}
+
+// Retyped returns the columns of now that have another type in before.
+func Retyped(before, now schema.Schema) (retyped schema.Schema) {
+	for _, was := range before {
+		if c, ok := now.Column(was.Name); ok && c.Type != was.Type {
+			retyped = append(retyped, c)
+		}
+	}
+	return retyped
+}
+
+// Review brings a schema of edition 0 to the present one, in which its columns are these.
+func (h *Head) Review(definition string, columns schema.Schema) {
+	s := h.open(definition)
+	for i, c := range columns {
+		if c.Untyped || c.Type != s.Columns[i].Type {
+			s.WasText = append(s.WasText, s.Columns[i])
+		}
+	}
+	if len(Retyped(s.WasText, columns)) > 0 {
+		s.Output = nil
+	}
+	s.Columns, s.Rules = columns, Rules
+}
+
 // SwapOutput records the output columns of a date that has just settled. It
 // returns those that other dates were published with, if any were.
 func (h *Head) SwapOutput(definition, date string, output schema.Schema) (before schema.Schema) {
-	s := &h.Schemas[h.schemaOf(definition)]
+	s := h.open(definition)
 	if h.Bound(definition, date) != nil {
 		before = s.Output
 	}
@@ -112,6 +164,22 @@ func (h *Head) Written() schema.Schema {
 		return s.Output
 	}
 	return s.Columns
+}
+
+// Of returns a definition's schema, which is zero if it has none.
+func (h *Head) Of(definition string) Schema {
+	if i := h.schemaOf(definition); i >= 0 {
+		return h.Schemas[i]
+	}
+	return Schema{}
+}
+
+// open returns a definition's schema for a change, and adds it if it is new.
+func (h *Head) open(definition string) *Schema {
+	if h.schemaOf(definition) < 0 {
+		h.Schemas = append(h.Schemas[max(len(h.Schemas)-schemasKept+1, 0):], Schema{Definition: definition})
+	}
+	return &h.Schemas[h.schemaOf(definition)]
 }
 
 func (h *Head) schemaOf(definition string) int {

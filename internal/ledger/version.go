@@ -3,6 +3,8 @@ package ledger
 import (
 	"slices"
 	"time"
+
+	"github.com/idemdata/idem/internal/schema"
 )
 
 // Version is one content of a date, and where it came from.
@@ -18,6 +20,10 @@ type Version struct {
 	Run Run       `json:"run,omitzero"`
 	// Inputs holds the source under "source", and each lookup under "lookups.NAME".
 	Inputs map[string]Input `json:"inputs,omitempty"`
+	// Assumed holds, for each input, the columns whose types its own values did not give.
+	Assumed map[string]schema.Schema `json:"assumed,omitempty"`
+	// Rules is the edition of the rules by which it was built.
+	Rules int `json:"rules,omitempty"`
 	// Definition holds a digest for each part of the pipeline, such as "transform".
 	Definition map[string]string `json:"definition,omitempty"`
 	// Schema is the digest of the schema that the source was read with.

@@ -72,6 +72,8 @@ type Column struct {
 	Thousands string `json:"thousands,omitempty"`
 	// Optional marks a column that an input may lack, because it came later.
 	Optional bool `json:"optional,omitempty"`
+	// Untyped marks a column that has had no value. Type only stands in for the one that its values will give it.
+	Untyped bool `json:"untyped,omitempty"`
 }
 
 // Schema lists columns in order.
@@ -81,7 +83,7 @@ type Schema []Column
 func (s Schema) Equal(other Schema) bool {
 	return slices.EqualFunc(s, other, func(a, b Column) bool {
 		return a.Name == b.Name && a.Type == b.Type && slices.Equal(a.Formats, b.Formats) &&
-			a.Decimal == b.Decimal && a.Thousands == b.Thousands && a.Optional == b.Optional
+			a.Decimal == b.Decimal && a.Thousands == b.Thousands && a.Optional == b.Optional && a.Untyped == b.Untyped
 	})
 }
 
@@ -92,6 +94,40 @@ func (s Schema) Names() []string {
 		names[i] = c.Name
 	}
 	return names
+}
+
+// Column returns the column of a name, whatever its letter case.
+func (s Schema) Column(name string) (Column, bool) {
+	for _, c := range s {
+		if Fold(c.Name) == Fold(name) {
+			return c, true
+		}
+	}
+	return Column{}, false
+}
+
+// Untyped returns the columns that have had no value.
+func (s Schema) Untyped() (untyped Schema) {
+	for _, c := range s {
+		if c.Untyped {
+			untyped = append(untyped, c)
+		}
+	}
+	return untyped
+}
+
+// TypedBy returns the schema with the types that another has for its untyped columns.
+func (s Schema) TypedBy(other Schema) Schema {
+	s = slices.Clone(s)
+	for i, c := range s {
+		if !c.Untyped {
+			continue
+		}
+		if typed, ok := other.Column(c.Name); ok && !typed.Untyped {
+			s[i], s[i].Name, s[i].Optional = typed, c.Name, c.Optional
+		}
+	}
+	return s
 }
 
 // Fold returns the form in which column names are compared: without letter

@@ -57,6 +57,9 @@ type Request struct {
 	Token string
 	// Bound is the pipeline's schema, which the rows must fit. Nil means infer one.
 	Bound schema.Schema
+	// Like is what other dates have shown of the input, and binds nothing. A column
+	// without values takes its type from it, and an input without columns takes all of it.
+	Like schema.Schema
 	// Surveyed is the schema from the *Restart that ended the previous pass.
 	Surveyed schema.Schema
 	// Reject takes each row that goes to quarantine, in the input's order. It may be nil.
@@ -69,7 +72,8 @@ type Request struct {
 type Reader interface {
 	batch.Reader
 	// Columns is the schema that the rows are read with: Bound, with any new
-	// columns that the pipeline allows, or the inferred one.
+	// columns that the pipeline allows, or the inferred one. Until Next has
+	// returned io.EOF, a column that it calls untyped may still turn out to have values.
 	Columns() schema.Schema
 	// Report is complete once Next has returned io.EOF.
 	Report() Report

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -31,7 +32,10 @@ type Func struct {
 type Opener func() (batch.Reader, error)
 
 // Plan is a list of steps. It may be applied to many dates at once.
-type Plan struct{ steps []step }
+type Plan struct {
+	steps []step
+	shape atomic.Pointer[Shape]
+}
 
 type step struct {
 	pipeline.Step
@@ -70,27 +74,8 @@ func Compile(steps []pipeline.Step, funcs map[string]Func) (*Plan, error) {
 }
 
 // Validate checks what can be known of the steps' SQL without data.
-func (p *Plan) Validate(ctx context.Context, lookups []string) (err error) {
-	if !slices.ContainsFunc(p.steps, func(s step) bool { return s.Go == "" }) {
-		return nil
-	}
-	tables := []duck.Table{{Name: inputTable}}
-	for _, name := range slices.Sorted(slices.Values(lookups)) {
-		tables = append(tables, duck.Table{Name: name})
-	}
-	session, err := duck.Open(ctx, period.Period{}, tables...)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, session.Close()) }()
-	for _, s := range p.steps {
-		if s.Go == "" {
-			if _, err := session.Parse(s.sql()); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+func (p *Plan) Validate(ctx context.Context, lookups []string) error {
+	return p.parse(ctx, lookups, func(step, *duck.Statement) {})
 }
 
 func (s step) sql() duck.SQL {

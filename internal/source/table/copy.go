@@ -98,17 +98,24 @@ type summary struct {
 	widest database.Family
 	// finer says that one has digits beyond microseconds, which only text keeps.
 	finer bool
+	// filled marks the columns that have a value.
+	filled []bool
 }
 
 func (s InPlace) summarize(tx *database.Tx, rows database.SQL, columns []database.Column) (found summary, err error) {
-	found.dated = -1
+	found.dated, found.filled = -1, make([]bool, len(columns))
 	if s.settings.DateColumn != "" {
 		found.dated, _ = schema.Find(database.Names(columns), s.settings.DateColumn) // selection has found it
 	}
 	if found.Summary, err = extract.Summarize(tx, rows, columns, func(row database.Row) {
 		var cell database.Cell
-		for range found.dated + 1 {
-			cell, row = row.Next()
+		for i := range columns {
+			var next database.Cell
+			next, row = row.Next()
+			found.filled[i] = found.filled[i] || next.Class != database.Null
+			if i == found.dated {
+				cell = next
+			}
 		}
 		t, family := database.ParseISO(cell.Data)
 		found.widest, found.finer = max(found.widest, family), found.finer || t.Nanosecond()%1000 != 0
@@ -130,5 +137,10 @@ func (s InPlace) types(ctx context.Context, found summary, bound schema.Schema) 
 	if err != nil {
 		return nil, nil, err
 	}
-	return none.Columns(), none.Schema().Fields(), none.Close()
+	typed := none.Columns()
+	for i, c := range typed {
+		at := slices.IndexFunc(columns, func(own extract.Column) bool { return schema.Fold(own.Name) == schema.Fold(c.Name) })
+		typed[i].Untyped = c.Untyped && (at < 0 || !found.filled[at])
+	}
+	return typed, none.Schema().Fields(), none.Close()
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/idemdata/idem/internal/database"
 	"github.com/idemdata/idem/internal/database/extract"
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/period"
@@ -60,7 +61,8 @@ func (s *Source) readTyped(ctx context.Context, date period.Period, file *os.Fil
 }
 
 func (s *Source) typingOptions() typing.Options {
-	return typing.Options{Source: s.settings, Zone: s.calendar.Zone}
+	_, dynamic := s.db.Dialect.(database.DynamicTyper)
+	return typing.Options{Source: s.settings, Zone: s.calendar.Zone, StrictTypes: !dynamic}
 }
 
 // reader removes its extract from the cache once it has been read through.

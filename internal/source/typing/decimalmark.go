@@ -112,7 +112,7 @@ func (c *schemaStats) likeliestMark(e *columnStats, given schema.Column, sharedM
 	withPoint, withComma := &e.numbers[pointMark], &e.numbers[commaMark]
 	commas, points := strings.Contains(withPoint.groups, ","), strings.Contains(withComma.groups, ".")
 	earlier, recorded := markOf(given.Decimal, given.Thousands)
-	hadFractions := e.known != nil && given.Type != schema.Int
+	hadFractions := e.typedBefore() && given.Type != schema.Int
 	_, declared := c.declared[e.key]
 	switch {
 	case !commas && !points:
@@ -134,7 +134,7 @@ func (c *schemaStats) likeliestMark(e *columnStats, given schema.Column, sharedM
 		return commaMark, nil
 	case declared && given.Type == schema.Int && !points && !e.semicolons:
 		return pointMark, nil
-	case commas && e.semicolons && !e.commas && e.known == nil && given.Type != schema.Int && !withComma.bare:
+	case commas && e.semicolons && !e.commas && !e.typedBefore() && given.Type != schema.Int && !withComma.bare:
 		// Spreadsheets write semicolons where the comma is the decimal mark. A bare 12 beside 1,000 would suggest thousands.
 		return commaMark, nil
 	}

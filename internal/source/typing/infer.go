@@ -29,6 +29,7 @@ func (c *schemaStats) inferSchema() (schema.Schema, error) {
 			columns[i], err = c.withFormat(e, given, sharedMark)
 		} else {
 			columns[i], err = c.infer(e, sharedMark)
+			columns[i].Untyped = e.values == 0 && len(e.types) == 0 && columns[i].Type == schema.Text && !c.StrictTypes
 		}
 		if open, ok := errors.AsType[*ambiguousOrder](err); ok {
 			ambiguous = ambiguous.and(open)
@@ -40,7 +41,7 @@ func (c *schemaStats) inferSchema() (schema.Schema, error) {
 	if ambiguous != nil {
 		return nil, &fault.Error{Kind: fault.Data, Err: ambiguous}
 	}
-	return columns, nil
+	return c.withStandIns(columns), nil
 }
 
 func (c *schemaStats) checkDeclared() error {

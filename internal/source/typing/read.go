@@ -38,11 +38,12 @@ func Read(ctx context.Context, open func() (raw.Stream, error), req source.Reque
 	if err != nil {
 		return nil, err
 	}
+	rules.like = req.Like
 	stream, err := open()
 	if err != nil {
 		return nil, err
 	}
-	r := &reader{ctx: ctx, open: open, req: req, rules: rules, stream: stream, assumed: map[string]string{}}
+	r := &reader{ctx: ctx, open: open, req: req, rules: rules, stream: stream, assumed: map[string]string{}, filled: map[int]bool{}}
 	r.decoded = rules.decode(ctx, stream, func(p *typedChunk) error {
 		if plan := r.published.Load(); plan != nil {
 			return plan.convert(p)
@@ -69,6 +70,8 @@ type reader struct {
 	stats     *schemaStats
 	sample    []*typedChunk
 	drained   bool
+	// filled marks the plan's untyped columns that have had a value after all.
+	filled map[int]bool
 
 	report   source.Report
 	firstBad *badRow
@@ -82,7 +85,7 @@ type reader struct {
 // begin makes the plan.
 func (r *reader) begin() (err error) {
 	defer raw.Recover(&err)
-	surveyed := r.req.Surveyed != nil && extends(r.req.Surveyed, r.bound)
+	surveyed := len(r.req.Surveyed) > 0 && extends(r.req.Surveyed, r.bound)
 	r.stats = newSchemaStats(r.rules, r.bound)
 	// Profile the first chunks, and keep them to be converted later.
 	for rows, bytes := 0, int64(0); rows < sampleRows && bytes < sampleBytes && len(r.sample) < sampleChunks; {
@@ -101,8 +104,13 @@ func (r *reader) begin() (err error) {
 		p.sampled = true
 		rows, bytes = rows+p.chunk.Rows, bytes+p.chunk.Bytes
 	}
+	if r.drained && len(r.stats.entries) == 0 {
+		for _, column := range r.like {
+			r.stats.enter(&columnStats{name: column.Name, key: schema.Fold(column.Name)})
+		}
+	}
 	// Take the schema that an earlier pass found, or infer one. If the sample is not enough, the whole input may be.
-	columns, final := r.req.Surveyed, surveyed || r.drained
+	columns, final := r.withStandIns(r.req.Surveyed), surveyed || r.drained
 	if !surveyed {
 		if columns, err = r.stats.inferSchema(); err != nil && !final {
 			final = true
@@ -133,7 +141,7 @@ func (r *reader) begin() (err error) {
 // extends reports whether a schema begins with the columns of another.
 func extends(longer, shorter schema.Schema) bool {
 	return len(longer) >= len(shorter) && slices.EqualFunc(longer[:len(shorter)], shorter, func(a, b schema.Column) bool {
-		return a.Name == b.Name && a.Type == b.Type
+		return a.Name == b.Name && (a.Type == b.Type || b.Untyped)
 	})
 }
 
@@ -172,7 +180,7 @@ func (r *reader) reconsider(p *typedChunk) error {
 		}
 		return nil
 	}
-	if columns, err := r.stats.inferSchema(); err == nil && columns.Equal(r.plan.columns) {
+	if columns, err := r.stats.inferSchema(); err == nil && readAlike(columns, r.plan.columns) {
 		r.watch()
 		return nil
 	}
@@ -189,7 +197,7 @@ func (r *reader) confirm(whole *schemaStats) error {
 	if err != nil {
 		return err
 	}
-	if !columns.Equal(r.plan.columns) {
+	if !readAlike(columns, r.plan.columns) {
 		return &source.Restart{Surveyed: columns}
 	}
 	r.finalize()
@@ -240,6 +248,11 @@ func (r *reader) advance() (_ arrow.RecordBatch, err error) {
 	}
 	if err := r.quarantine(p.bad); err != nil || p.batch.NumRows() == 0 {
 		return nil, err
+	}
+	for i, column := range r.plan.columns {
+		if column.Untyped && p.batch.Column(i).NullN() < p.batch.Column(i).Len() {
+			r.filled[i] = true
+		}
 	}
 	p.batch.Retain()
 	return p.batch, nil
@@ -302,9 +315,12 @@ func (r *reader) Report() source.Report { return r.report }
 func (r *reader) Columns() schema.Schema {
 	columns := slices.Clone(r.plan.columns)
 	for i, column := range r.bound {
-		if column.Type == columns[i].Type {
+		if column.Type == columns[i].Type && !column.Untyped {
 			columns[i] = column
 		}
+	}
+	for i := range r.filled {
+		columns[i].Untyped = false
 	}
 	return columns
 }

@@ -76,7 +76,10 @@ func TestALaterDateKeepsTheSchema(t *testing.T) {
 	out := in.read(t)
 	out.has(t, "amt", "float", "4")
 	out.has(t, "note", "text", "late")
-	if !out.columns.Equal(first.columns) {
+	if !first.columns[1].Untyped {
+		t.Error("a column without values has a type")
+	}
+	if first.columns[1].Untyped = false; !out.columns.Equal(first.columns) {
 		t.Errorf("got %+v, want %+v", out.columns, first.columns)
 	}
 }

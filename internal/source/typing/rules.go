@@ -21,6 +21,7 @@ type rules struct {
 	declared   map[string]declaration
 	bound      schema.Schema
 	boundIndex map[string]int
+	like       schema.Schema
 	dateColumn string
 	// optional names the columns that an input may lack.
 	optional []string
@@ -87,7 +88,7 @@ func (r *rules) isDateColumn(key string) bool { return key != "" && key == r.dat
 // given returns what a declaration or the pipeline's schema says of a column.
 func (r *rules) given(key string) (column schema.Column, ok bool) {
 	i, bound := r.boundIndex[key]
-	if bound {
+	if bound = bound && !r.bound[i].Untyped; bound {
 		column = r.bound[i]
 	}
 	d, declared := r.declared[key]

@@ -23,6 +23,9 @@ type columnStats struct {
 	seenAt    *typedChunk
 }
 
+// typedBefore reports whether earlier dates have given the column its type.
+func (e *columnStats) typedBefore() bool { return e.known != nil && !e.known.Untyped }
+
 func newSchemaStats(r *rules, known schema.Schema) *schemaStats {
 	c := &schemaStats{rules: r, byKey: map[string]*columnStats{}}
 	for i := range known {

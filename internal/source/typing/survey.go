@@ -16,6 +16,8 @@ type Options struct {
 	Source pipeline.Source
 	// Zone is that of dates and timestamps without one. Nil means UTC.
 	Zone *time.Location
+	// StrictTypes says that the input declares each column's type, which holds even if it has no values.
+	StrictTypes bool
 }
 
 // Survey infers the schema of a whole stream. It does not close the stream.

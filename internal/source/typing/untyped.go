@@ -1,0 +1,57 @@
+package typing
+
+import (
+	"context"
+	"io"
+	"slices"
+
+	"github.com/idemdata/idem/internal/batch"
+	"github.com/idemdata/idem/internal/schema"
+	"github.com/idemdata/idem/internal/source"
+	"github.com/idemdata/idem/internal/source/raw"
+)
+
+// None reads an input that does not exist as one without rows, in the columns that the request gives.
+func None(ctx context.Context, req source.Request, opts Options) (source.Reader, error) {
+	return Read(ctx, func() (raw.Stream, error) { return noPieces{}, nil }, req, opts)
+}
+
+type noPieces struct{}
+
+func (noPieces) Next() (raw.Piece, error)   { return nil, io.EOF }
+func (noPieces) Guesses() map[string]string { return nil }
+func (noPieces) Close() error               { return nil }
+
+// withStandIns gives the untyped columns the types that they have on other dates.
+func (r *rules) withStandIns(columns schema.Schema) schema.Schema {
+	columns = slices.Clone(columns)
+	for i, column := range columns {
+		if !column.Untyped {
+			continue
+		}
+		if like, ok := r.like.Column(column.Name); ok && like.Type != schema.Text {
+			columns[i].Type = like.Type
+		} else if at, ok := r.boundIndex[schema.Fold(column.Name)]; ok {
+			columns[i].Type = r.bound[at].Type
+		}
+	}
+	return columns
+}
+
+// readAlike is Equal, except that a first value is no difference if it has the type that stood in for it.
+func readAlike(a, b schema.Schema) bool {
+	return slices.EqualFunc(a, b, func(x, y schema.Column) bool {
+		x.Untyped = y.Untyped
+		return schema.Schema{x}.Equal(schema.Schema{y})
+	})
+}
+
+// Wider returns a type that holds the values of two others. It is text if no other does.
+func Wider(a, b schema.Type) schema.Type {
+	if x, y := arrowTypeOf(a), arrowTypeOf(b); x != nil && y != nil {
+		if wider := widen(x, y, false); wider != nil {
+			return batch.TypeOf(wider)
+		}
+	}
+	return schema.Text
+}
