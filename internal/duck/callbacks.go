@@ -140,7 +140,7 @@ func idemDuckFill(pointer, chunk unsafe.Pointer) {
 	info := capi.FunctionInfo{Ptr: pointer}
 	s := handleValue[instance](capi.FunctionGetExtraInfo(info)).session
 	sc := handleValue[scan](capi.FunctionGetInitData(info))
-	if !s.callback(func() error { return sc.fill(capi.DataChunk{Ptr: chunk}) }) {
+	if !s.callback(func() error { return sc.fill(s.ctx, capi.DataChunk{Ptr: chunk}) }) {
 		capi.FunctionSetError(info, "the table could not be read")
 	}
 }

@@ -176,6 +176,8 @@ func (c *column) readValues(r *vectorCopy) error {
 			scaled, exact := rescale(*v, unit, t.Unit)
 			return scaled, finite && exact
 		})
+	case *arrow.DurationType, *arrow.MonthDayNanoIntervalType:
+		return readIntervals(r, t)
 	case *arrow.Decimal128Type:
 		return c.readDecimals(r, t)
 	case *arrow.StructType:

@@ -36,11 +36,10 @@ func (r *result) describe(st *Statement) error {
 		}
 		seen[foldASCII(name)] = true
 		c, err := describeColumn(name, capi.ColumnLogicalType(&r.handle, capi.IdxT(i)))
-		if err != nil {
-			return fault.Errorf(fault.Settings, "%s: column %q: %w", r.sql.Place, name, err)
-		}
 		if original, ok := st.origin(name); ok && c.represents(original.Type) {
 			c.restore(original)
+		} else if err != nil {
+			return fault.Errorf(fault.Settings, "%s: column %q: %w", r.sql.Place, name, err)
 		}
 		r.columns, fields[i] = append(r.columns, c), c.field
 	}

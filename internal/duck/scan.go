@@ -1,6 +1,8 @@
 package duck
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -122,7 +124,7 @@ func (sc *scan) locate(schema *arrow.Schema) error {
 }
 
 // fill gives DuckDB a full chunk, or the last rows, so that a result cannot depend on where batches end.
-func (sc *scan) fill(chunk capi.DataChunk) error {
+func (sc *scan) fill(ctx context.Context, chunk capi.DataChunk) error {
 	filled := 0
 	for filled < chunkRows && !sc.done {
 		if sc.current == nil || sc.next == int(sc.current.NumRows()) {
@@ -133,7 +135,12 @@ func (sc *scan) fill(chunk capi.DataChunk) error {
 		}
 		n := min(chunkRows-filled, int(sc.current.NumRows())-sc.next)
 		for i, position := range sc.positions {
-			if err := write(capi.DataChunkGetVector(chunk, capi.IdxT(i)), filled, sc.current.Column(position), sc.next, n); err != nil {
+			var w writer
+			err := w.write(capi.DataChunkGetVector(chunk, capi.IdxT(i)), filled, sc.current.Column(position), sc.next, n)
+			if err == nil && w.cut {
+				err = reportCut(ctx, sc.current.ColumnName(position))
+			}
+			if err != nil {
 				return fault.Errorf(fault.Data, "SQL cannot read column %q of %q: %w", sc.current.ColumnName(position), sc.table.Name, err)
 			}
 		}
@@ -141,6 +148,24 @@ func (sc *scan) fill(chunk capi.DataChunk) error {
 		sc.next += n
 	}
 	capi.DataChunkSetSize(chunk, capi.IdxT(filled))
+	return nil
+}
+
+type cutKey struct{}
+
+// AllowCuts lets the sessions of a context drop the digits beyond microseconds of instants and durations, which
+// otherwise fail a query. Each time, they call warn, from any goroutine.
+func AllowCuts(ctx context.Context, warn func(warning string)) context.Context {
+	return context.WithValue(ctx, cutKey{}, warn)
+}
+
+func reportCut(ctx context.Context, column string) error {
+	warn, allowed := ctx.Value(cutKey{}).(func(string))
+	if !allowed {
+		return errors.New("DuckDB's instants and intervals are whole microseconds, and a value is not; cut it in a sql step")
+	}
+	warn(fmt.Sprintf("SQL sees the column %.80q without its digits beyond microseconds: "+
+		"to keep those of a timestamp, declare it as text under columns", column))
 	return nil
 }
 

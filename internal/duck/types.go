@@ -85,6 +85,9 @@ func logicalType(t arrow.DataType) capi.LogicalType {
 			return capi.CreateStructType(children, distinctNames(t.Fields()))
 		}
 	}
+	if isInterval(t) {
+		return capi.CreateLogicalType(capi.TypeInterval)
+	}
 	t = widened(t)
 	for id, plain := range simpleTypes {
 		if arrow.TypeEqual(t, plain) {
@@ -202,6 +205,8 @@ func (c column) represents(t arrow.DataType) bool {
 			}
 		}
 		return true
+	case *arrow.DurationType, *arrow.MonthDayNanoIntervalType:
+		return c.id == capi.TypeInterval
 	case *arrow.NullType:
 		return c.id == capi.TypeVarchar
 	}

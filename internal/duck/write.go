@@ -13,12 +13,18 @@ import (
 	capi "github.com/duckdb/duckdb-go-bindings"
 )
 
+// writer copies arrays into DuckDB's vectors.
+type writer struct {
+	// cut says that a value has lost digits beyond microseconds, which DuckDB's instants and intervals lack.
+	cut bool
+}
+
 // write copies n values of a, starting with from, into vec's slots from at on.
-func write(vec capi.Vector, at int, a arrow.Array, from, n int) error {
+func (w *writer) write(vec capi.Vector, at int, a arrow.Array, from, n int) error {
 	if n == 0 {
 		return nil
 	}
-	if err := writeValues(vec, at, a, from, n); err != nil {
+	if err := w.values(vec, at, a, from, n); err != nil {
 		return err
 	}
 	if a.NullN() > 0 {
@@ -49,7 +55,7 @@ func writeNulls(vec capi.Vector, t arrow.DataType, at int, a arrow.Array, from, 
 	}
 }
 
-func writeValues(vec capi.Vector, at int, a arrow.Array, from, n int) error {
+func (w *writer) values(vec capi.Vector, at int, a arrow.Array, from, n int) error {
 	switch a := a.(type) {
 	case *array.String:
 		offsets, data := a.ValueOffsets()[from:from+n+1], bufferBytes(a, 2)
@@ -85,17 +91,19 @@ func writeValues(vec capi.Vector, at int, a arrow.Array, from, n int) error {
 			out[i] = int64(a.Value(from+i)) * factor
 		}
 	case *array.Timestamp:
-		return writeTimestamps(values[int64](vec, at+n)[at:], a, from)
+		return w.timestamps(values[int64](vec, at+n)[at:], a, from)
+	case *array.Duration, *array.MonthDayNanoInterval:
+		return w.intervals(values[interval](vec, at+n)[at:], a, from)
 	case *array.Decimal128:
 		return writeDecimals(vec, at, a, from, n)
 	case *array.Map, *array.List, *array.FixedSizeList:
-		return writeLists(vec, at, a.(array.ListLike), from, n)
+		return w.lists(vec, at, a.(array.ListLike), from, n)
 	case *array.Struct:
 		if a.NumField() == 0 {
 			return errors.New("DuckDB has no struct without fields; leave the column out")
 		}
 		for i := range a.NumField() {
-			if err := write(capi.StructVectorGetChild(vec, capi.IdxT(i)), at, a.Field(i), from, n); err != nil {
+			if err := w.write(capi.StructVectorGetChild(vec, capi.IdxT(i)), at, a.Field(i), from, n); err != nil {
 				return err
 			}
 		}
@@ -154,7 +162,7 @@ func writeStrings(vec capi.Vector, at int, offsets []int32, data []byte) {
 	}
 }
 
-func writeTimestamps(out []int64, a *array.Timestamp, from int) error {
+func (w *writer) timestamps(out []int64, a *array.Timestamp, from int) error {
 	have, want := a.DataType().(*arrow.TimestampType).Unit, widened(a.DataType()).(*arrow.TimestampType).Unit
 	if have == want {
 		copy(out, arrow.GetValues[int64](a.Data(), 1)[from:])
@@ -162,9 +170,14 @@ func writeTimestamps(out []int64, a *array.Timestamp, from int) error {
 	}
 	for i := range out {
 		v, exact := rescale(int64(a.Value(from+i)), have, want)
-		if !exact && a.IsValid(from+i) {
-			return fmt.Errorf("DuckDB's timestamps are whole microseconds, and %s is not; leave the column out, or round it in a go step",
-				a.ValueStr(from+i))
+		switch {
+		case exact || a.IsNull(from+i):
+		case have != arrow.Nanosecond:
+			return fmt.Errorf("%s is beyond DuckDB's timestamps; leave the column out", a.ValueStr(from+i))
+		case a.Value(from+i) < 0:
+			v, w.cut = v-1, true // down, as dropping its digits does
+		default:
+			w.cut = true
 		}
 		out[i] = v
 	}
@@ -198,7 +211,7 @@ func writeDecimals(vec capi.Vector, at int, a *array.Decimal128, from, n int) er
 	return nil
 }
 
-func writeLists(vec capi.Vector, at int, a array.ListLike, from, n int) error {
+func (w *writer) lists(vec capi.Vector, at int, a array.ListLike, from, n int) error {
 	first, _ := a.ValueOffsets(from)
 	_, last := a.ValueOffsets(from + n - 1)
 	base := capi.ListVectorGetSize(vec)
@@ -210,5 +223,5 @@ func writeLists(vec capi.Vector, at int, a array.ListLike, from, n int) error {
 		start, end := a.ValueOffsets(from + i)
 		out[i] = listEntry{uint64(base) + uint64(start-first), uint64(end - start)}
 	}
-	return write(capi.ListVectorGetChild(vec), int(base), a.ListValues(), int(first), int(last-first))
+	return w.write(capi.ListVectorGetChild(vec), int(base), a.ListValues(), int(first), int(last-first))
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/idemdata/idem/internal/batch"
+	"github.com/idemdata/idem/internal/duck"
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/period"
@@ -41,6 +42,8 @@ type pass struct {
 	borrowed map[string]schema.Schema
 	// opened holds the latest reader of each input.
 	opened map[string]*input
+	// stepWarnings holds what the steps have warned of.
+	stepWarnings []string
 
 	// The results of the last run.
 	columns, output schema.Schema
@@ -110,7 +113,7 @@ func (p *pass) once(ctx context.Context, consume func(sink.Content) error) error
 		lookups[name] = func() (batch.Reader, error) { return p.open(ctx, lookupPrefix+name, source.Request{}) }
 	}
 
-	stepping, stopSteps := context.WithCancel(ctx)
+	stepping, stopSteps := context.WithCancel(duck.AllowCuts(ctx, p.warn))
 	defer stopSteps()
 	out, err := p.job.plan.Apply(stepping, p.date, in, lookups)
 	if out, err = p.judge(ctx, out, err); err != nil {
@@ -135,8 +138,13 @@ func (p *pass) once(ctx context.Context, consume func(sink.Content) error) error
 			}
 		}
 	}
+	p.report.Warnings = append(p.report.Warnings, p.stepWarnings...)
 	p.mu.Unlock()
 	for _, field := range out.Schema().Fields() {
+		if most := p.job.sink.Guarantee().MaxName; most > 0 && len(field.Name) > most {
+			p.report.Warnings = append(p.report.Warnings, fmt.Sprintf("the database keeps only the first %d bytes of the column name %.200q: "+
+				"give it a shorter one in a sql step", most, field.Name))
+		}
 		p.output = append(p.output, schema.Column{Name: field.Name, Type: batch.TypeOf(field.Type)})
 	}
 	if r := p.report; r.Read != r.Rejected+r.Outside+in.rows {
@@ -144,6 +152,15 @@ func (p *pass) once(ctx context.Context, consume func(sink.Content) error) error
 			"this is a fault in idem, and nothing was published", r.Read, r.Rejected, r.Outside, in.rows)
 	}
 	return nil
+}
+
+// warn records a warning of the steps, once.
+func (p *pass) warn(warning string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !slices.Contains(p.stepWarnings, warning) {
+		p.stepWarnings = append(p.stepWarnings, warning)
+	}
 }
 
 // open opens an input. One that is absent has an empty token, and no rows.

@@ -109,6 +109,8 @@ type Tidier interface {
 type Guarantee struct {
 	// Atomic says that readers see a date's old or new version, and never a mix or neither.
 	Atomic bool
+	// MaxName is how many bytes of a column's name are kept, or 0 for all.
+	MaxName int
 	// Warnings tell of promises that this particular place weakens.
 	Warnings []string
 }
