@@ -54,6 +54,8 @@ type Catalog interface {
 	Resolve(tx *Tx, t Table) (Table, error)
 	// Exists is the condition that a resolved table or view exists.
 	Exists(t Table) SQL
+	// Indexes selects the name of each index of a resolved table, in a column called name.
+	Indexes(t Table) SQL
 	// Columns selects the fields of Column, in their order, for each column of a resolved table.
 	Columns(t Table) SQL
 	// Describe returns a column of a query's result.

@@ -34,6 +34,10 @@ func (*dialect) Exists(t database.Table) database.SQL {
 	return database.Build("%s IS NOT NULL", oid(t))
 }
 
+func (*dialect) Indexes(t database.Table) database.SQL {
+	return database.Build("SELECT relname::text AS name FROM pg_index JOIN pg_class c ON c.oid = indexrelid WHERE indrelid = %s", oid(t))
+}
+
 // columnsQuery follows each domain down to the type under it.
 const columnsQuery = `WITH RECURSIVE a AS (
 		SELECT attnum, attname, attgenerated <> '' AS generated, atttypid AS type, atttypmod AS modifier

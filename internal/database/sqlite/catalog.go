@@ -12,6 +12,10 @@ func (*dialect) Exists(t database.Table) database.SQL {
 	return database.Build("EXISTS (SELECT 1 FROM pragma_table_xinfo(%s))", database.Value(t.Name))
 }
 
+func (*dialect) Indexes(t database.Table) database.SQL {
+	return database.Build("SELECT name FROM pragma_index_list(%s)", database.Value(t.Name))
+}
+
 // A strict table's ANY has no affinity, which every other table spells as no type.
 const columnsQuery = `SELECT name, iif(type = 'ANY', '', type), '', '', hidden > 1 ` +
 	`FROM pragma_table_xinfo(%s) WHERE hidden <> 1 ORDER BY cid`

@@ -26,6 +26,8 @@ type content struct {
 	Written []targetColumn `json:"written"`
 	// Others are the target's other columns, which a retired version keeps too.
 	Others []targetColumn `json:"others,omitempty"`
+	// New are those of Written that the commit adds to the target.
+	New []database.Column `json:"new,omitempty"`
 	// Output has no digest until staging is sealed.
 	Output ledger.Output `json:"output"`
 	// Untyped says that there was no row to infer the types from, so no target is created from them.

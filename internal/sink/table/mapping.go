@@ -61,7 +61,16 @@ func (t *session) mapColumns(date period.Period, h ledger.Handle, given []databa
 		}
 		m.Written = append(m.Written, t.placeColumn(target, column))
 	}
-	return m, nil
+	// A generated column is unmatched too, but it is there.
+	isThere := func(c database.Column) bool { _, err := t.Find(now.columns, c.Name); return err == nil }
+	if len(m.unmatched) == 0 || slices.ContainsFunc(m.unmatched, isThere) {
+		return m, nil
+	}
+	grows, err := t.mayGrow()
+	if grows {
+		m.New, m.unmatched = m.unmatched, nil
+	}
+	return m, err
 }
 
 // placeColumn returns the place in the target of values that arrive in another column.

@@ -93,6 +93,9 @@ func (t *dateTx) prepareTarget(next *content) (now live, created bool, err error
 			return now, true, err
 		}
 	}
+	if now, err = t.grow(now, next); err != nil {
+		return now, false, err
+	}
 	for _, s := range next.allColumns() {
 		if next.Output.Rows > 0 && now.lacks(s) {
 			return now, false, fault.Errorf(fault.Moved, "the column %q of the %s changed during the run", s.Name, t.sink.place())
@@ -112,7 +115,7 @@ func (t *dateTx) index(now live) error {
 		keys = append(keys, column)
 	}
 	// The handle is unique, where a name made from the table's could belong to a renamed table.
-	name := database.Name("idem_date_" + digest.Of(string(t.entry.Current.Home))[:16])
+	name := database.Name(dateIndexPrefix + digest.Of(string(t.entry.Current.Home))[:16])
 	return t.Exec(database.Build("CREATE INDEX %s ON %s (%s)", name, t.target.SQL(), database.List(keys, database.Column.SQL)))
 }
 

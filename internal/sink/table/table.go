@@ -44,6 +44,8 @@ type Sink struct {
 	owner    ledger.Owner
 	// watched are the pipeline's inputs in this database, by their names in messages.
 	watched map[string]*tablesource.Source
+	// allowNewColumns lets a table that idem created gain columns.
+	allowNewColumns bool
 	// target is named with its schema, once the table's database has been asked.
 	target atomic.Pointer[database.Table]
 }
@@ -79,7 +81,7 @@ func New(p *pipeline.Pipeline, calendar period.Calendar) (*Sink, error) {
 		folded[schema.Fold(name)] = value
 	}
 	key, _ := json.Marshal(folded) // strings always encode
-	s.scopeKey = string(key)
+	s.scopeKey, s.allowNewColumns = string(key), p.Source.AllowNewColumns
 	s.Protocol = commit.New(s)
 	return s, nil
 }
@@ -88,7 +90,7 @@ func New(p *pipeline.Pipeline, calendar period.Calendar) (*Sink, error) {
 func (s *Sink) Close() error { return s.db.Close() }
 
 // Guarantee implements sink.Viewer.
-func (s *Sink) Guarantee() sink.Guarantee { return sink.Guarantee{Atomic: true} }
+func (s *Sink) Guarantee() sink.Guarantee { return sink.Guarantee{Atomic: true, MaxName: s.db.MaxName} }
 
 // Place implements sink.Viewer.
 func (s *Sink) Place(date period.Period) string {

@@ -1,0 +1,41 @@
+package table
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/idemdata/idem/internal/database"
+)
+
+// dateIndexPrefix starts the name of the index that a table gets from idem at its creation, and is known by.
+const dateIndexPrefix = "idem_date_"
+
+// mayGrow reports whether the commit may add a run's new columns to the target.
+func (t *session) mayGrow() (own bool, err error) {
+	if !t.sink.allowNewColumns {
+		return false, nil
+	}
+	return t.One(database.Build("SELECT true FROM (%s) AS indexes WHERE substr(name, 1, "+strconv.Itoa(len(dateIndexPrefix))+") = %s",
+		t.Dialect.Indexes(t.target), database.Value(dateIndexPrefix)), &own)
+}
+
+// grow adds to the target the new columns of a content with rows, unless another date has done so.
+func (t *dateTx) grow(now live, next *content) (live, error) {
+	absent := func(c database.Column) bool { _, found := named(now.columns, c.Name); return !found }
+	if next.Output.Rows == 0 || !slices.ContainsFunc(next.New, absent) {
+		return now, nil
+	}
+	err := t.lock("create")
+	if err == nil {
+		now, err = t.live(t.date)
+	}
+	for _, column := range next.New {
+		if err == nil && absent(column) {
+			err = t.Exec(database.Build("ALTER TABLE %s ADD COLUMN %s", t.target.SQL(), t.Define([]database.Column{column})))
+		}
+	}
+	if err != nil {
+		return now, err
+	}
+	return t.live(t.date)
+}
