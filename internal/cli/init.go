@@ -26,8 +26,8 @@ func (a *app) initCommand() *cobra.Command {
 		Use:   "init FILE",
 		Short: "Print a pipeline file for an input, with the types it has",
 		Long: `Reads a file, folder or glob to its end, and prints a working pipeline file with
-the column types and formats that it found. Paths in a pipeline file start from
-its own folder, so save it in the one that you are in.`,
+the column types that it found, and the formats as comments. Paths in a pipeline
+file start from its own folder, so save it in the one that you are in.`,
 		Example: "  idem init tickets.csv > tickets.yaml",
 		Args:    exactArgs("the input file"),
 		RunE:    func(cmd *cobra.Command, args []string) error { return a.initPipeline(cmd.Context(), args[0]) },
@@ -117,8 +117,6 @@ func pipelineText(p *pipeline.Pipeline, columns schema.Schema, report source.Rep
 	for _, setting := range slices.Sorted(maps.Keys(report.Guesses)) {
 		switch value := report.Guesses[setting]; {
 		case strings.HasPrefix(setting, "columns."):
-		case setting == "decimal" || setting == "thousands":
-			line("  %s: %q", setting, value)
 		case setting == "skip_rows" || setting == "header":
 			line("  # %s: %s  # detected", setting, value)
 		default:
@@ -134,7 +132,7 @@ func pipelineText(p *pipeline.Pipeline, columns schema.Schema, report source.Rep
 	}
 	for _, c := range columns {
 		if declarable(c) {
-			out.WriteString("    " + typing.ColumnLine(c) + "\n") // not through line: ${ needs no escape in a key
+			out.WriteString("    " + declaration(c, report.Guesses["format"]) + "\n") // not through line: ${ needs no escape in a key
 		} else if c.Untyped {
 			line("    # %q has no values yet, and gets the type of its first", c.Name)
 		} else {
@@ -158,4 +156,17 @@ func pipelineText(p *pipeline.Pipeline, columns schema.Schema, report source.Rep
 #   cron: 0 2 * * *  # runs the period that has just ended
 #   lookback: 3      # and rechecks the three before it, for late data`)
 	return strings.TrimSuffix(out.String(), "\n")
+}
+
+// declaration fixes a column's type and nothing else, since other dates may spell it
+// another way, and JSON may leave its key out.
+func declaration(c schema.Column, format string) string {
+	text := typing.ColumnLine(schema.Column{Name: c.Name, Type: c.Type})
+	if strings.HasPrefix(format, "json") {
+		text = fmt.Sprintf("%s{type: %q, optional: true}", strings.TrimSuffix(text, string(c.Type)), c.Type)
+	}
+	if len(c.Formats) > 0 {
+		text += fmt.Sprintf("  # detected as %q", c.Formats)
+	}
+	return text
 }
