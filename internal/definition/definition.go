@@ -62,13 +62,35 @@ func Reading(s pipeline.Source) string {
 	for name, column := range s.Columns {
 		if t, err := schema.ParseType(column.Type); err == nil {
 			column.Type = string(t)
-			s.Columns[name] = column
+		}
+		column.Aliases, column.Optional = nil, false
+		if s.Columns[name] = column; column.Type == "" && column.Timezone == "" {
+			delete(s.Columns, name)
 		}
 	}
 	if s.QuotedEmpty == "null" {
 		s.QuotedEmpty = ""
 	}
 	return of(s)
+}
+
+// Drift returns a digest of the columns' aliases and of which are optional, or "" if there are none.
+// Reading leaves them out, since they change only the rows of some dates.
+func Drift(s pipeline.Source) string {
+	if columns := drifting(s); len(columns) > 0 {
+		return of(columns)
+	}
+	return ""
+}
+
+func drifting(s pipeline.Source) map[string]pipeline.Column {
+	columns := map[string]pipeline.Column{}
+	for name, c := range s.Columns {
+		if len(c.Aliases) > 0 || c.Optional {
+			columns[name] = pipeline.Column{Aliases: c.Aliases, Optional: c.Optional}
+		}
+	}
+	return columns
 }
 
 // Hash returns a digest of the whole pipeline but its secrets. Two machines
@@ -92,7 +114,7 @@ func Hash(p *pipeline.Pipeline) string {
 func locationOf(s pipeline.Source) pipeline.Source {
 	return pipeline.Source{
 		Path: s.Path, Database: target(s.Database), Table: s.Table, Query: sqltoken.Normalize(s.Query),
-		Ready: strings.TrimSpace(s.Ready), Wait: s.Wait, Late: s.Late, Early: s.Early,
+		Ready: strings.TrimSpace(s.Ready), Wait: s.Wait, Late: s.Late, Early: s.Early, Columns: drifting(s),
 		Optional: s.Optional, Snapshot: s.Snapshot,
 	}
 }

@@ -2,14 +2,19 @@ package engine
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"fmt"
+	"io"
 	"os"
 	"regexp"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/file"
 	parquetschema "github.com/apache/arrow-go/v18/parquet/schema"
@@ -17,6 +22,8 @@ import (
 	"github.com/idemdata/idem/internal/batch"
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/ledger"
+	ownparquet "github.com/idemdata/idem/internal/parquet"
+	"github.com/idemdata/idem/internal/testenv/sqltest"
 	"github.com/idemdata/idem/internal/wire"
 )
 
@@ -301,4 +308,154 @@ func TestOldDatesInSparksLegacyCalendarWarn(t *testing.T) {
 			t.Errorf("%+v: the warnings are %q", c, warnings)
 		}
 	}
+}
+
+// writeParquet writes a file with the column v, whose values are given as a JSON array.
+func (p *project) writeParquet(name string, t arrow.DataType, values string) {
+	p.Helper()
+	column, _, err := array.FromJSON(memory.DefaultAllocator, t, strings.NewReader(values), array.WithUseNumber())
+	p.must(err)
+	rows := array.NewRecordBatch(arrow.NewSchema([]arrow.Field{nullable("v", t)}, nil), []arrow.Array{column}, int64(column.Len()))
+	p.write(name, "")
+	_, err = ownparquet.Write(p.Context(), batch.Of(rows.Schema(), rows), nil, oneFile(p.path(name)))
+	p.must(err)
+}
+
+type oneFile string
+
+func (f oneFile) Create(context.Context, string) (io.WriteCloser, error) { return os.Create(string(f)) }
+
+func nullable(name string, t arrow.DataType) arrow.Field {
+	return arrow.Field{Name: name, Type: t, Nullable: true}
+}
+
+func TestFieldsFollowTheRulesForColumns(t *testing.T) {
+	const asText = "transform: [{sql: 'SELECT v::VARCHAR FROM input'}]"
+	small, large := arrow.PrimitiveTypes.Int8, arrow.PrimitiveTypes.Int64
+	a, b, c := nullable("a", small), nullable("b", large), nullable("c", large)
+	deep := func(fields ...arrow.Field) arrow.DataType {
+		return arrow.MapOf(arrow.BinaryTypes.String, arrow.ListOf(arrow.StructOf(fields...)))
+	}
+	row := func(items string) string { return `[{"key":"k","value":[` + items + `]}]` }
+	p := newProject(t, feed("{date}/", "bad_rows: {max: 1}", asText))
+	p.writeParquet(d1+"/1.parquet", deep(a, b), "["+row(`{"a":1,"b":2}`)+"]")
+	p.writeParquet(d2+"/1.parquet", deep(b, nullable("A", large)), "[null,"+row(`{"A":1},{"A":300}`)+","+row(`null,{"A":3,"b":4}`)+"]")
+	p.quietly(d1, "{k=[{'a': 1, 'b': 2}]}")
+	p.warns(p.publish(d2), "1 of 3 rows")
+	p.holds(d2, "(null) | {k=[NULL, {'a': 3, 'b': 4}]}")
+
+	p.writeParquet(d2+"/1.parquet", deep(c, b), "["+row(`{"b":4,"c":5}`)+"]")
+	p.fails(d2, fault.Data, `"v.value.c"`, "set allow_new_columns: true")
+	p.define(feed("{date}/", "allow_new_columns: true", asText))
+	p.must(p.job.PrepareBackfill(t.Context(), p.date(d1), p.date(d2), wire.Guards{}))
+	p.quietly(d1, "{k=[{'a': 1, 'b': 2, 'c': NULL}]}")
+	p.quietly(d2, "{k=[{'a': NULL, 'b': 4, 'c': 5}]}")
+	p.is(d1, OK)
+
+	p.define(feed(d1+"/", "", asText))
+	p.writeParquet(d1+"/2.parquet", deep(b, nullable("a", large)), "["+row(`{"a":300,"b":4}`)+"]")
+	p.quietly(d1, "{k=[{'a': 1, 'b': 2}]} | {k=[{'a': 300, 'b': 4}]}")
+}
+
+func TestANewFieldReachesTheOutputOfAStep(t *testing.T) {
+	a, b := nullable("a", arrow.PrimitiveTypes.Int64), nullable("b", arrow.PrimitiveTypes.Int64)
+	p := newProject(t, feed("{date}.parquet", "allow_new_columns: true", "transform: [{sql: 'SELECT * FROM input'}]"))
+	p.writeParquet(d1+".parquet", arrow.StructOf(a), `[{"a":1}]`)
+	p.writeParquet(d2+".parquet", arrow.StructOf(b, a), `[{"a":2,"b":3}]`)
+	p.publish(d1)
+	p.quietly(d2, `{"a":2,"b":3}`)
+	p.is(d1, DefinitionChanged)
+	p.quietly(d1, `{"a":1,"b":null}`)
+	p.is(d2, OK)
+}
+
+func TestDurationsAndNanosecondsInSQL(t *testing.T) {
+	step := func(sql string) string { return feed("in.parquet", "", fmt.Sprintf("transform: [{sql: %q}]", sql)) }
+	p := newProject(t, step("SELECT epoch(v), v FROM input WHERE v > INTERVAL 1 MINUTE OR v IS NULL"))
+	p.writeParquet("in.parquet", arrow.FixedWidthTypes.Duration_s, `[90, 5, null]`)
+	p.quietly(d1, "(null),(null) | 90,90s")
+
+	p.writeParquet("in.parquet", arrow.FixedWidthTypes.Timestamp_ns, `["2024-03-01T10:00:00.123456789Z", "1969-12-31T23:59:59.999999999Z"]`)
+	p.define("source: {path: in.parquet}\nsink: {catalog: 'sqlite:c.db', warehouse: w, table: t, date_column: day}")
+	p.fails(d1, fault.Data, "sql step")
+	p.define("source: {path: in.parquet}\nsink: {catalog: 'sqlite:c.db', warehouse: w, table: t, date_column: day}\n" +
+		"transform: [{sql: 'SELECT v::TIMESTAMPTZ AS v FROM input'}]")
+	p.warns(p.publish(d1), "beyond microseconds", "declare it as text")
+	if rows := p.rows(d1); !strings.Contains(rows, "59.999999Z") || !strings.Contains(rows, "00.123456Z") {
+		t.Errorf("the table holds %s", rows)
+	}
+	p.define(feed("in.parquet", "columns: {v: text}", "transform: [{sql: 'SELECT * FROM input'}]"))
+	p.quietly(d1, "1969-12-31T23:59:59.999999999Z | 2024-03-01T10:00:00.123456789Z")
+}
+
+// backfillBoth backfills the two dates, which must end as given.
+func (p *project) backfillBoth(first, second wire.Outcome) {
+	p.Helper()
+	p.must(p.job.PrepareBackfill(p.Context(), p.date(d1), p.date(d2), wire.Guards{}))
+	p.expect(guarded(d1, wire.Guards{}), first)
+	p.expect(guarded(d2, wire.Guards{}), second)
+	p.is(d1, OK)
+	p.is(d2, OK)
+}
+
+func TestAnEditForDriftMakesStaleOnlyTheDatesThatItChanges(t *testing.T) {
+	for _, dateColumn := range []string{"", "date_column: day, "} {
+		t.Run(dateColumn, func(t *testing.T) {
+			p := newProject(t, feed("{date}.csv", dateColumn))
+			edit := func(columns string) { p.define(feed("{date}.csv", dateColumn+"columns: {"+columns+"}")) }
+			p.write(d1+".csv", "day,a,b | "+d1+",1,2")
+			p.write(d2+".csv", "day,x,y | "+d2+",3,4")
+			p.publish(d1)
+			edit("a: {aliases: [x]}, b: {aliases: [y]}")
+			p.is(d1, OK)
+			p.backfillBoth(wire.Unchanged, wire.Published)
+			edit("a: {aliases: [y]}, b: {aliases: [x]}")
+			p.is(d2, InputChanged)
+			p.backfillBoth(wire.Unchanged, wire.Published)
+			p.holds(d2, d2+",4,3")
+			edit("x: {aliases: [a]}, y: {aliases: [b]}")
+			p.is(d1, InputChanged)
+			p.backfillBoth(wire.Published, wire.Published)
+
+			p.write(d2+".csv", "day,x | "+d2+",3")
+			edit("x: {aliases: [a]}, y: {aliases: [b], optional: true}")
+			p.backfillBoth(wire.Unchanged, wire.Published)
+			edit("x: {aliases: [a]}, y: {aliases: [b], optional: true}, z: {optional: true}")
+			p.is(d1, InputChanged)
+			p.backfillBoth(wire.Published, wire.Published)
+			edit("x: {aliases: [a]}, y: {aliases: [b], optional: true}")
+			p.is(d1, DefinitionChanged)
+		})
+	}
+}
+
+func TestAllowingNewColumnsMakesNoDateStaleAndGrowsIdemsTable(t *testing.T) {
+	sqltest.Each(t, func(t *testing.T, db *sqltest.DB) {
+		const allowing = "{path: '{date}.csv', allow_new_columns: true}"
+		p := newProject(t, between("{path: '{date}.csv'}", tableAt(db.Address, "final")))
+		p.write(d1+".csv", "id | 1")
+		p.write(d2+".csv", "id,fee | 2,1.5")
+		p.publish(d1)
+		p.fails(d2, fault.Data, "allow_new_columns: true")
+		p.define(between(allowing, tableAt(db.Address, "final")))
+		p.is(d1, OK)
+		p.backfillBoth(wire.Unchanged, wire.Published)
+		db.Want("SELECT id FROM final WHERE fee = 1.5", "2")
+		db.Want("SELECT id FROM final WHERE fee IS NULL", "1")
+		p.define(between("{path: '{date}.csv'}", tableAt(db.Address, "final")))
+		p.is(d2, DefinitionChanged)
+
+		db.Do("CREATE TABLE theirs (id bigint, day date)")
+		p.define(between(allowing, tableAt(db.Address, "theirs")))
+		p.fails(d2, fault.Data, "ALTER TABLE")
+	})
+}
+
+func TestALongColumnNameIntoPostgreSQLWarns(t *testing.T) {
+	db, long := sqltest.Postgres(t), strings.Repeat("é", 32)
+	p := newProject(t, between("{path: in.csv}", tableAt(db.Address, "cut")))
+	p.write("in.csv", long+" | 1")
+	p.warns(p.publish(d1), "63 bytes", "in a sql step")
+	p.define(between("{path: in.csv}", tableAt(db.Address, "short")) + "\ntransform: [{sql: 'SELECT " + long + " AS n FROM input'}]")
+	p.quietly(d1, "1,"+d1)
 }

@@ -45,6 +45,9 @@ type Job struct {
 
 	// parts tells which of the definition's parts a version was made with.
 	parts map[string]string
+	// strictSource and strictKey are the source's part and the schemaKey without allow_new_columns.
+	// Turning that on keeps the schema, and changes no date that was published.
+	strictSource, strictKey string
 	// schemaKey names the definitions that share one schema.
 	schemaKey  string
 	definition string
@@ -72,18 +75,29 @@ func New(p *pipeline.Pipeline, funcs map[string]transform.Func) (*Job, error) {
 	}
 	j := &Job{Now: time.Now, pipeline: p, calendar: calendar, plan: plan, parts: definition.Parts(p, versions)}
 	j.worker = rand.Text()[:12]
-	key := digest.New()
-	for _, part := range slices.Sorted(maps.Keys(j.parts)) {
-		if part != definition.Checks {
-			key.Add(part, j.parts[part])
-		}
-	}
-	j.schemaKey = key.String()[:16]
+	strict, strictParts := p.Source, maps.Clone(j.parts)
+	strict.AllowNewColumns = false
+	j.strictSource = definition.Reading(strict)
+	strictParts[mainInput] = j.strictSource
+	j.schemaKey, j.strictKey = schemaKeyOf(j.parts, p.Source), schemaKeyOf(strictParts, p.Source)
 	j.definition = digest.Of(definition.Hash(p), j.schemaKey)[:16]
 	if err := j.open(); err != nil {
 		return nil, errors.Join(err, j.Close())
 	}
 	return j, nil
+}
+
+func schemaKeyOf(parts map[string]string, settings pipeline.Source) string {
+	key := digest.New()
+	for _, part := range slices.Sorted(maps.Keys(parts)) {
+		if part != definition.Checks {
+			key.Add(part, parts[part])
+		}
+	}
+	if drift := definition.Drift(settings); drift != "" {
+		key.Add(drift)
+	}
+	return key.String()[:16]
 }
 
 // open makes the sink and the sources.

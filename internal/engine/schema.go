@@ -149,7 +149,7 @@ func (j *Job) growSchema(ctx context.Context, first, last period.Period) error {
 			continue
 		}
 		// An error is the date's own to report.
-		if columns, _, err := j.InferSchema(ctx, date, bound); err == nil && len(columns) > len(bound) {
+		if columns, _, err := j.InferSchema(ctx, date, bound); err == nil && columns.Outgrows(bound) {
 			if err := j.settleAhead(ctx, date, bound, columns); err != nil {
 				return err
 			}
@@ -177,7 +177,7 @@ func (j *Job) bringsColumns(ctx context.Context, date period.Period, bound schem
 		return restart
 	}
 	defer rows.Close()
-	return len(rows.Columns()) > len(bound)
+	return rows.Columns().Outgrows(bound)
 }
 
 // asPublished reports whether a date was published from its present input and definition, so that it has nothing new to tell.

@@ -78,7 +78,6 @@ func TestNewColumnsNeedASetting(t *testing.T) {
 	p.publish(d1)
 	p.fails(d2, fault.Data, "extra", "allow_new_columns")
 	p.define("source: {path: 'in/{date}.csv', allow_new_columns: true}\nsink: {path: 'out/{run_id}'}")
-	p.publish(d1)
 	p.publish(d2)
 	p.holds(d2, "2,x")
 	p.is(d1, OK)

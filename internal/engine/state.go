@@ -87,7 +87,7 @@ func (j *Job) staleness(ctx context.Context, e evidence) (State, string, error) 
 	current := e.entry.Current
 	var parts []string
 	for _, part := range sortedUnion(current.Definition, j.parts) {
-		if current.Definition[part] != j.parts[part] {
+		if was := current.Definition[part]; was != j.parts[part] && (part != mainInput || was != j.strictSource) {
 			parts = append(parts, part)
 		}
 	}

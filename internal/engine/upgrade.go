@@ -32,6 +32,7 @@ func (j *Job) viewHead(ctx context.Context) (ledger.Head, error) {
 	if err != nil {
 		return head, err
 	}
+	head.Inherit(j.schemaKey, j.strictKey)
 	return j.upgraded(ctx, head)
 }
 
@@ -45,6 +46,14 @@ func (j *Job) currentHead(ctx context.Context) (ledger.Head, error) {
 }
 
 func (j *Job) storeUpgraded(ctx context.Context, head ledger.Head) (ledger.Head, error) {
+	if head.Inherit(j.schemaKey, j.strictKey) {
+		if err := j.sink.UpdateHead(ctx, func(h *ledger.Head) error {
+			h.Inherit(j.schemaKey, j.strictKey)
+			return nil
+		}); err != nil {
+			return head, err
+		}
+	}
 	old := head.Of(j.schemaKey)
 	head, err := j.upgraded(ctx, head)
 	reviewed := head.Of(j.schemaKey)

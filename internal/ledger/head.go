@@ -4,6 +4,7 @@
 package ledger
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/idemdata/idem/internal/fault"
@@ -82,7 +83,7 @@ func (h *Head) Settle(definition, date string, bound, columns schema.Schema) boo
 	}
 	s := h.open(definition)
 	free := h.Bound(definition, date) == nil
-	if free && !s.Columns.Equal(columns) || len(Retyped(s.Columns.Untyped(), columns)) > 0 {
+	if free && !s.Columns.Equal(columns) || len(Retyped(s.Columns.Untyped(), columns)) > 0 || columns.GainsFields(s.Columns) {
 		s.Output = nil
 	}
 	if free {
@@ -164,6 +165,18 @@ func (h *Head) Written() schema.Schema {
 		return s.Output
 	}
 	return s.Columns
+}
+
+// Inherit starts a definition that has no schema with that of another, and reports whether it did.
+func (h *Head) Inherit(definition, from string) bool {
+	s := h.Of(from)
+	if h.schemaOf(definition) >= 0 || len(s.Users) == 0 {
+		return false
+	}
+	s.Definition, s.Users, s.Lookups = definition, slices.Clone(s.Users), maps.Clone(s.Lookups)
+	h.Schemas = slices.Clone(h.Schemas)
+	*h.open(definition) = s
+	return true
 }
 
 // Of returns a definition's schema, which is zero if it has none.

@@ -87,6 +87,21 @@ func (s Schema) Equal(other Schema) bool {
 	})
 }
 
+// Outgrows reports whether a schema that began as another has gained a column, or a field within one.
+func (s Schema) Outgrows(before Schema) bool {
+	return len(s) > len(before) || s.GainsFields(before)
+}
+
+// GainsFields reports whether a nested column has another type than in the schema that this one began as.
+func (s Schema) GainsFields(before Schema) bool {
+	for i, c := range before[:min(len(before), len(s))] {
+		if c.Type != s[i].Type && strings.Contains(string(c.Type), "<") {
+			return true
+		}
+	}
+	return false
+}
+
 // Names returns the columns' names.
 func (s Schema) Names() []string {
 	names := make([]string, len(s))

@@ -176,7 +176,7 @@ func (s *Source) split(ctx context.Context, in listing, bound schema.Schema) (*s
 		names[i] = f.name
 	}
 	// The folder stands for the path and the way it is read, and the file in it for the content.
-	family := digest.Of(s.pipeline.Locate(s.settings.Path), definition.Reading(s.settings),
+	family := digest.Of(s.pipeline.Locate(s.settings.Path), definition.Reading(s.settings)+definition.Drift(s.settings),
 		string(s.calendar.Unit), s.calendar.Zone.String())
 	member := digest.Of(slices.Concat([]string{in.token, string(column.Type)}, column.Formats, names)...)
 	keepText := s.settings.BadRows.Max != ""

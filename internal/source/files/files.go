@@ -33,6 +33,8 @@ type Source struct {
 	splits   splits
 	// tables holds the table format of the folders above the input.
 	tables memo[string]
+	// headers holds the columns of files.
+	headers memo[map[string]bool]
 }
 
 var _ source.Source = (*Source)(nil)
@@ -43,7 +45,7 @@ func New(p *pipeline.Pipeline, settings pipeline.Source, calendar period.Calenda
 ) *Source {
 	return &Source{
 		pipeline: p, settings: settings, calendar: calendar, stores: stores, output: output,
-		splits: newSplits(), tables: memo[string]{limit: 1000},
+		splits: newSplits(), tables: memo[string]{limit: 1000}, headers: memo[map[string]bool]{limit: 1000},
 	}
 }
 
@@ -53,7 +55,7 @@ func (s *Source) Close() error { return nil }
 // Stamp implements source.Source.
 func (s *Source) Stamp(ctx context.Context, date period.Period) (string, error) {
 	in, err := s.list(ctx, date)
-	return in.stamp(), cmp.Or(err, in.absent)
+	return s.stamp(in), cmp.Or(err, in.absent)
 }
 
 // Prefetch hashes a date's files ahead of Pin, which meets any error again.
@@ -66,7 +68,7 @@ func (s *Source) Pin(ctx context.Context, date period.Period, bound schema.Schem
 		return source.Pin{}, err
 	}
 	pin := source.Pin{Token: in.token, Whole: in.whole, Absent: in.absent}
-	pin.Input = ledger.Input{Digest: in.token, Stamp: in.stamp(), Rows: -1}
+	pin.Input = ledger.Input{Digest: in.token, Stamp: s.stamp(in), Rows: -1}
 	for _, f := range in.files {
 		pin.Bytes += f.Size
 	}
@@ -78,6 +80,9 @@ func (s *Source) Pin(ctx context.Context, date period.Period, bound schema.Schem
 		if feeding, err = s.pinByDate(ctx, date, in, bound, &pin); err != nil {
 			return source.Pin{}, s.explain(ctx, date, in.token, err)
 		}
+	}
+	if pin.Digest, err = s.withDrift(ctx, pin.Digest, feeding); err != nil {
+		return source.Pin{}, s.explain(ctx, date, in.token, err)
 	}
 	if in.uncommitted {
 		pin.Warnings = append(pin.Warnings, fmt.Sprintf("%q has Spark's log of committed files, which idem does not read: "+

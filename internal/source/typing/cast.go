@@ -72,6 +72,8 @@ func (c *conversion) fromTyped(values arrow.Array) arrow.Array {
 		data := Relabel(values.Data(), c.dataType)
 		defer data.Release()
 		return array.MakeFromData(data)
+	case sameContainer(from, c.dataType):
+		return c.fromContainer(values)
 	case castable(from, c.dataType):
 		return c.cast(values)
 	case arrow.IsNested(from.ID()) && !c.declared:
@@ -219,11 +221,16 @@ func formatFloat(value float64, bits int) string {
 	return text
 }
 
+// plainTarget reads values that have a type already, and so no spelling of their own.
+func plainTarget(to arrow.DataType, zone *time.Location) *target {
+	return &target{dataType: to, declarable: batch.ArrowType(batch.TypeOf(to)) != nil, point: '.', dateOrder: noOrder, zone: zone}
+}
+
 // Cast converts an array to another type, or fails with the first value that
 // would change. Timestamps without a zone are in zone. The caller releases the result.
 func Cast(values arrow.Array, to arrow.DataType, zone *time.Location) (arrow.Array, error) {
 	name := batch.TypeOf(to)
-	c := conversion{target: &target{dataType: to, declarable: batch.ArrowType(name) != nil, point: '.', dateOrder: noOrder, zone: zone}}
+	c := conversion{target: plainTarget(to, zone)}
 	result := c.convert(raw.Column{Kind: raw.Typed, Values: values}, nil)
 	if len(c.mismatches) > 0 {
 		result.Release()

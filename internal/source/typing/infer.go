@@ -31,6 +31,9 @@ func (c *schemaStats) inferSchema() (schema.Schema, error) {
 			columns[i], err = c.infer(e, sharedMark)
 			columns[i].Untyped = e.values == 0 && len(e.types) == 0 && columns[i].Type == schema.Text && !c.StrictTypes
 		}
+		if err == nil {
+			columns[i].Type, err = c.withFields(e, columns[i].Type)
+		}
 		if open, ok := errors.AsType[*ambiguousOrder](err); ok {
 			ambiguous = ambiguous.and(open)
 		} else if err != nil {

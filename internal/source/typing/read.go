@@ -141,7 +141,7 @@ func (r *reader) begin() (err error) {
 // extends reports whether a schema begins with the columns of another.
 func extends(longer, shorter schema.Schema) bool {
 	return len(longer) >= len(shorter) && slices.EqualFunc(longer[:len(shorter)], shorter, func(a, b schema.Column) bool {
-		return a.Name == b.Name && (a.Type == b.Type || b.Untyped)
+		return a.Name == b.Name && (a.Type == b.Type || b.Untyped || isNested(b.Type))
 	})
 }
 

@@ -21,6 +21,8 @@ func widen(a, b arrow.DataType, huge bool) arrow.DataType {
 		return a
 	case nested && relabels(a, b):
 		return b
+	case sameContainer(a, b):
+		return mergeTypes(a, b, func(a, b arrow.DataType) arrow.DataType { return widen(a, b, huge) })
 	case nested:
 		return nil
 	case isNumeric(a) && isNumeric(b):
