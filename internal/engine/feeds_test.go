@@ -424,7 +424,7 @@ func TestAnEditForDriftMakesStaleOnlyTheDatesThatItChanges(t *testing.T) {
 			p.is(d1, InputChanged)
 			p.backfillBoth(wire.Published, wire.Published)
 			edit("x: {aliases: [a]}, y: {aliases: [b], optional: true}")
-			p.is(d1, DefinitionChanged)
+			p.is(d1, InputChanged)
 		})
 	}
 }
@@ -458,4 +458,45 @@ func TestALongColumnNameIntoPostgreSQLWarns(t *testing.T) {
 	p.warns(p.publish(d1), "63 bytes", "in a sql step")
 	p.define(between("{path: in.csv}", tableAt(db.Address, "short")) + "\ntransform: [{sql: 'SELECT " + long + " AS n FROM input'}]")
 	p.quietly(d1, "1,"+d1)
+}
+
+func TestColumnsThatNoStepUsesComeAndGo(t *testing.T) {
+	const step = "transform: [{sql: 'SELECT id FROM input'}]"
+	for _, settings := range []string{"", "date_column: day", "date_column: day, late: 1"} {
+		for _, order := range [][2]string{{d1, d2}, {d2, d1}} {
+			t.Run(settings+order[0], func(t *testing.T) {
+				p := newProject(t, feed("{date}.csv", settings, step))
+				p.write(d1+".csv", "old,id,day | x,1,"+d1)
+				p.write(d2+".csv", "id,new,day | 2,25/03/24,"+d2)
+				p.publish(order[0])
+				if report := p.publish(order[1]); !strings.Contains(settings, "late") {
+					p.warns(report, "no step uses it")
+				}
+				p.holds(d1, "1")
+				p.holds(d2, "2")
+				p.is(order[0], OK)
+				p.write(d2+".csv", "key,day | 2,"+d2)
+				p.fails(d2, fault.Data, `"id" is missing`)
+			})
+		}
+	}
+}
+
+func TestANewColumnThatRenumbersOthersFails(t *testing.T) {
+	p := newProject(t, feed("{date}.csv", "header: false", "transform: [{sql: 'SELECT column_1 FROM input'}]"))
+	p.write(d1+".csv", "1,2")
+	p.write(d2+".csv", "0,1,2")
+	p.publish(d1)
+	p.fails(d2, fault.Data, "column_3")
+}
+
+func TestATablesNewColumnThatNoStepUses(t *testing.T) {
+	sqltest.Each(t, func(t *testing.T, db *sqltest.DB) {
+		db.Do("CREATE TABLE a (id bigint, day date); INSERT INTO a VALUES (1, '2024-03-01'), (2, '2024-03-02')")
+		p := newProject(t, between(tableAt(db.Address, "a"), "{path: 'out/{run_id}'}")+"\ntransform: [{sql: 'SELECT id FROM input'}]")
+		p.publish(d1)
+		db.Do("ALTER TABLE a ADD COLUMN extra text")
+		p.publish(d2)
+		p.holds(d2, "2")
+	})
 }

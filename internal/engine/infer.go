@@ -17,22 +17,30 @@ func (j *Job) InferSchema(ctx context.Context, date period.Period, bound schema.
 }
 
 func (j *Job) inferInput(ctx context.Context, name string, date period.Period, bound schema.Schema) (schema.Schema, source.Report, error) {
-	in := j.sources[name]
-	pin, err := in.Pin(ctx, date, bound)
+	pin, err := j.sources[name].Pin(ctx, date, bound)
 	if err != nil || pin.Rows == 0 {
 		return nil, source.Report{}, err
 	}
 	req := source.Request{Token: pin.Token, Bound: bound}
-	columns, report, err := readAll(ctx, in, date, req)
+	columns, report, err := j.readAll(ctx, name, date, req)
 	if restart, ok := errors.AsType[*source.Restart](err); ok {
 		req.Surveyed = restart.Surveyed
-		return readAll(ctx, in, date, req)
+		return j.readAll(ctx, name, date, req)
 	}
 	return columns, report, err
 }
 
-func readAll(ctx context.Context, in source.Source, date period.Period, req source.Request) (schema.Schema, source.Report, error) {
-	rows, err := in.Open(ctx, date, req)
+// openInput opens an input, and tells it which columns the steps do not use.
+func (j *Job) openInput(ctx context.Context, name string, date period.Period, req source.Request) (source.Reader, error) {
+	req.Unused = func(column string) bool {
+		shape, err := j.shape(ctx)
+		return err == nil && !shape.Uses(column)
+	}
+	return j.sources[name].Open(ctx, date, req)
+}
+
+func (j *Job) readAll(ctx context.Context, name string, date period.Period, req source.Request) (schema.Schema, source.Report, error) {
+	rows, err := j.openInput(ctx, name, date, req)
 	if err != nil {
 		return nil, source.Report{}, err
 	}
@@ -77,7 +85,7 @@ func (j *Job) sampleOf(ctx context.Context, date period.Period, bound schema.Sch
 	if err != nil {
 		return nil, unlessOwnFault(err)
 	}
-	rows, err := in.Open(ctx, date, source.Request{Token: pin.Token, Bound: bound})
+	rows, err := j.openInput(ctx, mainInput, date, source.Request{Token: pin.Token, Bound: bound})
 	if err != nil {
 		return nil, unlessOwnFault(err)
 	}

@@ -171,7 +171,7 @@ func (j *Job) bringsColumns(ctx context.Context, date period.Period, bound schem
 	if pin.Files > 1 {
 		return true // any of them may
 	}
-	rows, err := in.Open(ctx, date, source.Request{Token: pin.Token, Bound: bound})
+	rows, err := j.openInput(ctx, mainInput, date, source.Request{Token: pin.Token, Bound: bound})
 	if err != nil {
 		_, restart := errors.AsType[*source.Restart](err)
 		return restart

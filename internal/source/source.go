@@ -60,6 +60,8 @@ type Request struct {
 	// Like is what other dates have shown of the input, and binds nothing. A column
 	// without values takes its type from it, and an input without columns takes all of it.
 	Like schema.Schema
+	// Unused reports whether a column cannot matter to the output, and so may come and go. It may be nil.
+	Unused func(column string) bool
 	// Surveyed is the schema from the *Restart that ended the previous pass.
 	Surveyed schema.Schema
 	// Reject takes each row that goes to quarantine, in the input's order. It may be nil.

@@ -110,7 +110,9 @@ func (s *Source) readByDate(ctx context.Context, date period.Period, in listing,
 		if req.Surveyed, err = s.splits.surveys.get(ctx, in.token, func() (schema.Schema, error) {
 			whole := s.stream(ctx, in.files, nil)
 			defer whole.Close()
-			return typing.Survey(ctx, whole, s.typing())
+			options := s.typing()
+			options.Unused = req.Unused
+			return typing.Survey(ctx, whole, options)
 		}); err != nil {
 			return nil, err
 		}

@@ -24,6 +24,31 @@ func (r *rules) addOptional(chunk *raw.Chunk) {
 	}
 }
 
+// mayVary reports whether a column may come and go without a setting, because nothing uses it.
+// Without a header that cannot be told, since a new column renumbers the others.
+func (r *rules) mayVary(name string) bool {
+	_, declared := r.declared[schema.Fold(name)]
+	return r.Unused != nil && (r.Source.Header == nil || *r.Source.Header) && !declared && !r.isDateColumn(schema.Fold(name)) && r.Unused(name)
+}
+
+// dropUnused takes out of a chunk the columns that are new to the pipeline's schema, if nothing uses them.
+func (r *rules) dropUnused(chunk *raw.Chunk) {
+	if len(r.bound) == 0 || r.Source.AllowNewColumns {
+		return
+	}
+	chunk.Columns = slices.DeleteFunc(chunk.Columns, func(column raw.Column) bool {
+		if _, known := r.boundIndex[schema.Fold(column.Name)]; known || !r.mayVary(column.Name) {
+			return false
+		}
+		column.Values.Release()
+		if len(chunk.Warnings) < maxTextWarnings {
+			chunk.Warn(fmt.Sprintf("the column %q is new, and is left out since no step uses it: "+
+				"if it is another name for a column, list it under that one's aliases", shorten(column.Name)))
+		}
+		return true
+	})
+}
+
 // zoneOf returns the zone of a column's times that have none.
 func (r *rules) zoneOf(name string, stated schema.Type) *time.Location {
 	zone := r.declared[schema.Fold(name)].zone

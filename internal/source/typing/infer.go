@@ -22,7 +22,9 @@ func (c *schemaStats) inferSchema() (schema.Schema, error) {
 	var ambiguous *ambiguousOrder
 	for i, e := range c.entries {
 		optional, err := e.optional(len(c.bound) > 0, c.Source.AllowNewColumns)
-		if err != nil {
+		if err != nil && c.mayVary(e.name) {
+			optional, err = e.known == nil, nil
+		} else if err != nil {
 			return nil, err
 		}
 		if given, ok := c.given(e.key); ok {

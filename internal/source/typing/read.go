@@ -38,7 +38,7 @@ func Read(ctx context.Context, open func() (raw.Stream, error), req source.Reque
 	if err != nil {
 		return nil, err
 	}
-	rules.like = req.Like
+	rules.like, rules.Unused = req.Like, req.Unused
 	stream, err := open()
 	if err != nil {
 		return nil, err
@@ -174,7 +174,7 @@ func (r *reader) reconsider(p *typedChunk) error {
 	}
 	if r.plan.final.Load() {
 		for _, e := range r.stats.entries {
-			if _, err := e.optional(true, false); err != nil {
+			if _, err := e.optional(true, false); err != nil && !r.mayVary(e.name) {
 				return err
 			}
 		}

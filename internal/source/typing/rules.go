@@ -121,6 +121,7 @@ func (r *rules) profile(p *typedChunk, i int) *profile {
 
 // prepare names a decoded chunk's columns, and lets the date column's strings be dates.
 func (r *rules) prepare(p *typedChunk) {
+	r.dropUnused(p.chunk)
 	r.addOptional(p.chunk)
 	p.keys = make([]string, len(p.chunk.Columns))
 	p.profiles = make([]*profile, len(p.keys))

@@ -16,6 +16,8 @@ type Options struct {
 	Source pipeline.Source
 	// Zone is that of dates and timestamps without one. Nil means UTC.
 	Zone *time.Location
+	// Unused is source.Request.Unused.
+	Unused func(column string) bool
 	// StrictTypes says that the input declares each column's type, which holds even if it has no values.
 	StrictTypes bool
 }
