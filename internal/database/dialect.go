@@ -26,7 +26,7 @@ type Dialect interface {
 type Driver interface {
 	// Place is the address without its secrets.
 	Place() string
-	// Is reports whether another address leads to this database.
+	// Is reports whether another address gives the same sessions, as far as can be told without connecting.
 	Is(address string) bool
 	// BeginRead is for a transaction that sees one state of the database and cannot change it.
 	BeginRead() (Begin, error)
@@ -111,6 +111,8 @@ type Traits struct {
 	AsText, Bytewise string
 	// IsNull is the pattern for the condition that a value as a whole is null.
 	IsNull string
+	// InList is the pattern for the condition that a text is one of those in a JSON array.
+	InList string
 	// CreateStaging starts the statement that creates a table which need not survive a crash.
 	CreateStaging string
 	// Insert is the pattern that gives a table, in some columns, all the rows of another.

@@ -17,6 +17,19 @@ type Locker interface {
 	LimitLockWait() SQL
 }
 
+// Server is a Dialect whose database many addresses and roles lead to.
+type Server interface {
+	// Identity selects a text that two sessions share just when they are in one database of one running server.
+	Identity() SQL
+	// SearchPath selects where the session looks for a table that is named without
+	// its schema. SetSearchPath has the rest of a transaction look there.
+	SearchPath() SQL
+	SetSearchPath(path string) SQL
+	// RowSecurity says, in the server's words, which policy may keep rows of a table or
+	// a named subquery from this role. It returns "" if none does.
+	RowSecurity(tx *Tx, from SQL) (string, error)
+}
+
 // Hasher is a Dialect that digests rows itself. Those of any other are read out.
 type Hasher interface {
 	// Hash is an aggregate, as text, to which the order of rows makes no difference.

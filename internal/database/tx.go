@@ -66,6 +66,9 @@ func (tx *Tx) execWhenFree(statement string) error {
 	}
 }
 
+// Context returns the context that the transaction began with.
+func (tx *Tx) Context() context.Context { return tx.ctx }
+
 // Defer calls cleanUp when the transaction has ended.
 func (tx *Tx) Defer(cleanUp func()) { tx.deferred = append(tx.deferred, cleanUp) }
 
@@ -149,6 +152,16 @@ func (tx *Tx) Try(work func() error) error {
 		return err
 	}
 	return tx.Exec(Raw("RELEASE attempt"))
+}
+
+// Aside is Try, but undoes what work has changed or set even if it succeeds.
+func (tx *Tx) Aside(work func() error) error {
+	return tx.Try(func() error {
+		if err := work(); err != nil {
+			return err
+		}
+		return tx.Exec(Raw("ROLLBACK TO attempt"))
+	})
 }
 
 // Lock waits for the lock with this name, and keeps it until the transaction ends.

@@ -192,3 +192,49 @@ func TestATableIsNotItsOwnSinkUnderAnotherSpelling(t *testing.T) {
 		db.Want("SELECT id FROM stage", "1")
 	}
 }
+
+func TestRowsWithoutAReadableDate(t *testing.T) {
+	for name, c := range map[string]struct{ column, values, declared, want string }{
+		"Unix seconds": {"bigint", "(1, 1709269200), (2, 1709355599), (3, 1709355600), (4, NULL), (5, -1)", `{type: timestamptz, formats: ["%s"]}`, "1 | 2"},
+		"day first":    {"text", "(1, '01/03/2024'), (2, '01/03/2024'), (3, '03/01/2024'), (4, NULL), (5, 'soon')", `{type: date, formats: ["%d/%m/%Y"]}`, "1 | 2"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			sqltest.Each(t, func(t *testing.T, db *sqltest.DB) {
+				db.Do("CREATE TABLE stage (id bigint, day " + c.column + "); INSERT INTO stage VALUES " + c.values)
+				const rest = "\nsink: {path: 'out/{date}'}\ntimezone: America/New_York\ntransform: [{sql: SELECT id FROM input}]"
+				p := newProject(t, "source: "+tableAt(db.Address, "stage")+rest)
+				if db.Postgres && c.column == "bigint" {
+					p.fails(d1, fault.Settings, `formats: ["%s"]`)
+				} else {
+					p.fails(d1, fault.Data, "no row has a readable date", "in 5 of the rows", `formats: ["%s"]`)
+				}
+				p.define(fmt.Sprintf("source: {database: %q, table: stage, date_column: day, columns: {day: %s}}", db.Address, c.declared) + rest)
+				if warnings := fmt.Sprint(p.publish(d1).Warnings); !strings.Contains(warnings, "in 2 of the rows") {
+					t.Errorf("the warnings are %s", warnings)
+				}
+				p.holds(d1, c.want)
+				db.Do("DELETE FROM stage WHERE id = 3")
+				p.is(d1, OK)
+				p.publish("2024-03-09")
+				p.holds("2024-03-09", "")
+				db.Do("DELETE FROM stage WHERE id < 3")
+				p.fails(d1, fault.Data, "no row has a readable date")
+				p.holds(d1, c.want)
+			})
+		})
+	}
+}
+
+func TestRowsThatStayInPlaceAreCountedIfTheyHaveNoDate(t *testing.T) {
+	sqltest.Each(t, func(t *testing.T, db *sqltest.DB) {
+		db.Do(stageAndFinal + ", (4, NULL), (5, 'infinity')")
+		p := newProject(t, between(tableAt(db.Address, "stage"), tableAt(db.Address, "final")))
+		for _, outcome := range []wire.Outcome{wire.Published, wire.Unchanged} {
+			if warnings := fmt.Sprint(p.expect(request(d1), outcome).Warnings); !strings.Contains(warnings, "in 2 of the rows") {
+				t.Errorf("the warnings are %s", warnings)
+			}
+		}
+		db.Do("DELETE FROM stage WHERE id < 4")
+		p.fails(d1, fault.Data, "no row has a readable date")
+	})
+}

@@ -57,7 +57,8 @@ func (d *dialect) InPeriod(c database.Column, p period.Period) (database.SQL, er
 			database.NearPeriod(c, p), isISO(text), text,
 			instant(database.Build("%s::timestamptz", whole)), local(database.Build("%s::timestamp", whole))), nil
 	}
-	return nil, fault.Errorf(fault.Settings, "the date_column %q is neither a date, a timestamp nor text: name a column that is", c.Name)
+	return nil, fault.Errorf(fault.Settings, "the date_column %q is neither a date, a timestamp nor text: name a column that is, "+
+		`or give a source's formats under columns, as for Unix seconds: {%[1]q: {type: timestamptz, formats: ["%%s"]}}`, c.Name)
 }
 
 func (d *dialect) Undated(c database.Column) database.SQL {

@@ -1,6 +1,7 @@
 package table
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,7 +18,7 @@ import (
 
 // Watch implements sink.FeedbackGuard.
 func (s *Sink) Watch(name string, input source.Source) {
-	if table, ok := input.(*tablesource.Source); ok && table.BesideSink() {
+	if table, ok := input.(*tablesource.Source); ok {
 		s.watched[name] = table
 	}
 }
@@ -27,7 +28,9 @@ var errFeedback = errors.New("an input changed with the date's rows")
 
 // probe is an input that reads the target, with what it gave at each stage of a replacement.
 type probe struct {
-	name    string
+	name string
+	// names, if set, makes the sink's session find tables where the input's own does.
+	names   database.SQL
 	rows    database.SQL
 	columns []database.Column
 	// seen has the result of database.Tx.Facets for each stage.
@@ -42,7 +45,7 @@ func (t *dateTx) replaceUnlessRead(now live, plan ledger.Plan, replace func(betw
 	if len(t.sink.watched) == 0 || plan.Restores != "" || plan.Next.Expired { // these read no input
 		return unwatched()
 	}
-	probes, err := t.probes(t.date, now)
+	probes, err := t.probes(t.date, now.rows())
 	if err != nil {
 		return err
 	}
@@ -51,8 +54,11 @@ func (t *dateTx) replaceUnlessRead(now live, plan ledger.Plan, replace func(betw
 	}
 	runInputs := func() error {
 		for _, p := range probes {
-			facets, err := t.Facets(p.rows, p.columns)
-			if err != nil {
+			var facets []string
+			if err := t.asInput(p, func() (err error) {
+				facets, err = t.Facets(p.rows, p.columns)
+				return err
+			}); err != nil {
 				return fmt.Errorf("%s, which reads the table %q, fails while the date is replaced: %w", p.name, t.target, err)
 			}
 			p.seen = append(p.seen, facets)
@@ -114,39 +120,72 @@ func (s *Sink) FeedsItself(ctx context.Context, date period.Period) (feeds bool,
 		if err != nil || !now.exists() {
 			return err
 		}
-		probes, err := t.probes(date, now)
+		probes, err := t.probes(date, t.target.SQL())
 		feeds = len(probes) > 0
 		return err
 	})
 	return feeds, err
 }
 
-// probes returns the inputs that read any table that holds the date's rows.
-func (t *session) probes(date period.Period, now live) (probes []*probe, err error) {
-	targets, err := t.Dialect.Reads(t.Tx, now.rows())
+// probes returns the inputs that read any table that holds some of the target's rows.
+func (t *session) probes(date period.Period, rows database.SQL) (probes []*probe, err error) {
+	targets, err := t.Dialect.Reads(t.Tx, rows)
 	if err != nil {
 		return nil, err
 	}
 	for _, name := range slices.Sorted(maps.Keys(t.sink.watched)) {
-		p := &probe{name: name}
-		var read []database.Table
-		err := t.Try(func() (err error) {
-			if p.rows, err = t.sink.watched[name].Select(t.Tx, date); err != nil {
-				return err
-			}
-			if p.columns, err = t.Describe(p.rows); err != nil {
-				return err
-			}
-			read, err = t.Dialect.Reads(t.Tx, p.rows)
-			return err
-		})
-		switch kind := fault.KindOf(err); {
-		case kind == fault.NotArrived || kind == fault.Settings: // it has gone since it was read
+		p, err := t.probe(name, date, targets)
+		switch {
+		case errors.Is(err, errCannotProbe):
+			return nil, fault.Errorf(fault.Settings, "%s reads the table %q, which is the sink, and %w", name, t.target, err)
+		case fault.KindOf(err) == fault.NotArrived || fault.KindOf(err) == fault.Settings: // it has gone since it was read
 		case err != nil:
 			return nil, err
-		case slices.ContainsFunc(read, func(table database.Table) bool { return slices.Contains(targets, table) }):
+		case p != nil:
 			probes = append(probes, p)
 		}
 	}
 	return probes, nil
+}
+
+var errCannotProbe = errors.New("the sink's role cannot run it to see whether it depends on the rows that a run replaces")
+
+// probe returns nil for an input that reads none of the targets.
+func (t *session) probe(name string, date period.Period, targets []database.Table) (_ *probe, err error) {
+	p, input := &probe{name: name}, t.sink.watched[name]
+	beside, reads := input.BesideSink(), false
+	if !beside {
+		if reads, p.names, err = input.ReadsFromAfar(t.Context(), date, targets); !reads || err != nil {
+			return nil, err
+		}
+	}
+	err = t.asInput(p, func() (err error) {
+		if reads, err = input.Reads(t.Tx, date, targets); !reads || err != nil {
+			return err
+		}
+		if p.rows, err = input.Select(t.Tx, date); err == nil {
+			p.columns, err = t.Describe(p.rows)
+		}
+		return err
+	})
+	switch {
+	case err == nil && reads:
+		return p, nil
+	case beside || err != nil && fault.KindOf(err) == fault.Transient:
+		return nil, err
+	}
+	return nil, fmt.Errorf("%w (%w): grant that role SELECT on what it reads, and USAGE on their schemas, or write to another table",
+		errCannotProbe, cmp.Or(database.Cause(err), errors.New("it finds other tables under those names")))
+}
+
+// asInput runs work with names that mean what they do to the probe's input.
+func (t *session) asInput(p *probe, work func() error) error {
+	return t.Aside(func() error {
+		if p.names != nil {
+			if err := t.Exec(p.names); err != nil {
+				return err
+			}
+		}
+		return work()
+	})
 }

@@ -42,7 +42,7 @@ type Sink struct {
 	// scopeKey is the scope as the ledger spells it.
 	scopeKey string
 	owner    ledger.Owner
-	// watched are the pipeline's inputs in this database, by their names in messages.
+	// watched are the pipeline's inputs in databases, by their names in messages.
 	watched map[string]*tablesource.Source
 	// allowNewColumns lets a table that idem created gain columns.
 	allowNewColumns bool

@@ -54,16 +54,14 @@ func (s *Source) pin(
 		if err != nil {
 			return err
 		}
-		if from.undated != nil {
-			n, err := tx.Count(from.undated)
-			if err != nil {
-				return err
-			}
-			if n > 0 {
-				pin.Warnings = append(pin.Warnings, fmt.Sprintf("in %d of the rows of %s, %q is null or not a date in ISO 8601: "+
-					"no date's run reads those rows", n, s.place, s.settings.DateColumn))
-			}
+		if pin.Warnings, err = s.checkRowSecurity(tx, from); err != nil {
+			return err
 		}
+		undated, err := s.checkUndated(tx, from)
+		if err != nil {
+			return err
+		}
+		pin.Warnings = append(pin.Warnings, undated...)
 		return measure(tx, from, &pin)
 	})
 	if err != nil {
@@ -71,6 +69,20 @@ func (s *Source) pin(
 	}
 	pin.Token, pin.Parts = pin.Digest, []ledger.Part{{Name: s.place, Digest: pin.Digest}}
 	return pin, nil
+}
+
+// checkRowSecurity warns if the role may not see all rows. No role can tell whether it does.
+func (s *Source) checkRowSecurity(tx *database.Tx, from selection) (warnings []string, err error) {
+	server, ok := tx.Dialect.(database.Server)
+	if !ok {
+		return nil, nil
+	}
+	policy, err := server.RowSecurity(tx, from.all)
+	if policy == "" {
+		return nil, err
+	}
+	return []string{fmt.Sprintf("row security may hide rows of %s (%s): idem reads only those that the policy shows this role; "+
+		"to read all, use the table's owner, or a role with BYPASSRLS", s.place, policy)}, nil
 }
 
 // freshExtract is an extract that still has a temporary name.

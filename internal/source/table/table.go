@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 
 	"github.com/idemdata/idem/internal/database"
 	"github.com/idemdata/idem/internal/database/dialects"
@@ -25,6 +26,9 @@ type Source struct {
 	// sink is the pipeline's target, if that is a table.
 	sink        database.Table
 	sinkAddress string
+	// sinkDB is the sink's database, if it has one, and shared the answer of sharesServer.
+	sinkDB *database.DB
+	shared atomic.Pointer[bool]
 	// place names the source in messages and in the ledger.
 	place    string
 	extracts extractCache
@@ -39,42 +43,26 @@ func New(p *pipeline.Pipeline, settings pipeline.Source, calendar period.Calenda
 		return nil, fmt.Errorf("source.database: %w", err)
 	}
 	s := &Source{db: db, settings: settings, calendar: calendar, sinkAddress: p.Locate(p.Sink.Database), place: "the query on " + db.Place}
+	s.sink, _ = db.ParseTable(p.Sink.Table) // the sink reports a bad name
 	if settings.Query == "" {
 		if s.table, err = db.ParseTable(settings.Table); err != nil {
 			return nil, errors.Join(fmt.Errorf("source.table: %w", err), db.Close())
 		}
-		s.sink, _ = db.ParseTable(p.Sink.Table) // the sink reports a bad name
 		if s.sink == s.table && s.BesideSink() {
 			return nil, errors.Join(ownInput(s.table), db.Close())
 		}
 		s.place = fmt.Sprintf("table %q of %s", s.table, db.Place)
 	}
+	s.sinkDB, _ = dialects.Open(s.sinkAddress, calendar.Zone) // and a bad address
 	return s, nil
-}
-
-// BesideSink reports whether the pipeline's sink is in the source's database.
-func (s *Source) BesideSink() bool { return s.db.Dialect.Is(s.sinkAddress) }
-
-func ownInput(table database.Table) error {
-	return fault.Errorf(fault.Settings, "the table %q is both input and sink, so a run would replace its own input: "+
-		"write to another table", table)
-}
-
-// refuseSink finds the sink under another spelling: with its schema, or in other letter case.
-func (s *Source) refuseSink(tx *database.Tx, table database.Table) error {
-	if !strings.EqualFold(s.sink.Name, table.Name) || !s.BesideSink() {
-		return nil
-	}
-	sink, err := tx.Dialect.Resolve(tx, s.sink)
-	if err == nil && (sink == table || tx.FoldsTableNames) {
-		return ownInput(table)
-	}
-	return err
 }
 
 // Close removes the extracts that are left, and ends all sessions.
 func (s *Source) Close() error {
 	s.extracts.clear()
+	if s.sinkDB != nil {
+		return errors.Join(s.sinkDB.Close(), s.db.Close())
+	}
 	return s.db.Close()
 }
 
@@ -82,7 +70,7 @@ func (s *Source) Close() error {
 // changed, so this does no more than find out whether it can be read.
 func (s *Source) Stamp(ctx context.Context, date period.Period) (string, error) {
 	return "", s.read(ctx, func(tx *database.Tx) error {
-		_, err := s.selection(tx, date)
+		_, err := s.describe(tx, date)
 		return err
 	})
 }
@@ -98,36 +86,52 @@ func (s *Source) read(ctx context.Context, work func(*database.Tx) error) error 
 // selection is a date's part of the source.
 type selection struct {
 	columns []database.Column
-	// rows is a named subquery. So is undated, which is nil without a date column.
-	rows, undated database.SQL
+	// all is the table or query, and rows the date's part of it.
+	all, rows database.SQL
+	// dated is the date column, and undated counts the rows that are in no date. It is nil without that column.
+	dated   database.Column
+	undated func() (int64, error)
 }
 
 func (s *Source) selection(tx *database.Tx, date period.Period) (selection, error) {
-	all, err := s.all(tx, date)
+	from, err := s.describe(tx, date)
+	if err != nil || !s.hasFormats(from.dated) {
+		return from, err
+	}
+	within, undated, err := s.byFormats(tx, from.all, from.dated, date)
+	from.rows, from.undated = where(from.all, within), func() (int64, error) { return undated, nil }
+	return from, err
+}
+
+// describe is selection without reading a row, and so does not apply a date column's formats.
+func (s *Source) describe(tx *database.Tx, date period.Period) (from selection, err error) {
+	if from.all, err = s.all(tx, date); err != nil {
+		return from, err
+	}
+	from.rows = from.all
+	if from.columns, err = tx.Describe(from.all); err != nil {
+		return from, fmt.Errorf("reading the source: %w", err)
+	}
+	if err := s.checkNames(from.columns); err != nil || s.settings.DateColumn == "" {
+		return from, err
+	}
+	if from.dated, err = tx.Find(from.columns, s.settings.DateColumn); err != nil {
+		return from, fault.Errorf(fault.Settings, "source.date_column: in %s %w", s.place, err)
+	}
+	if s.hasFormats(from.dated) {
+		return from, nil
+	}
+	within, err := tx.Dialect.InPeriod(from.dated, date)
 	if err != nil {
-		return selection{}, err
+		return from, fmt.Errorf("%s: %w", s.place, err)
 	}
-	columns, err := tx.Describe(all)
-	if err != nil {
-		return selection{}, fmt.Errorf("reading the source: %w", err)
-	}
-	if err := s.checkNames(columns); err != nil || s.settings.DateColumn == "" {
-		return selection{columns: columns, rows: all}, err
-	}
-	dated, err := tx.Find(columns, s.settings.DateColumn)
-	if err != nil {
-		return selection{}, fault.Errorf(fault.Settings, "source.date_column: in %s %w", s.place, err)
-	}
-	if declared, _ := s.declared(dated.Name); len(declared.Formats) > 0 {
-		return selection{}, fault.Errorf(fault.Settings, "source.date_column: the database picks the rows by %q, "+
-			"and cannot apply its formats: use source.query, and convert the column there", dated.Name)
-	}
-	within, err := tx.Dialect.InPeriod(dated, date)
-	if err != nil {
-		return selection{}, fmt.Errorf("%s: %w", s.place, err)
-	}
-	const pattern = "(SELECT * FROM %s WHERE %s) AS dated"
-	return selection{columns, database.Build(pattern, all, within), database.Build(pattern, all, tx.Dialect.Undated(dated))}, nil
+	from.rows = where(from.all, within)
+	from.undated = func() (int64, error) { return tx.Count(where(from.all, tx.Dialect.Undated(from.dated))) }
+	return from, nil
+}
+
+func where(from, condition database.SQL) database.SQL {
+	return database.Build("(SELECT * FROM %s WHERE %s) AS dated", from, condition)
 }
 
 // all returns the table, or the query as a named subquery.
