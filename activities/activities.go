@@ -94,6 +94,7 @@ func (s *Set) Register(r worker.ActivityRegistry) {
 	register(r, s, wire.ActivityExpire, s.expireDates)
 	register(r, s, wire.ActivityListTargets, s.listTargets)
 	register(r, s, wire.ActivityRestage, s.restage)
+	register(r, s, wire.ActivityRunTogether, s.runTogether)
 }
 
 // register wraps what every activity has in common around one.

@@ -175,7 +175,7 @@ func (f *follower) step(e *historypb.HistoryEvent) error {
 	return nil
 }
 
-// planned takes the range and the number of dates from the result of a planning activity.
+// planned takes the range, the number of dates, or their results from the result of an activity.
 func (f *follower) planned(done *historypb.ActivityTaskCompletedEventAttributes) (err error) {
 	if done.GetScheduledEventId() != f.activity.GetEventId() {
 		return nil
@@ -189,8 +189,34 @@ func (f *follower) planned(done *historypb.ActivityTaskCompletedEventAttributes)
 		var page wire.Page
 		err = f.decode(done.GetResult(), &page)
 		report.Total = report.Done + len(page.Dates)
+	case wire.ActivityRunTogether:
+		var all []wire.Ended
+		err = f.decode(done.GetResult(), &all)
+		for _, ended := range all {
+			f.ranTogether(ended)
+		}
 	}
 	return err
+}
+
+// ranTogether lists a date that the backfill has run at its end, in the place of any earlier result.
+func (f *follower) ranTogether(ended wire.Ended) {
+	r := ended.Report
+	result := workflows.Result{
+		Pipeline: f.results.Pipeline, Date: ended.Date, Outcome: workflows.Outcome(r.Outcome), Place: r.Place, Reason: r.Reason,
+		RowsRead: r.Counts.Read, RowsRejected: r.Counts.Rejected, RowsOutside: r.Counts.Outside, RowsWritten: r.RowsWritten,
+		Guesses: r.Guesses, Warnings: r.Warnings,
+	}
+	if ended.Error != "" {
+		result = workflows.Result{
+			Pipeline: f.results.Pipeline, Date: ended.Date, Outcome: workflows.Failed, Error: ended.Error, ErrorKind: workflows.ErrorKind(ended.Kind),
+		}
+	}
+	if !ended.Again {
+		f.results.Add(result)
+	}
+	f.results.Dates = append(slices.DeleteFunc(f.results.Dates, func(r workflows.Result) bool { return r.Date == ended.Date }), result)
+	f.emit(&result)
 }
 
 func (f *follower) signalled(signal *historypb.WorkflowExecutionSignaledEventAttributes) {
@@ -232,7 +258,7 @@ func (f *follower) childEnded(e *historypb.HistoryEvent) error {
 	}
 	result.Date = f.dateOf(child.GetWorkflowId())
 	f.results.Running = slices.DeleteFunc(f.results.Running, func(date string) bool { return date == result.Date })
-	if f.cancelling && e.GetEventType() == enumspb.EVENT_TYPE_CHILD_WORKFLOW_EXECUTION_CANCELED {
+	if f.cancelling && e.GetEventType() == enumspb.EVENT_TYPE_CHILD_WORKFLOW_EXECUTION_CANCELED || wire.IsClash(string(result.ErrorKind), result.Error) {
 		f.emit(nil)
 		return nil
 	}

@@ -7,6 +7,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/wire"
 )
 
@@ -30,6 +31,9 @@ func backfill(ctx workflow.Context, raw, carried json.RawMessage) (Report, error
 	}
 	r := &f.Report
 	r.Backfill = cmp.Or(r.Backfill, wire.BackfillID(workflow.GetInfo(ctx).WorkflowExecution.RunID))
+
+	self := workflow.GetInfo(ctx).WorkflowExecution
+	f.request = wire.Request{Pipeline: in.Pipeline, Guards: care, Run: ledger.Run{Workflow: self.ID, ID: self.RunID, Backfill: r.Backfill}}
 
 	if f.Span.Count == 0 {
 		workflow.SetCurrentDetails(ctx, "Checking the range and settling the schema")

@@ -70,8 +70,7 @@ func abort(ctx workflow.Context, staged wire.Staged, cause error) (wire.Report, 
 	case kindOf(err) == string(fault.Superseded):
 		return superseded(err), nil
 	case err != nil:
-		message := "the commit is pending, so the date may hold the old rows or the new; run it again once this is mended: " + why
-		return wire.Report{}, temporal.NewApplicationError(message, wire.ErrorPending)
+		return wire.Report{}, temporal.NewApplicationError(wire.PendingCommit+why, wire.ErrorPending)
 	case !committed.Published:
 		return wire.Report{}, cause
 	}

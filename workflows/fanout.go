@@ -27,8 +27,12 @@ type fanOut struct {
 	After string `json:"after,omitempty"`
 	// Lookback is set by Scheduled. Input that has not arrived then skips a date instead of failing it.
 	Lookback bool `json:"lookback,omitempty"`
+	// Clashed holds the dates of a backfill that wait for runClashed.
+	Clashed []string `json:"clashed,omitempty"`
 
 	failFast bool
+	// request is what runClashed asks for each date.
+	request wire.Request
 }
 
 // resume restores what an earlier run or Scheduled handed over, if anything,
@@ -87,7 +91,8 @@ func (f *fanOut) run(ctx workflow.Context, input json.RawMessage, page wire.Page
 		return *r, temporal.NewCanceledError(*r)
 	case !stopped() && (next < len(page.Dates) || page.More):
 		return *r, workflow.NewContinueAsNewError(ctx, info.WorkflowType.Name, input, f)
-	case r.Failed > 0:
+	}
+	if f.runClashed(ctx); r.Failed > 0 {
 		return *r, temporal.NewNonRetryableApplicationError(r.failures(), wire.ErrorDatesFailed, nil, *r)
 	}
 	return *r, nil
@@ -120,6 +125,8 @@ func (f *fanOut) record(ctx workflow.Context, date string, result Result, err er
 	switch {
 	case err == nil:
 		r.Add(result)
+	case wire.IsClash(explain(err)):
+		f.Clashed = append(f.Clashed, date)
 	case ctx.Err() == nil || !temporal.IsCanceledError(err):
 		r.Add(failedResult(r.Pipeline, date, err))
 	}

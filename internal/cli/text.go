@@ -2,10 +2,11 @@ package cli
 
 import (
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/idemdata/idem/internal/text"
 )
 
 // escapeControls spells out the characters with which data could drive a terminal or
@@ -43,15 +44,11 @@ func count[N int | int64](n N, noun string) string {
 	return grouped(n) + " " + noun
 }
 
-var shellWord = regexp.MustCompile(`^[A-Za-z0-9_@%+:,./-][A-Za-z0-9_@%+=:,./-]*$`)
-
 // commandLine writes a call of this program as a shell must be given it.
 func (a *app) commandLine(args ...string) string {
 	words := append([]string{a.program}, args...)
 	for i, word := range words {
-		if !shellWord.MatchString(word) {
-			words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
+		words[i] = text.ShellWord(word)
 	}
 	return strings.Join(words, " ")
 }

@@ -58,6 +58,9 @@ type Catalog interface {
 	Indexes(t Table) SQL
 	// Columns selects the fields of Column, in their order, for each column of a resolved table.
 	Columns(t Table) SQL
+	// Keys selects a row for each column of each unique key of a resolved table: the key's name,
+	// whether it covers only some rows, and the column's name, which is empty for an expression.
+	Keys(t Table) SQL
 	// Describe returns a column of a query's result.
 	Describe(*sql.ColumnType) Column
 	// Reads returns the stored tables that the database plans to read for a table or

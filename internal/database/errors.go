@@ -17,6 +17,8 @@ type Error struct {
 	Sample string
 	// LockTimeout says that the database gave up waiting for a lock.
 	LockTimeout bool
+	// Duplicate says that a unique key refused a row.
+	Duplicate bool
 }
 
 func (e *Error) Error() string { return e.Err.Error() }
@@ -38,6 +40,12 @@ func (tx *Tx) explain(err error) error {
 func IsLockTimeout(err error) bool {
 	e, ok := errors.AsType[*Error](err)
 	return ok && e.LockTimeout
+}
+
+// IsDuplicate reports whether a unique key refused a row.
+func IsDuplicate(err error) bool {
+	e, ok := errors.AsType[*Error](err)
+	return ok && e.Duplicate
 }
 
 // Cause returns the database's own words, for a message that names the database already.

@@ -190,7 +190,7 @@ func (j *Job) knownDates(ctx context.Context) ([]period.Period, error) {
 			dates = append(dates, date)
 		}
 	}
-	slices.SortFunc(dates, func(a, b period.Period) int { return a.Start.Compare(b.Start) })
+	slices.SortFunc(dates, period.Compare)
 	return dates, err
 }
 

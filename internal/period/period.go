@@ -122,6 +122,9 @@ func (p Period) Next() Period { return p.Calendar().At(p.End) }
 // Prev returns the period before p.
 func (p Period) Prev() Period { return p.Calendar().At(p.Start.Add(-time.Nanosecond)) }
 
+// Compare orders two periods by their starts.
+func Compare(a, b Period) int { return a.Start.Compare(b.Start) }
+
 // Contains reports whether the instant t lies in p.
 func (p Period) Contains(t time.Time) bool { return !t.Before(p.Start) && t.Before(p.End) }
 

@@ -5,6 +5,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/idemdata/idem/pipeline"
 )
 
 // Match reports whether a path has the extension of a pipeline file.
@@ -23,4 +25,15 @@ func In(folder string) ([]string, error) {
 		}
 	}
 	return files, err
+}
+
+// Of finds the file that a pipeline was loaded from, for a command in a message. It returns "FILE" if there is none.
+func Of(p *pipeline.Pipeline) string {
+	files, _ := In(p.Dir)
+	for _, file := range files {
+		if other, err := pipeline.Load(file); err == nil && other.Name == p.Name {
+			return file
+		}
+	}
+	return "FILE"
 }

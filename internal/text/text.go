@@ -3,6 +3,7 @@ package text
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"unicode"
 )
@@ -26,6 +27,16 @@ func ShortenRunes(s string, limit int) string {
 		count++
 	}
 	return s
+}
+
+var shellWord = regexp.MustCompile(`^[A-Za-z0-9_@%+:,./-][A-Za-z0-9_@%+=:,./-]*$`)
+
+// ShellWord writes a word as a shell must be given it.
+func ShellWord(word string) string {
+	if shellWord.MatchString(word) {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }
 
 // Printable spells out the characters that could disturb a terminal.

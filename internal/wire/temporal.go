@@ -4,7 +4,10 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"strings"
 	"time"
+
+	"github.com/idemdata/idem/internal/fault"
 )
 
 // The names under which activities are registered.
@@ -23,6 +26,7 @@ const (
 	ActivityPlanBackfill = "PlanBackfill"
 	ActivityPlanTick     = "PlanTick"
 	ActivityRestage      = "Restage"
+	ActivityRunTogether  = "RunTogether"
 )
 
 // The workflows that only idem itself starts.
@@ -44,6 +48,18 @@ const (
 	// ErrorDatesFailed ends a backfill or rollback in which some dates failed.
 	ErrorDatesFailed = "DatesFailed"
 )
+
+// PendingCommit starts the message of an ErrorPending.
+const PendingCommit = "the commit is pending, so the date may hold the old rows or the new; run it again once this is mended: "
+
+// KeysHeld is in the message of a run whose rows have keys that other dates hold. Backfills
+// in flight go by these words, so they never change.
+const KeysHeld = "rows with the same keys are published in"
+
+// IsClash reports whether a date of a backfill has failed in a way that leaves it to RunTogether.
+func IsClash(kind, message string) bool {
+	return kind == string(fault.Data) && strings.Contains(message, KeysHeld)
+}
 
 // ErrUnconfirmedStart marks a starter's error after which the workflow may or may not exist.
 var ErrUnconfirmedStart = errors.New("no answer from Temporal to the start")
@@ -135,6 +151,23 @@ type Page struct {
 	Indexed bool `json:"indexed,omitempty"`
 	// InOrder, on the first page, says that a date's input reads what other dates publish.
 	InOrder bool `json:"in_order,omitempty"`
+}
+
+// TogetherRequest is the input of RunTogether. Its Request has no date.
+type TogetherRequest struct {
+	Request
+	Span  Span     `json:"span"`
+	Dates []string `json:"dates"`
+}
+
+// Ended is how a date of RunTogether ended: with a Report, or with an Error of some Kind.
+type Ended struct {
+	Date   string `json:"date"`
+	Report Report `json:"report"`
+	Kind   string `json:"kind,omitempty"`
+	Error  string `json:"error,omitempty"`
+	// Again marks a date that the backfill had skipped.
+	Again bool `json:"again,omitempty"`
 }
 
 // Restore is the input of the workflow RestoreDate and, with Run, of Restage.

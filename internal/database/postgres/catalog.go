@@ -49,6 +49,13 @@ const columnsQuery = `WITH RECURSIVE a AS (
 
 func (*dialect) Columns(t database.Table) database.SQL { return database.Build(columnsQuery, oid(t)) }
 
+func (*dialect) Keys(t database.Table) database.SQL {
+	return database.Build(`SELECT indexrelid::text, indpred IS NOT NULL, coalesce(attname, '')
+		FROM pg_index CROSS JOIN unnest(indkey) WITH ORDINALITY AS part (number, place)
+		LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = part.number
+		WHERE indrelid = %s AND indisunique AND part.place <= indnkeyatts`, oid(t))
+}
+
 func (*dialect) Describe(t *sql.ColumnType) database.Column {
 	c := database.Column{Name: t.Name(), Type: t.DatabaseTypeName(), Base: t.DatabaseTypeName()}
 	if precision, scale, ok := t.DecimalSize(); ok && precision <= schema.MaxPrecision {

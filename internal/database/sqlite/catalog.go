@@ -24,6 +24,13 @@ func (*dialect) Columns(t database.Table) database.SQL {
 	return database.Build(columnsQuery, database.Value(t.Name))
 }
 
+// Keys adds the primary key, which has no index if it is an INTEGER.
+func (*dialect) Keys(t database.Table) database.SQL {
+	return database.Build(`SELECT list.name, list.partial, coalesce(part.name, '')
+		FROM pragma_index_list(%s) AS list, pragma_index_info(list.name) AS part WHERE list."unique" AND list.origin <> 'pk'
+		UNION ALL SELECT '', 0, name FROM pragma_table_info(%s) WHERE pk`, database.Value(t.Name), database.Value(t.Name))
+}
+
 func (*dialect) Describe(t *sql.ColumnType) database.Column {
 	return database.Column{Name: t.Name(), Type: t.DatabaseTypeName()}
 }

@@ -16,7 +16,8 @@ func (*dialect) Classify(err error) *database.Error {
 		return &database.Error{Err: err, Kind: fault.Transient}
 	}
 	code := engine.Code() & 0xff // the rest only refines it
-	return &database.Error{Err: err, Kind: kindOf(code), LockTimeout: code == sqlite3.SQLITE_BUSY}
+	duplicate := engine.Code() == sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY || engine.Code() == sqlite3.SQLITE_CONSTRAINT_UNIQUE
+	return &database.Error{Err: err, Kind: kindOf(code), LockTimeout: code == sqlite3.SQLITE_BUSY, Duplicate: duplicate}
 }
 
 func kindOf(code int) fault.Kind {

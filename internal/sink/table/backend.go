@@ -20,26 +20,36 @@ type dateTx struct {
 
 // Transact implements commit.Backend.
 func (s *Sink) Transact(ctx context.Context, date period.Period, work commit.Work) error {
-	return s.locked(ctx, date, func(t *dateTx) error { return work(ctx, &t.entry, t) })
+	var intent *ledger.Intent
+	err := s.locked(ctx, date, func(t *dateTx) error {
+		intent = t.entry.Intent
+		return work(ctx, &t.entry, t)
+	})
+	if intent != nil && intent.Restores == "" { // no backfill helps a rollback
+		return s.explainDuplicate(ctx, err, sink.Staging{Date: date, Plan: intent.Plan})
+	}
+	return err
 }
 
-// locked runs work under the date's lock, and stores what it does to the entry.
+// locked is session.locked in a transaction of its own.
 func (s *Sink) locked(ctx context.Context, date period.Period, work func(*dateTx) error) error {
-	t := &dateTx{date: date}
-	err := s.write(ctx, func(session *session) (err error) {
-		t.session = session
-		if err := t.lock(s.scopeKey, date.String()); err != nil {
-			return err
-		}
-		if t.entry, err = session.entry(date); err != nil {
-			return err
-		}
-		return t.changeEntry(date, &t.entry, func() error { return work(t) })
-	})
-	if err != nil {
+	if err := s.write(ctx, func(t *session) error { return t.locked(date, work) }); err != nil {
 		return err
 	}
 	return sink.Checkpoint(ctx, "committed the transaction")
+}
+
+// locked runs work under the date's lock, and stores what it does to the entry.
+func (t *session) locked(date period.Period, work func(*dateTx) error) error {
+	if err := t.lock(t.sink.scopeKey, date.String()); err != nil {
+		return err
+	}
+	entry, err := t.entry(date)
+	if err != nil {
+		return err
+	}
+	d := &dateTx{session: t, date: date, entry: entry}
+	return t.changeEntry(date, &d.entry, func() error { return work(d) })
 }
 
 // Prepare implements commit.Tx. What the date holds needs no securing yet: it is

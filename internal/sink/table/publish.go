@@ -28,6 +28,11 @@ func (t *dateTx) staged(next ledger.Version) (*content, error) {
 
 // Publish implements commit.Tx.
 func (t *dateTx) Publish(ctx context.Context) error {
+	return t.publish(ctx, func() error { return nil })
+}
+
+// publish calls vacated when the date's old rows have gone, and its new ones have yet to come.
+func (t *dateTx) publish(ctx context.Context, vacated func() error) error {
 	plan := t.entry.Intent.Plan
 	next, err := t.staged(plan.Next)
 	if err != nil {
@@ -60,15 +65,22 @@ func (t *dateTx) Publish(ctx context.Context) error {
 	}
 	// Rows that are already right stay, with the values of their other columns.
 	if now.exists() && (found == nil || found.Digest != next.Output.Digest) {
-		replace := func(between func() error) error { return t.replace(ctx, now, found, next, between) }
-		if err := t.replaceUnlessRead(now, plan, replace); err != nil {
-			return err
-		}
+		err = t.replaceUnlessRead(now, plan, func(between func() error) error {
+			if err := t.vacate(ctx, now, found, between); err != nil {
+				return err
+			}
+			if err := vacated(); err != nil {
+				return err
+			}
+			return t.occupy(ctx, now, next)
+		})
+	} else {
+		err = vacated()
 	}
-	if created {
+	if created && err == nil {
 		return t.index(now)
 	}
-	return nil
+	return err
 }
 
 // prepareTarget creates the target if it is absent, and otherwise checks that it
@@ -146,26 +158,29 @@ func (t *dateTx) measureCurrent(now live, next *content) (written []database.Col
 	return written, &output, nil
 }
 
-// replace deletes the date's rows and inserts the staged ones. If there were old rows, it calls between after the delete.
-func (t *dateTx) replace(ctx context.Context, now live, found *ledger.Output, next *content, between func() error) error {
-	if found != nil {
-		if err := t.refuseCascade(now); err != nil {
-			return err
-		}
-		deleted, err := t.Change(database.Build("DELETE FROM %s", now.selection))
-		if err != nil {
-			return fmt.Errorf("deleting the date's rows from %q: %w", t.target, err)
-		}
-		if deleted > found.Rows {
-			return t.changedMeanwhile() // some of them were not retired
-		}
-		if err := sink.Checkpoint(ctx, "deleted the old rows"); err != nil {
-			return err
-		}
-		if err := between(); err != nil {
-			return err
-		}
+// vacate deletes the date's rows, if it has any, and then calls after.
+func (t *dateTx) vacate(ctx context.Context, now live, found *ledger.Output, after func() error) error {
+	if found == nil {
+		return nil
 	}
+	if err := t.refuseCascade(now); err != nil {
+		return err
+	}
+	deleted, err := t.Change(database.Build("DELETE FROM %s", now.selection))
+	if err != nil {
+		return fmt.Errorf("deleting the date's rows from %q: %w", t.target, err)
+	}
+	if deleted > found.Rows {
+		return t.changedMeanwhile() // some of them were not retired
+	}
+	if err := sink.Checkpoint(ctx, "deleted the old rows"); err != nil {
+		return err
+	}
+	return after()
+}
+
+// occupy inserts the staged rows.
+func (t *dateTx) occupy(ctx context.Context, now live, next *content) error {
 	inserted, err := t.insert(next)
 	if err != nil {
 		return fmt.Errorf("the table %q refuses the new rows, and keeps the old ones: %w", t.target, err)

@@ -35,6 +35,7 @@ const (
 // Sink is a table, or the part of one that a scope selects.
 type Sink struct {
 	commit.Protocol
+	pipeline   *pipeline.Pipeline
 	db         *database.DB
 	named      database.Table
 	dateColumn string
@@ -55,6 +56,7 @@ var _ interface {
 	sink.InPlacer
 	sink.FeedbackGuard
 	sink.Checker
+	sink.Keyed
 } = (*Sink)(nil)
 
 // New returns the pipeline's sink. It touches nothing.
@@ -64,7 +66,7 @@ func New(p *pipeline.Pipeline, calendar period.Calendar) (*Sink, error) {
 		return nil, fmt.Errorf("sink.database: %w", err)
 	}
 	s := &Sink{
-		db: db, dateColumn: p.Sink.DateColumn, scope: p.Sink.Scope, watched: map[string]*tablesource.Source{},
+		pipeline: p, db: db, dateColumn: p.Sink.DateColumn, scope: p.Sink.Scope, watched: map[string]*tablesource.Source{},
 		owner: ledger.Owner{Pipeline: p.Name, Layout: schema.Fold(p.Sink.DateColumn), Period: string(calendar.Unit)},
 	}
 	s.named, err = db.ParseTable(p.Sink.Table)
