@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/temporal"
 
@@ -50,8 +49,15 @@ func (s *Set) listDates(a *attempt, in wire.PageRequest) (wire.Page, error) {
 	if first.String() != in.Span.First || period.Count(first, last) != in.Span.Count {
 		return wire.Page{}, fault.Errorf(fault.Settings, "the period or time zone of %q changed during the backfill: start it again", in.Pipeline)
 	}
+	page := wire.Page{Indexed: s.index.present(a.ctx)}
+	if in.After == "" && in.Span.Count > 1 {
+		if page.InOrder, err = job.FeedsItself(a.ctx, last); err != nil {
+			return wire.Page{}, err
+		}
+		page.Forward = page.InOrder
+	}
 	date, step := first, period.Period.Next
-	if in.Reverse {
+	if in.Reverse && !page.Forward {
 		date, step = last, period.Period.Prev
 	}
 	if in.After != "" {
@@ -59,12 +65,6 @@ func (s *Set) listDates(a *attempt, in wire.PageRequest) (wire.Page, error) {
 			return wire.Page{}, err
 		}
 		date = step(date)
-	}
-	page := wire.Page{Indexed: s.index.present(a.ctx)}
-	if in.After == "" && in.Span.Count > 1 {
-		if page.InOrder, err = job.FeedsItself(a.ctx, date); err != nil {
-			return wire.Page{}, err
-		}
 	}
 	if in.Span.OnlyStale {
 		page.Dates, err = s.staleDates(a, job, date, last, in.Limit)
@@ -124,8 +124,7 @@ func (s *Set) awaitRun(a *attempt, workflowID string) (nothing, error) {
 	}()
 	err := activity.GetClient(ctx).GetWorkflow(ctx, workflowID, "").Get(ctx, nil)
 	_, ended := errors.AsType[*temporal.WorkflowExecutionError](err)
-	_, gone := errors.AsType[*serviceerror.NotFound](err)
-	if ended || gone {
+	if ended || isNotFound(err) {
 		return nil, nil
 	}
 	return nil, err

@@ -23,6 +23,9 @@ func (s *Set) planTick(a *attempt, in wire.TickRequest) (wire.Tick, error) {
 	}
 	tick.Late = !job.Calendar().At(tick.Nominal).End.After(time.Now())
 	tick.Indexed = s.index.present(a.ctx)
+	// If the sink cannot tell now, the runs will report why. Running in order is never wrong.
+	feeds, err := job.FeedsItself(a.ctx, job.Calendar().At(tick.Nominal).Prev())
+	tick.InOrder = feeds || err != nil
 	tick.Expires = job.Pipeline().Sink.Retain != nil
 	return tick, nil
 }

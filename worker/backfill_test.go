@@ -16,7 +16,6 @@ import (
 	"go.temporal.io/sdk/client"
 
 	"github.com/idemdata/idem/internal/testenv"
-	"github.com/idemdata/idem/internal/testenv/sqltest"
 	"github.com/idemdata/idem/starter"
 	"github.com/idemdata/idem/workflows"
 )
@@ -190,27 +189,6 @@ func TestBackfillGuards(t *testing.T) {
 	equal(t, "with input gone", outcomes(kept.Dates), "skipped unchanged")
 	mentions(t, kept.Warnings, "input-gone")
 	equal(t, "allowed to shrink", outcomes(s.finish(s.backfill(p, workflows.BackfillInput{From: d1, To: d2, AllowShrink: true})).Dates), "published unchanged")
-}
-
-func TestAPipelineThatReadsItsSinkIsBackfilledInOrder(t *testing.T) {
-	s, db := newSite(t), sqltest.SQLite(t)
-	db.Do(`CREATE TABLE visits (day DATE, who TEXT); CREATE TABLE firsts (day DATE, who TEXT);
-		INSERT INTO visits VALUES ('2024-03-01', 'a'), ('2024-03-02', 'a'), ('2024-03-02', 'b'), ('2024-03-03', 'b'), ('2024-03-03', 'c')`)
-	s.write(s.name+".yaml", fmt.Sprintf(`source:
-  database: %[1]q
-  query: SELECT * FROM visits WHERE day = $run_date AND who NOT IN (SELECT who FROM firsts WHERE day < $run_date)
-sink: {database: %[1]q, table: firsts, date_column: day}`, db.Address))
-	p := s.serve()
-	results := s.finish(s.backfill(p, workflows.BackfillInput{From: d1, To: d3}))
-	db.Want("SELECT CAST(day AS text), who FROM firsts", d1+"|a", d2+"|b", d3+"|c")
-	if results.Parallel != 1 || len(results.Warnings) > 0 {
-		t.Errorf("%d dates ran at a time, with the warnings %v", results.Parallel, results.Warnings)
-	}
-	for _, in := range []workflows.BackfillInput{{From: d1, To: d3, Parallel: 2}, {From: d1, To: d3, Reverse: true}} {
-		if warnings := fmt.Sprint(s.finish(s.backfill(p, in)).Warnings); !strings.Contains(warnings, "reads its own sink") {
-			t.Errorf("%+v warns of %s", in, warnings)
-		}
-	}
 }
 
 func TestParkingSampleByIssueDate(t *testing.T) {

@@ -14,6 +14,8 @@ import (
 const outOfOrder = "the pipeline reads its own sink, so a date may have run before one that it depends on: " +
 	"backfill again without parallel and reverse, which runs the dates in order"
 
+const keptInOrder = "the pipeline reads its own sink, so its dates ran one at a time from the earliest, in spite of parallel and reverse"
+
 func backfill(ctx workflow.Context, raw, carried json.RawMessage) (Report, error) {
 	in, err := decode[BackfillInput](raw, `{"pipeline":"parking","from":"2021-05-01","to":"2021-05-31"}`, "pipeline")
 	if err != nil {
@@ -33,7 +35,7 @@ func backfill(ctx workflow.Context, raw, carried json.RawMessage) (Report, error
 	r.Backfill = cmp.Or(r.Backfill, wire.BackfillID(workflow.GetInfo(ctx).WorkflowExecution.RunID))
 
 	self := workflow.GetInfo(ctx).WorkflowExecution
-	f.request = wire.Request{Pipeline: in.Pipeline, Guards: care, Run: ledger.Run{Workflow: self.ID, ID: self.RunID, Backfill: r.Backfill}}
+	f.request = wire.Request{Pipeline: in.Pipeline, Force: in.Force, Guards: care, Run: ledger.Run{Workflow: self.ID, ID: self.RunID, Backfill: r.Backfill}}
 
 	if f.Span.Count == 0 {
 		workflow.SetCurrentDetails(ctx, "Checking the range and settling the schema")
@@ -46,12 +48,16 @@ func backfill(ctx workflow.Context, raw, carried json.RawMessage) (Report, error
 
 	// Dates come from an activity because they depend on the worker's zone rules, which replay must not.
 	var page wire.Page
-	request := wire.PageRequest{Named: wire.Named{Pipeline: in.Pipeline}, Span: f.Span, Reverse: in.Reverse, After: f.After, Limit: pageSize}
+	request := wire.PageRequest{Named: wire.Named{Pipeline: in.Pipeline}, Span: f.Span, Reverse: in.Reverse && !f.Forward, After: f.After, Limit: pageSize}
 	if err := call(ctx, wire.ActivityListDates, "List the next dates", request, &page); err != nil {
 		return *r, failure(err, *r)
 	}
 	index(ctx, page.Indexed, in.Pipeline, "")
-	if page.InOrder {
+	if page.Forward {
+		if f.Forward, r.Parallel = true, 1; askedParallel > 1 || in.Reverse {
+			r.Warnings = group(r.Warnings, "", keptInOrder, r.From)
+		}
+	} else if page.InOrder { // the page is from a worker that obeyed parallel and reverse
 		r.Parallel = max(askedParallel, 1)
 		if r.Parallel > 1 || in.Reverse {
 			r.Warnings = group(r.Warnings, "", outOfOrder, r.From)

@@ -27,6 +27,8 @@ type fanOut struct {
 	After string `json:"after,omitempty"`
 	// Lookback is set by Scheduled. Input that has not arrived then skips a date instead of failing it.
 	Lookback bool `json:"lookback,omitempty"`
+	// Forward is the first page's.
+	Forward bool `json:"forward,omitempty"`
 	// Clashed holds the dates of a backfill that wait for runClashed.
 	Clashed []string `json:"clashed,omitempty"`
 

@@ -64,8 +64,8 @@ type BackfillInput struct {
 	// From and To are both included. They default to the pipeline's start and the last whole period.
 	From string `json:"from,omitempty"`
 	To   string `json:"to,omitempty"`
-	// Parallel is how many dates run at a time. Zero means DefaultParallel, or
-	// one for a pipeline that reads its own sink.
+	// Parallel is how many dates run at a time. Zero means DefaultParallel. A
+	// pipeline that reads its own sink ignores it and Reverse, and runs its dates in order.
 	Parallel int `json:"parallel,omitempty"`
 	// Reverse begins with the latest date.
 	Reverse bool `json:"reverse,omitempty"`

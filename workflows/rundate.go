@@ -2,6 +2,7 @@ package workflows
 
 import (
 	"encoding/json"
+	"time"
 
 	"go.temporal.io/sdk/workflow"
 
@@ -20,15 +21,14 @@ func runDate(ctx workflow.Context, raw json.RawMessage, mark wire.LedgerMark) (R
 		return Result{}, err
 	}
 	self := workflow.GetInfo(ctx).WorkflowExecution
-	request := wire.ReadRequest{Hash: in.Definition, Request: wire.Request{
+	request := wire.ReadRequest{Hash: in.Definition, CanWait: true, Request: wire.Request{
 		Pipeline: in.Pipeline, Date: in.Date, Now: began(ctx), Force: in.Force, Guards: care, Ledger: mark,
 		Run: ledger.Run{Workflow: self.ID, ID: self.RunID, Backfill: in.Backfill},
 	}}
 
 	report, err := changeDate(ctx, func() (wire.Staged, error) {
-		workflow.SetCurrentDetails(ctx, "Reading the input")
-		var read wire.ReadResult
-		if err := call(ctx, wire.ActivityRead, "Pin the input", request, &read); err != nil {
+		read, err := readInTurn(ctx, request)
+		if err != nil {
 			return wire.Staged{}, err
 		}
 		request.Date = read.Date
@@ -39,10 +39,30 @@ func runDate(ctx workflow.Context, raw json.RawMessage, mark wire.LedgerMark) (R
 
 		workflow.SetCurrentDetails(ctx, "Transforming into staging. The pending activity's heartbeat counts the rows.")
 		var staged wire.Staged
-		err := call(ctx, wire.ActivityTransform, "Transform, stage and check", read.Pinned, &staged)
+		err = call(ctx, wire.ActivityTransform, "Transform, stage and check", read.Pinned, &staged)
 		return staged, err
 	})
 	return finishDate(ctx, in.Pipeline, request.Date, report, err)
+}
+
+// readInTurn calls Read, and again after each earlier run that it says to wait for.
+func readInTurn(ctx workflow.Context, request wire.ReadRequest) (wire.ReadResult, error) {
+	var awaited string
+	for pause := 100 * time.Millisecond; ; {
+		workflow.SetCurrentDetails(ctx, "Reading the input")
+		var read wire.ReadResult
+		if err := call(ctx, wire.ActivityRead, "Pin the input", request, &read); err != nil || read.Ahead == "" {
+			return read, err
+		}
+		workflow.SetCurrentDetails(ctx, "The pipeline reads its earlier dates, so this one waits for\n\n"+verbatim(read.Ahead))
+		// A wait may end early, and a workflow that has ended is listed for a moment longer.
+		if read.Ahead == awaited {
+			_ = workflow.Sleep(ctx, pause) // the next call reports a cancellation
+			pause = min(2*pause, 10*time.Minute)
+		}
+		awaited = read.Ahead
+		_ = call(ctx, wire.ActivityAwaitRun, "Wait for "+awaited+", which runs earlier dates", awaited, nil)
+	}
 }
 
 func finishDate(ctx workflow.Context, pipeline, date string, report wire.Report, err error) (Result, error) {

@@ -13,7 +13,7 @@ import (
 	"github.com/idemdata/idem/internal/wire"
 )
 
-var nominalKey = temporal.NewSearchAttributeKeyTime("TemporalScheduledStartTime")
+var nominalKey = temporal.NewSearchAttributeKeyTime(wire.AttributeNominal)
 
 // scheduled never continues as new, which would end a classic cron series. It leaves ranges to Backfill.
 func scheduled(ctx workflow.Context, raw json.RawMessage) (ScheduledResult, error) {
@@ -34,19 +34,31 @@ func scheduled(ctx workflow.Context, raw json.RawMessage) (ScheduledResult, erro
 	// Nobody has looked at this date either. An earlier firing may have published
 	// it from input that has gone since, and a late one may meet another job's data.
 	guarded := RunDateInput{Pipeline: in.Pipeline, Date: tick.Date, Rerun: RerunStale, TakeOver: !tick.Late, Backfill: result.Backfill}
-	own := untilArrived(ctx, deadline, func() error {
-		workflow.SetCurrentDetails(ctx, "Running "+tick.Date)
-		return dateChild(RunDate, "Run", in.Pipeline, tick.Date, tick.Indexed).run(ctx, &result.Result, guarded)
-	})
-	if own != nil {
-		result.Result = failedResult(in.Pipeline, tick.Date, own)
+	var own, catchUp, lookback error
+	steps := []func(){
+		func() {
+			own = untilArrived(ctx, deadline, func() error {
+				workflow.SetCurrentDetails(ctx, "Running "+tick.Date)
+				return dateChild(RunDate, "Run", in.Pipeline, tick.Date, tick.Indexed).run(ctx, &result.Result, guarded)
+			})
+			if own != nil {
+				result.Result = failedResult(in.Pipeline, tick.Date, own)
+			}
+		},
+		func() {
+			catchUp = untilArrived(ctx, deadline, func() (err error) {
+				result.CatchUp, err = runSpan(ctx, in.Pipeline, result.Backfill, tick.CatchUp, false)
+				return err
+			})
+		},
+		func() { result.Lookback, lookback = runSpan(ctx, in.Pipeline, result.Backfill, tick.Lookback, true) },
 	}
-	catchUp := untilArrived(ctx, deadline, func() (err error) {
-		result.CatchUp, err = runSpan(ctx, in.Pipeline, result.Backfill, tick.CatchUp, false)
-		return err
-	})
-	var lookback error
-	result.Lookback, lookback = runSpan(ctx, in.Pipeline, result.Backfill, tick.Lookback, true)
+	if tick.InOrder {
+		slices.Reverse(steps)
+	}
+	for _, step := range steps {
+		step()
+	}
 	var expiring error
 	if tick.Expires {
 		var expiry wire.Expiry

@@ -61,6 +61,9 @@ type Catalog interface {
 	// Keys selects a row for each column of each unique key of a resolved table: the key's name,
 	// whether it covers only some rows, and the column's name, which is empty for an expression.
 	Keys(t Table) SQL
+	// Views selects the schema, name and CREATE VIEW statement of each view of the database's
+	// users. The name is in lower case if its case makes no difference.
+	Views() SQL
 	// Describe returns a column of a query's result.
 	Describe(*sql.ColumnType) Column
 	// Reads returns the stored tables that the database plans to read for a table or

@@ -38,6 +38,9 @@ func (s Status) rebuildable() bool {
 		!slices.ContainsFunc([]State{Unmanaged, Expired, Frozen, missed, InputGone}, s.is)
 }
 
+// repairable reports whether the date is stale, and a backfill would mend it.
+func (s Status) repairable() bool { return s.State != OK && !s.is(Held) && s.rebuildable() }
+
 // Advise returns the advice for consecutive dates.
 func (j *Job) Advise(statuses []Status) Advice {
 	return Advice{Repairs: append(releases(statuses), repair(statuses)...), Notes: j.notes(statuses)}
@@ -60,12 +63,15 @@ func releases(statuses []Status) (repairs []Repair) {
 
 // repair is the one backfill that mends all that needs no decision, if anything does.
 func repair(statuses []Status) []Repair {
-	stale := where(statuses, func(s Status) bool { return s.State != OK && !s.is(Held) && s.rebuildable() })
+	stale := where(statuses, Status.repairable)
 	if len(stale) == 0 {
 		return nil
 	}
 	r := Repair{Purpose: "To repair", First: stale[0].Date, Last: stale[len(stale)-1].Date}
 	for _, s := range statuses {
+		if s.follows != nil && period.Compare(*s.follows, r.First) < 0 { // the dates up to those given are not known here
+			r.First, r.Rerun = *s.follows, wire.RerunRepairable
+		}
 		// A plain backfill would stop at such a date, fail on it, or overwrite it.
 		inRange := !s.Date.Start.Before(r.First.Start) && !s.Date.Start.After(r.Last.Start)
 		if inRange && !s.rebuildable() && (s.is(Unmanaged) || Decide(s, false, &wire.Guards{}).Outcome == "") {

@@ -78,6 +78,8 @@ type Status struct {
 	emptied bool
 	// overwrites says that a run would put the present rows of a source without dates in the place of earlier ones.
 	overwrites bool
+	// follows is the stale date of its own sink for whose sake the date is not ok.
+	follows *period.Period
 }
 
 // add records a state that the date is in, unless there is no reason for it.

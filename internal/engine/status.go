@@ -18,15 +18,24 @@ import (
 // Status returns the state of each date in a range, looking at the published
 // data as hard as depth says. It changes nothing, and waits for no run.
 func (j *Job) Status(ctx context.Context, first, last period.Period, depth sink.Depth) ([]Status, error) {
-	return j.status(ctx, first, last, depth, false)
+	statuses, err := j.ownStatus(ctx, first, last, depth, false)
+	if err == nil {
+		err = j.markFollowers(ctx, statuses, true)
+	}
+	return statuses, err
 }
 
 // DryRun returns the states as a run would find them. With force, that compares frozen dates with their input too.
 func (j *Job) DryRun(ctx context.Context, first, last period.Period, force bool) ([]Status, error) {
-	return j.status(ctx, first, last, sink.Trust, force)
+	statuses, err := j.ownStatus(ctx, first, last, sink.Trust, force)
+	if err == nil {
+		err = j.markFollowers(ctx, statuses, false)
+	}
+	return statuses, err
 }
 
-func (j *Job) status(ctx context.Context, first, last period.Period, depth sink.Depth, force bool) ([]Status, error) {
+// ownStatus judges each date by its own input and data.
+func (j *Job) ownStatus(ctx context.Context, first, last period.Period, depth sink.Depth, force bool) ([]Status, error) {
 	head, err := j.viewHead(ctx)
 	if err != nil {
 		return nil, err

@@ -109,7 +109,9 @@ func (g *together) addEmptied(ctx context.Context, first, last period.Period) er
 		}
 	}
 	guards := *g.req.Guards
-	guards.AllowShrink = true
+	if guards.AllowShrink = true; guards.Rerun == wire.RerunRepairable {
+		guards.Rerun = wire.RerunStale
+	}
 	for _, one := range staged {
 		holders, err := g.keyed.Holders(ctx, one)
 		if err != nil {
@@ -126,7 +128,7 @@ func (g *together) addEmptied(ctx context.Context, first, last period.Period) er
 			if !moved {
 				continue
 			}
-			status, err := g.Status(ctx, date, date, sink.Glance)
+			status, err := g.ownStatus(ctx, date, date, sink.Glance, false)
 			if err != nil {
 				return err
 			}

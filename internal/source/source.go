@@ -43,6 +43,7 @@ type Pin struct {
 	ledger.Input
 	// Whole says that the input declares itself complete, with a _SUCCESS or
 	// ready marker: files that it has lost were taken out, and have not expired.
+	// So does a query that has no rows only because of those in its sink.
 	Whole bool
 	// Absent is set for an optional date that has no path of its own, and only rows in other paths.
 	Absent error

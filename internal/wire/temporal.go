@@ -70,6 +70,9 @@ const (
 	AttributeDate     = "IdemDate"
 )
 
+// AttributeNominal is the search attribute in which a Schedule gives a firing its time.
+const AttributeNominal = "TemporalScheduledStartTime"
+
 // DateWorkflowID is the ID of whichever workflow is changing a date.
 func DateWorkflowID(pipeline, date string) string { return pipeline + "/" + date }
 
@@ -99,11 +102,15 @@ type ReadRequest struct {
 	Request
 	// Hash is as in Named.
 	Hash string `json:"hash,omitempty"`
+	// CanWait says that the workflow obeys ReadResult.Ahead.
+	CanWait bool `json:"can_wait,omitempty"`
 }
 
 // ReadResult is the result of Read.
 type ReadResult struct {
 	Pinned
+	// Ahead, if set, is the workflow that has to end before the run can read. Nothing has been done.
+	Ahead string `json:"ahead,omitempty"`
 	// Indexed says that the cluster has the search attributes.
 	Indexed bool `json:"indexed,omitempty"`
 }
@@ -151,6 +158,8 @@ type Page struct {
 	Indexed bool `json:"indexed,omitempty"`
 	// InOrder, on the first page, says that a date's input reads what other dates publish.
 	InOrder bool `json:"in_order,omitempty"`
+	// Forward goes with InOrder, and says that the dates start at the earliest even if Reverse was asked for.
+	Forward bool `json:"forward,omitempty"`
 }
 
 // TogetherRequest is the input of RunTogether. Its Request has no date.
@@ -202,6 +211,8 @@ type Tick struct {
 	Lookback Span          `json:"lookback,omitzero"`
 	Wait     time.Duration `json:"wait,omitempty"`
 	Indexed  bool          `json:"indexed,omitempty"`
+	// InOrder says that Date has to run after the earlier dates.
+	InOrder bool `json:"in_order,omitempty"`
 	// Expires says that the pipeline has sink.retain.
 	Expires bool `json:"expires,omitempty"`
 }

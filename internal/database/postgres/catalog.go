@@ -56,6 +56,11 @@ func (*dialect) Keys(t database.Table) database.SQL {
 		WHERE indrelid = %s AND indisunique AND part.place <= indnkeyatts`, oid(t))
 }
 
+func (*dialect) Views() database.SQL {
+	return database.Raw(`SELECT schemaname, viewname, 'CREATE VIEW v AS ' || coalesce(definition, '') FROM pg_views
+		WHERE schemaname NOT IN ('pg_catalog', 'information_schema')`)
+}
+
 func (*dialect) Describe(t *sql.ColumnType) database.Column {
 	c := database.Column{Name: t.Name(), Type: t.DatabaseTypeName(), Base: t.DatabaseTypeName()}
 	if precision, scale, ok := t.DecimalSize(); ok && precision <= schema.MaxPrecision {

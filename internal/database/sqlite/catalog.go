@@ -31,6 +31,10 @@ func (*dialect) Keys(t database.Table) database.SQL {
 		UNION ALL SELECT '', 0, name FROM pragma_table_info(%s) WHERE pk`, database.Value(t.Name), database.Value(t.Name))
 }
 
+func (*dialect) Views() database.SQL {
+	return database.Raw("SELECT '', lower(name), sql FROM sqlite_schema WHERE type = 'view'")
+}
+
 func (*dialect) Describe(t *sql.ColumnType) database.Column {
 	return database.Column{Name: t.Name(), Type: t.DatabaseTypeName()}
 }

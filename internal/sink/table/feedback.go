@@ -121,7 +121,9 @@ func (s *Sink) FeedsItself(ctx context.Context, date period.Period) (feeds bool,
 			return err
 		}
 		probes, err := t.probes(date, t.target.SQL())
-		feeds = len(probes) > 0
+		if feeds = len(probes) > 0; errors.Is(err, errCannotProbe) {
+			feeds, err = true, nil
+		}
 		return err
 	})
 	return feeds, err

@@ -62,7 +62,11 @@ func (s *Source) pin(
 			return err
 		}
 		pin.Warnings = append(pin.Warnings, undated...)
-		return measure(tx, from, &pin)
+		if err := measure(tx, from, &pin); err != nil || pin.Rows > 0 || pin.Whole {
+			return err
+		}
+		pin.Whole, err = s.emptiedBySink(tx, date)
+		return err
 	})
 	if err != nil {
 		return source.Pin{}, err
