@@ -39,9 +39,9 @@ var allMutants = []mutant{
 		edits: []edit{
 			{"internal/sink/folder/files.go", "locked, err = l.TryLock()", "locked, err = true, os.MkdirAll(dir, 0o777)"},
 			{"internal/sink/s3folder/backend.go", "t.swap(ctx, t.EntryPath(), data, t.etag)", "t.store.Put(ctx, t.EntryPath(), data)"},
-			{"internal/sink/table/backend.go", "t.lock(s.scopeKey, date.String())", "error(nil)"},
+			{"internal/sink/table/backend.go", "t.lock(t.sink.scopeKey, date.String())", "error(nil)"},
 			// SQLite's lock is the writing transaction itself, so there the entry is read before that begins.
-			{"internal/sink/table/backend.go", "t := &dateTx{date: date}", `t := &dateTx{date: date}
+			{"internal/sink/table/backend.go", "var intent *ledger.Intent", `var intent *ledger.Intent
 				var early *ledger.Entry
 				if strings.HasPrefix(s.db.Place, "sqlite:") {
 					entry, err := s.Entry(ctx, date)
@@ -50,7 +50,7 @@ var allMutants = []mutant{
 					}
 					early = &entry
 				}`},
-			{"internal/sink/table/backend.go", "return t.changeEntry(", "t.entry = *cmp.Or(early, &t.entry)\nreturn t.changeEntry("},
+			{"internal/sink/table/backend.go", "intent = t.entry.Intent", "t.entry = *cmp.Or(early, &t.entry)\nintent = t.entry.Intent"},
 			{"internal/sink/table/backend.go", `"context"`, `"cmp"; "context"; "strings"`},
 			{"internal/sink/iceberg/ledger.go", "st.pointerIn(now) != st.pointer || ", ""},
 		},
