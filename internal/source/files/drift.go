@@ -44,7 +44,8 @@ func (s *Source) withDrift(ctx context.Context, sum string, files []file) (strin
 	return digest.Of(append(slices.Sorted(maps.Keys(applied)), sum)...), nil
 }
 
-// columnsOf returns the folded names of a file's own columns. A format without a header has to be read through for them.
+// columnsOf returns the folded names of a file's own columns. A format without a header is read on,
+// for as long as a name that the settings give may still come.
 func (s *Source) columnsOf(ctx context.Context, f file) (map[string]bool, error) {
 	return s.headers.get(ctx, f.name+"\x00"+f.digest, func() (map[string]bool, error) {
 		has := map[string]bool{}
@@ -59,7 +60,7 @@ func (s *Source) columnsOf(ctx context.Context, f file) (map[string]bool, error)
 			return nil, err
 		}
 		defer d.close()
-		for sparse := true; sparse; {
+		for sparse := true; sparse && !s.hasAllNames(has); {
 			piece, err := d.Next()
 			if batch.IsEnd(err) {
 				break
@@ -78,6 +79,16 @@ func (s *Source) columnsOf(ctx context.Context, f file) (map[string]bool, error)
 		}
 		return has, nil
 	})
+}
+
+func (s *Source) hasAllNames(has map[string]bool) bool {
+	for name, column := range s.settings.Columns {
+		lacks := func(name string) bool { return !has[schema.Fold(name)] }
+		if column.Optional && lacks(name) || slices.ContainsFunc(column.Aliases, lacks) {
+			return false
+		}
+	}
+	return true
 }
 
 // stamp is a listing's, and differs too when the settings that withDrift applies do.

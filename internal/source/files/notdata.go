@@ -43,22 +43,30 @@ func tableError(name, format string) error {
 		"or never committed: export the table to plain Parquet with a program that reads %[2]s, and name that folder", name, format)
 }
 
-// tablePart matches the folders between a table's root and its files.
-var tablePart = regexp.MustCompile(`(/data)?(/[^/]+=[^/]*)*$`)
+// partitions matches the column=value folders at the end of a path.
+var partitions = regexp.MustCompile(`(/[^/]+=[^/]*)*$`)
 
-// tableAround names the format of the table that a folder of Parquet files is, or lies in, if there is one.
+// tableAround names the format of the table that a folder of Parquet files lies in, if its walk could not see the signs.
 func (s *Source) tableAround(ctx context.Context, folder, pattern string, found listing) (string, error) {
-	root := tablePart.ReplaceAllString(folder, "")
-	// The walk of a table's root has seen its signs, unless a glob kept it out of Iceberg's folder.
-	if found.whole || root == folder && !strings.HasPrefix(pattern, "data/") || path.Ext(found.files[0].Path) != ".parquet" {
+	if found.whole || path.Ext(found.files[0].Path) != ".parquet" {
 		return "", nil
 	}
-	return s.tables.get(ctx, root, func() (format string, _ error) {
-		// The input's rights need not reach these folders, so one that cannot be listed is no sign.
-		for _, log := range []string{"_delta_log", "metadata"} {
-			_, _ = s.stores(root).List(ctx, root+"/"+log, func(relative string, _ bool) bool {
+	var logs []string
+	root := partitions.ReplaceAllString(folder, "")
+	if root != folder {
+		logs = append(logs, root+"/_delta_log")
+	}
+	if table, ok := strings.CutSuffix(root, "/data"); ok && !strings.HasSuffix(table, ":/") { // not a bucket called data
+		logs = append(logs, table+"/metadata")
+	} else if strings.HasPrefix(pattern, "data/") {
+		logs = append(logs, folder+"/metadata")
+	}
+	return s.tables.get(ctx, strings.Join(logs, "\x00"), func() (format string, _ error) {
+		for _, log := range logs {
+			// The input's rights need not reach these folders, so one that cannot be listed is no sign.
+			_, _ = s.stores(log).List(ctx, log, func(relative string, _ bool) bool {
 				if format == "" {
-					_, format = tableSign(log + "/" + relative)
+					_, format = tableSign(path.Base(log) + "/" + relative)
 				}
 				return true
 			})

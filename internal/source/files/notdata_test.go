@@ -15,6 +15,7 @@ func TestATableIsNeverReadAsPlainFiles(t *testing.T) {
 		"delta/_delta_log/0.json": "{}", "delta/dt=2024-03-01/k=1/a.parquet": rows, "delta/b.parquet": rows,
 		"ice/metadata/00001-a.metadata.json": "{}", "ice/data/dt=2024-03-01/a.parquet": rows,
 		"hudi/.hoodie/hoodie.properties": "a=b", "hudi/2024/03/.hoodie_partition_metadata": "a=b", "hudi/2024/03/a.parquet": rows,
+		"data/_delta_log/0.json": "{}", "data/k=1/a.parquet": rows,
 		"paimon/snapshot/LATEST": "1", "paimon/bucket-0/a.parquet": rows,
 		"acid/delta_0000001_0000001_0000/a":  rows,
 		"plain/data/dt=2024-03-01/a.parquet": rows, "plain/metadata/notes.json": "{}", "delta_feed/a.csv": rows,
@@ -22,7 +23,7 @@ func TestATableIsNeverReadAsPlainFiles(t *testing.T) {
 	for path, format := range map[string]string{
 		"delta": "Delta Lake", "delta/*.parquet": "Delta Lake", "delta/dt={date}/": "Delta Lake", "delta/dt={date}/k=1/*": "Delta Lake",
 		"d*/b.parquet": "Delta Lake", "ice/": "Iceberg", "ice/data": "Iceberg", "ice/data/dt={date}": "Iceberg", "ice/**/*.parquet": "Iceberg",
-		"hudi": "Hudi", "hudi/{yyyy}/{mm}": "Hudi", "paimon": "Paimon", "acid": "Hive ACID",
+		"data/k=1": "Delta Lake", "ice/data/*/*": "Iceberg", "hudi": "Hudi", "hudi/{yyyy}/{mm}": "Hudi", "paimon": "Paimon", "acid": "Hive ACID",
 		"delta/b.parquet": "", "plain/data/dt={date}": "", "d*/*.csv": "",
 	} {
 		_, err := newSource(t, pipeline.Source{Path: path}, files, disk.Store{}).Pin(t.Context(), day, nil)

@@ -12,16 +12,17 @@ import (
 // doubts warns of the columns whose first values could mean something else than they are read as.
 // Every date warns, until a declaration decides it.
 func (p *plan) doubts(sample []*typedChunk) (warnings []string) {
-	for at, column := range p.columns {
-		var parts []*texts
-		for _, tc := range sample {
-			if column.Type != schema.Float && !isDateOrTimestamp(column.Type) {
-				break
-			}
-			if i := tc.chunk.Find(column.Name); i >= 0 && tc.chunk.Columns[i].Kind <= raw.String {
-				parts = append(parts, textsOf(tc.chunk.Columns[i], p.Source.NullValues))
+	values := make([][]*texts, len(p.columns))
+	for _, tc := range sample {
+		for i, column := range tc.chunk.Columns {
+			at, planned := p.index[tc.keys[i]]
+			if planned && column.Kind <= raw.String && (p.columns[at].Type == schema.Float || isTemporal(p.targets[at].dataType)) {
+				values[at] = append(values[at], textsOf(column, p.Source.NullValues))
 			}
 		}
+	}
+	for at, column := range p.columns {
+		parts := values[at]
 		var doubt string
 		switch t := p.targets[at]; {
 		case len(parts) == 0 || len(t.dateFormats) > 0:

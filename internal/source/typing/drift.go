@@ -17,8 +17,15 @@ import (
 
 // addOptional gives a chunk the optional columns that it lacks, as nulls.
 func (r *rules) addOptional(chunk *raw.Chunk) {
+	if len(r.optional) == 0 || len(chunk.Columns) == 0 {
+		return
+	}
+	has := map[string]bool{}
+	for _, column := range chunk.Columns {
+		has[schema.Fold(column.Name)] = true
+	}
 	for _, name := range r.optional {
-		if len(chunk.Columns) > 0 && chunk.Find(name) < 0 {
+		if !has[schema.Fold(name)] {
 			chunk.Columns = append(slices.Clip(chunk.Columns), raw.Column{Name: name, Values: batch.Nulls(arrow.BinaryTypes.String, chunk.Rows)})
 		}
 	}
