@@ -6,6 +6,7 @@ import (
 
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/sink"
 	"github.com/idemdata/idem/internal/wire"
 )
 
@@ -43,7 +44,7 @@ func (s Status) repairable() bool { return s.State != OK && !s.is(Held) && s.reb
 
 // Advise returns the advice for consecutive dates.
 func (j *Job) Advise(statuses []Status) Advice {
-	return Advice{Repairs: append(releases(statuses), repair(statuses)...), Notes: j.notes(statuses)}
+	return Advice{Repairs: append(releases(statuses), j.repair(statuses)...), Notes: j.notes(statuses)}
 }
 
 // releases replace held dates. Each covers only such dates, since --force would replace frozen ones too.
@@ -62,10 +63,14 @@ func releases(statuses []Status) (repairs []Repair) {
 }
 
 // repair is the one backfill that mends all that needs no decision, if anything does.
-func repair(statuses []Status) []Repair {
+func (j *Job) repair(statuses []Status) []Repair {
 	stale := where(statuses, Status.repairable)
 	if len(stale) == 0 {
 		return nil
+	}
+	if _, keyed := j.sink.(sink.Keyed); keyed { // a row may be unable to enter its new date until it leaves its old one
+		stale = append(stale, movedFrom(statuses)...)
+		slices.SortFunc(stale, func(a, b Status) int { return period.Compare(a.Date, b.Date) })
 	}
 	r := Repair{Purpose: "To repair", First: stale[0].Date, Last: stale[len(stale)-1].Date}
 	for _, s := range statuses {
@@ -97,28 +102,35 @@ func (j *Job) notes(statuses []Status) (notes []Note) {
 	note(where(statuses, func(s Status) bool { return s.State == Missing && fault.KindOf(s.InputErr) == fault.NotArrived }),
 		"the input has not arrived. If none is due on some days, set source.optional.")
 
-	// A source that is purged loses its oldest dates. Any other date that it has emptied points to rows that were moved.
 	const shown = 5
-	gone := where(statuses, func(s Status) bool { return s.State == InputGone })
-	published := where(statuses, func(s Status) bool { return s.Entry.Current != nil && !s.is(Frozen) && !s.is(Expired) })
-	purged := 0
-	for purged < len(published) && published[purged].State == InputGone {
-		purged++
+	var moved []Status
+	if j.keep() > 0 {
+		moved = movedFrom(statuses)
+		moved = moved[:min(len(moved), shown)]
 	}
-	var kept, moved []Status
-	for i, s := range gone {
-		if s.emptied && (i >= purged || purged == 1) && j.keep() > 0 && len(moved) < shown {
-			moved = append(moved, s)
-		} else {
-			kept = append(kept, s)
-		}
-	}
+	kept := where(statuses, func(s Status) bool {
+		return s.State == InputGone && !slices.ContainsFunc(moved, func(m Status) bool { return m.Date == s.Date })
+	})
 	note(kept, "input has gone, and the published rows are kept. Restore it, or set freeze_after if old input is meant to go.")
 	for _, s := range moved {
 		notes = append(notes, Note{Run: &s.Date, Text: s.Date.String() + " keeps rows that the source no longer has for it. " +
 			"If they were moved to another date, they count in both until this empties it, which rollback can undo"})
 	}
 	return notes
+}
+
+// movedFrom returns the dates whose rows may have moved to others. A source that is purged
+// loses its oldest dates. Any other date that it has emptied points to rows that were moved.
+func movedFrom(statuses []Status) []Status {
+	published := where(statuses, func(s Status) bool { return s.Entry.Current != nil && !s.is(Frozen) && !s.is(Expired) })
+	purged := 0
+	for purged < len(published) && published[purged].State == InputGone {
+		purged++
+	}
+	if purged > 1 {
+		published = published[purged:]
+	}
+	return where(published, func(s Status) bool { return s.State == InputGone && s.emptied })
 }
 
 func where(statuses []Status, wanted func(Status) bool) []Status {

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/sink"
 	"github.com/idemdata/idem/internal/testenv/sqltest"
 	"github.com/idemdata/idem/internal/wire"
 )
@@ -64,6 +65,14 @@ func TestRowsWithAKeyChangeDates(t *testing.T) {
 				p := newProject(t, between(tableAt(db.Address, "stage"), tableAt(db.Address, "final")))
 				p.backfillTogether()
 				db.Do(c.change)
+				statuses, err := p.job.Status(t.Context(), p.date(d1), p.date("2024-03-04"), sink.Glance)
+				p.must(err)
+				r := p.job.Advise(statuses).Repairs[0]
+				for i, outcome := range strings.Fields(c.outcomes) {
+					if outcome == "published" && (i+1 < r.First.Start.Day() || i+1 > r.Last.Start.Day()) {
+						t.Errorf("the repair, from %s to %s, leaves out day %d", r.First, r.Last, i+1)
+					}
+				}
 				if got := p.backfillTogether(); got != c.outcomes {
 					t.Errorf("the dates ended %s, want %s", got, c.outcomes)
 				}
