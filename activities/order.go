@@ -12,6 +12,7 @@ import (
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/converter"
+	"google.golang.org/grpc/codes"
 
 	"github.com/idemdata/idem/internal/engine"
 	"github.com/idemdata/idem/internal/fault"
@@ -49,6 +50,9 @@ func (s *Set) runAhead(ctx context.Context, job *engine.Job, req wire.Request) (
 		workflows.RunDate + "', '" + workflows.Backfill + "', '" + workflows.Scheduled + "')"}
 	for {
 		page, err := server.ListWorkflow(ctx, request)
+		if cannotList(err) {
+			return "", nil
+		}
 		if err != nil {
 			return "", err
 		}
@@ -65,6 +69,15 @@ func (s *Set) runAhead(ctx context.Context, job *engine.Job, req wire.Request) (
 			return id, nil
 		}
 	}
+}
+
+// cannotList is true of a server that will never give the listing, such as the one that lasts for one command.
+func cannotList(err error) bool {
+	switch serviceerror.ToStatus(err).Code() {
+	case codes.FailedPrecondition, codes.InvalidArgument, codes.PermissionDenied, codes.Unimplemented:
+		return true
+	}
+	return false
 }
 
 func isNotFound(err error) bool {

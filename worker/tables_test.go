@@ -7,6 +7,7 @@ import (
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
 
+	"github.com/idemdata/idem/internal/embedded"
 	"github.com/idemdata/idem/internal/testenv/sqltest"
 	"github.com/idemdata/idem/workflows"
 )
@@ -14,8 +15,7 @@ import (
 const d8 = "2024-03-08"
 
 // tableSite has a pipeline from a query to the table final. The table days has the numbers and dates of March 1 to 8.
-func tableSite(t *testing.T, db *sqltest.DB, tables, query, extra string) *site {
-	s := newSite(t)
+func tableSite(s *site, db *sqltest.DB, tables, query, extra string) *site {
 	db.Do("CREATE TABLE days (n bigint, day date)")
 	for n := 1; n <= 8; n++ {
 		db.Do(fmt.Sprintf("INSERT INTO days VALUES (%d, '2024-03-0%[1]d')", n))
@@ -27,8 +27,8 @@ func tableSite(t *testing.T, db *sqltest.DB, tables, query, extra string) *site 
 }
 
 // balances has a running total, which is right only if each date runs after the one before.
-func balances(t *testing.T, db *sqltest.DB, extra string) *site {
-	return tableSite(t, db, "CREATE TABLE final (total bigint, day date)", "SELECT n + coalesce((SELECT total FROM final "+
+func balances(s *site, db *sqltest.DB, extra string) *site {
+	return tableSite(s, db, "CREATE TABLE final (total bigint, day date)", "SELECT n + coalesce((SELECT total FROM final "+
 		"WHERE day < $run_date ORDER BY day DESC LIMIT 1), 0) AS total, day FROM days WHERE day = $run_date", extra)
 }
 
@@ -36,7 +36,12 @@ var totals = []string{"1", "3", "6", "10", "15", "21", "28", "36"}
 
 func TestAPipelineThatReadsItsSinkIsBackfilledInOrder(t *testing.T) {
 	db := sqltest.SQLite(t)
-	s := balances(t, db, "")
+	server, err := embedded.Start(t.Context(), embedded.Options{Minimal: true}) // as a command has it
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = server.Stop() })
+	s := balances(newSiteAt(t, server.Address()), db, "")
 	p := s.serve()
 	for i, in := range []workflows.BackfillInput{{Parallel: 4}, {Reverse: true}, {}} {
 		db.Do("DELETE FROM final")
@@ -68,7 +73,7 @@ func TestQueuedRunsOfAPipelineThatReadsItsSinkGoInOrder(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			sqltest.Each(t, func(t *testing.T, db *sqltest.DB) {
-				s := balances(t, db, "start: 2024-03-01\nschedule: {cron: '0 2 * * *', lookback: 1}")
+				s := balances(newSite(t), db, "start: 2024-03-01\nschedule: {cron: '0 2 * * *', lookback: 1}")
 				runs := queue(s)
 				s.eventually("the listing", func() bool {
 					counted, err := s.client.CountWorkflow(s.ctx, &workflowservice.CountWorkflowExecutionsRequest{Query: "TaskQueue = '" + s.name + "'"})
@@ -88,7 +93,7 @@ func TestQueuedRunsOfAPipelineThatReadsItsSinkGoInOrder(t *testing.T) {
 
 func TestOneFiringMendsARunningBalance(t *testing.T) {
 	sqltest.Each(t, func(t *testing.T, db *sqltest.DB) {
-		s := balances(t, db, "start: 2024-03-01\nschedule: {cron: '0 2 * * *', lookback: stale}")
+		s := balances(newSite(t), db, "start: 2024-03-01\nschedule: {cron: '0 2 * * *', lookback: stale}")
 		s.finish(s.backfill(s.serve(), workflows.BackfillInput{From: d1, To: "2024-03-07"}))
 		db.Do("UPDATE days SET n = n + 100 WHERE n < 4")
 		s.setSchedule()
@@ -101,7 +106,7 @@ func TestOneFiringMendsARunningBalance(t *testing.T) {
 
 func TestOneBackfillMovesRowsThatHaveAKey(t *testing.T) {
 	sqltest.Each(t, func(t *testing.T, db *sqltest.DB) {
-		s := tableSite(t, db, "CREATE TABLE final (n bigint PRIMARY KEY, day date)", "SELECT * FROM days WHERE day = $run_date", "")
+		s := tableSite(newSite(t), db, "CREATE TABLE final (n bigint PRIMARY KEY, day date)", "SELECT * FROM days WHERE day = $run_date", "")
 		p, all := s.serve(), workflows.BackfillInput{From: d1, To: d4, FailFast: true, Parallel: 1}
 		s.finish(s.backfill(p, all))
 		db.Do("UPDATE days SET day = CASE n WHEN 1 THEN $1 WHEN 2 THEN $2 WHEN 4 THEN $3 ELSE day END", d2, d1, d3)
