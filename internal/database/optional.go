@@ -55,6 +55,14 @@ type Converter interface {
 	Altered(from, to Column) SQL
 }
 
+// Retyper is a Dialect that can change the type of a text column.
+type Retyper interface {
+	// MayRetype reports whether Retype can change a column of a resolved table.
+	MayRetype(tx *Tx, t Table, c Column) (bool, error)
+	// Retype gives a column another type, in its place, and converts its values. It fails rather than change one.
+	Retype(tx *Tx, t Table, from, to Column) error
+}
+
 // DigitCounter is a Dialect that has columns of the type AnyDecimal.
 type DigitCounter interface {
 	// MaxDigits returns aggregates for the most digits before and after the point.

@@ -1,11 +1,15 @@
 package engine
 
 import (
+	"os/exec"
 	"strings"
 	"testing"
 
 	"github.com/idemdata/idem/internal/batch"
+	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/ledger"
+	"github.com/idemdata/idem/internal/testenv"
+	"github.com/idemdata/idem/internal/testenv/sqltest"
 	"github.com/idemdata/idem/internal/wire"
 )
 
@@ -162,4 +166,128 @@ func TestAPipelineDownstreamFollowsTheType(t *testing.T) {
 	}
 	down.holds(d2, "10.25")
 	down.is(d1, DefinitionChanged, "refund")
+}
+
+// eachSinkSetting runs a test with the settings of every kind of sink.
+func eachSinkSetting(t *testing.T, test func(t *testing.T, sink string)) {
+	t.Run("folder", func(t *testing.T) { test(t, "{path: 'out/{run_id}'}") })
+	t.Run("iceberg", func(t *testing.T) {
+		test(t, "{catalog: 'sqlite:catalog.db', warehouse: w, table: t, date_column: day}")
+	})
+	sqltest.Each(t, func(t *testing.T, db *sqltest.DB) { test(t, tableAt(db.Address, "final")) })
+}
+
+func TestEverySinkTakesTheTypeOfTheFirstValues(t *testing.T) {
+	eachSinkSetting(t, func(t *testing.T, sink string) {
+		p := newProject(t, between("{path: 'in/{date}.csv'}", sink))
+		const header = "Refund Due,id,paid,never,seen | "
+		p.write("in/"+d1+".csv", header+",1,,,")
+		p.publish(d1)
+		p.write("in/"+d1+".csv", header+",2,,,")
+		p.publish(d1)
+		p.write("in/"+d2+".csv", header+"9.5,3,true,, | 10.25,4,false,,")
+		p.write("in/"+d3+".csv", header+"7,5,,,2024-01-31")
+		first, second := p.stage(request(d2)), p.stage(request(d2))
+		_, err := p.commit(first)
+		p.must(err)
+		_, err = p.commit(second)
+		p.must(err)
+		p.is(d1, DefinitionChanged, "Refund Due")
+		p.backfillBackwards(d3)
+		for _, date := range []string{d1, d2, d3} {
+			if got := p.types(date); !strings.HasPrefix(got, "float,int,bool,text,date") {
+				t.Errorf("%s has the types %s", date, got)
+			}
+		}
+		if got := p.rows(d2); !strings.HasPrefix(got, "10.25,4,false,(null),(null)") {
+			t.Errorf("%s holds %s", d2, got)
+		}
+		p.rollBack(d1)
+		if strings.Contains(sink, "catalog") {
+			const read = `from pyiceberg.catalog.sql import SqlCatalog
+import sqlite3
+name, = sqlite3.connect('catalog.db').execute('SELECT catalog_name FROM iceberg_tables').fetchone()
+rows = SqlCatalog(name, uri='sqlite:///catalog.db').load_table('default.t').scan().to_arrow()
+print(rows.num_rows, pc.max(rows[0]))`
+			if got := p.python(read, "pyiceberg", "sqlalchemy"); got != "4 10.25" {
+				t.Errorf("pyiceberg finds the count and maximum %s", got)
+			}
+		}
+	})
+}
+
+func TestOnlyAColumnThatIdemLeftUntypedChangesItsType(t *testing.T) {
+	sqltest.Each(t, func(t *testing.T, db *sqltest.DB) {
+		db.Do(`CREATE TABLE theirs ("refund" TEXT, "day" DATE)`)
+		p := newProject(t, between("{path: 'in/{date}.csv'}", tableAt(db.Address, "theirs")))
+		p.write("in/"+d1+".csv", "refund | 9.5 | 10.25")
+		p.publish(d1)
+		db.Want("SELECT max(refund) FROM theirs", "9.5")
+
+		p.define(between("{path: 'in/{date}.csv', columns: {refund: text}}", tableAt(db.Address, "ours")))
+		p.publish(d1)
+		p.define(between("{path: 'in/{date}.csv'}", tableAt(db.Address, "ours")))
+		p.publish(d1)
+		db.Want("SELECT max(refund) FROM ours", "9.5")
+	})
+}
+
+func TestAViewOverAnUntypedColumnStopsItsFirstValues(t *testing.T) {
+	db := sqltest.Postgres(t)
+	p := newProject(t, between("{path: 'in/{date}.csv'}", tableAt(db.Address, "final")))
+	p.write("in/"+d1+".csv", "id,refund | 1,")
+	p.write("in/"+d2+".csv", "id,refund | 2,9.5 | 3,10.25")
+	p.publish(d1)
+	db.Do("CREATE VIEW refunds AS SELECT refund FROM final")
+	p.fails(d2, fault.Data, "view", "change its type yourself")
+	db.Do("DROP VIEW refunds; ALTER TABLE final ALTER refund TYPE float8 USING refund::float8")
+	p.backfillBackwards(d2)
+	db.Want("SELECT max(refund) FROM final", "10.25")
+}
+
+func TestAnSQLiteColumnWithoutATypeOrValues(t *testing.T) {
+	for _, beside := range []bool{false, true} {
+		t.Run("", func(t *testing.T) {
+			db, sink := sqltest.SQLite(t), "{path: 'out/{run_id}'}"
+			if beside {
+				sink = tableAt(db.Address, "final")
+			}
+			db.Do("CREATE TABLE stage (day DATE, refund, note); INSERT INTO stage VALUES ('2024-03-01', NULL, 'a')")
+			p := newProject(t, between(tableAt(db.Address, "stage"), sink))
+			p.publish(d1)
+			db.Do("INSERT INTO stage VALUES ('2024-03-02', 9.5, 1), ('2024-03-02', 10.25, 2)")
+			p.publish(d2)
+			p.is(d1, DefinitionChanged, "refund")
+			p.backfillBackwards(d2)
+			p.hasTypes("date,float,text", d1, d2)
+		})
+	}
+}
+
+// python runs a script in the project's folder, and returns what it prints.
+func (p *project) python(script string, modules ...string) string {
+	p.Helper()
+	cmd := exec.CommandContext(p.Context(), testenv.Python(p.T, append(modules, "pyarrow")...),
+		"-c", "import os, pyarrow as pa, pyarrow.parquet as pq, pyarrow.compute as pc\n"+script)
+	var problems strings.Builder
+	cmd.Dir, cmd.Stderr = p.dir, &problems
+	out, err := cmd.Output()
+	if err != nil {
+		p.Fatalf("%v: %s", err, &problems)
+	}
+	return strings.TrimSpace(string(out))
+}
+
+func TestParquetsNullTypeAndOutsideReaders(t *testing.T) {
+	p := newProject(t, "source: {path: 'in/{date}.parquet'}\nsink: {path: 'out/{run_id}'}")
+	p.python("os.mkdir('in')\npq.write_table(pa.table({'refund': [None]}), 'in/" + d1 + ".parquet')\n" +
+		"pq.write_table(pa.table({'refund': [9.5, 10.25]}), 'in/" + d2 + ".parquet')")
+	p.publish(d1)
+	p.publish(d2)
+	p.is(d1, DefinitionChanged, "refund")
+	p.backfillBackwards(d2)
+	got := p.python(`import duckdb; print(pc.max(pq.read_table('out')['refund']), duckdb.sql("SELECT max(refund) FROM 'out/2*/*.parquet'").fetchone()[0])`, "duckdb")
+	if got != "10.25 10.25" {
+		t.Errorf("pyarrow and DuckDB find the maxima %s", got)
+	}
 }

@@ -42,6 +42,8 @@ type Schema struct {
 	Rules int `json:"rules,omitempty"`
 	// WasText holds the columns that edition 0 bound as text for want of values.
 	WasText schema.Schema `json:"was_text,omitempty"`
+	// TextOutput holds the columns that it wrote as text, if one of those has since been given another type.
+	TextOutput schema.Schema `json:"text_output,omitempty"`
 }
 
 // Rules is the present edition of the rules for inputs without rows or values.
@@ -134,9 +136,20 @@ func (h *Head) Review(definition string, columns schema.Schema) {
 		}
 	}
 	if len(Retyped(s.WasText, columns)) > 0 {
+		if s.TextOutput = s.WasText; s.Output != nil {
+			s.TextOutput = slices.DeleteFunc(slices.Clone(s.Output), func(c schema.Column) bool { return c.Type != schema.Text })
+		}
 		s.Output = nil
 	}
 	s.Columns, s.Rules = columns, Rules
+}
+
+// WroteAsText reports whether edition 0 may have written a column's numbers or dates as text, for want of first values.
+func (h *Head) WroteAsText(column string) bool {
+	return slices.ContainsFunc(h.Schemas, func(s Schema) bool {
+		_, found := s.TextOutput.Column(column)
+		return found
+	})
 }
 
 // SwapOutput records the output columns of a date that has just settled. It

@@ -49,6 +49,7 @@ var _ interface {
 	database.Hasher
 	database.Sizer
 	database.Converter
+	database.Retyper
 	database.DigitCounter
 	database.Cascader
 	database.OriginTracker

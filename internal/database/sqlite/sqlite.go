@@ -42,7 +42,10 @@ type dialect struct {
 	readers, writers *sql.DB
 }
 
-var _ database.DynamicTyper = (*dialect)(nil)
+var _ interface {
+	database.DynamicTyper
+	database.Retyper
+} = (*dialect)(nil)
 
 // Open checks a sqlite:FILE address, and does not touch the file yet. SQLite's sessions have no time zone.
 func Open(address string, _ *time.Location) (_ database.Dialect, err error) {

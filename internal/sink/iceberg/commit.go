@@ -46,7 +46,14 @@ var errCaptured = errors.New("captured")
 func (e *edit) CommitTable(
 	_ context.Context, _ table.Identifier, requirements []table.Requirement, updates []table.Update,
 ) (table.Metadata, string, error) {
-	e.requirements, e.updates = append(e.requirements, requirements...), append(e.updates, updates...)
+	// Each change of the schema requires the one before it, and only the first of those is the catalog's.
+	onSchema := func(r table.Requirement) bool { return r.GetType() == "assert-current-schema-id" }
+	for _, r := range requirements {
+		if !onSchema(r) || !slices.ContainsFunc(e.requirements, onSchema) {
+			e.requirements = append(e.requirements, r)
+		}
+	}
+	e.updates = append(e.updates, updates...)
 	return nil, "", errCaptured
 }
 

@@ -58,9 +58,9 @@ func (st *dateState) conform(rows batch.Reader) (*conformer, *table.Table, error
 	}
 	conformed := &conformer{dateState: st, rows: rows, first: first, selection: ofDate}
 	var t *table.Table
-	columns, err := st.missingColumns(st.table, rows.Schema())
+	columns, err := st.missingColumns(st.files, st.table, rows.Schema())
 	if err == nil {
-		t, err = st.evolve(st.table.NewTransaction(), columns)
+		t, err = st.evolve(st.files, st.table.NewTransaction(), columns)
 	}
 	if err == nil {
 		err = conformed.mapColumns(t.Schema())

@@ -59,8 +59,9 @@ func storedAs(t arrow.DataType) arrow.DataType {
 	return t
 }
 
-// missingColumns returns the columns that the rows need and the table lacks, or all of them for a table without rows.
-func (s *Sink) missingColumns(t *table.Table, rows *arrow.Schema) ([]iceberg.NestedField, error) {
+// missingColumns returns the columns that the rows need and the table lacks, or has
+// without a type yet. For a table without rows that is all of them.
+func (s *Sink) missingColumns(files *storage, t *table.Table, rows *arrow.Schema) ([]iceberg.NestedField, error) {
 	partitioned, created := t.Properties()[partitionProperty]
 	var existing, columns []iceberg.NestedField
 	if partitioned != noColumnsYet {
@@ -72,8 +73,16 @@ func (s *Sink) missingColumns(t *table.Table, rows *arrow.Schema) ([]iceberg.Nes
 			return nil, fault.Errorf(fault.Settings,
 				"the columns %q and %q are one to Iceberg's readers: rename one", rows.Field(first).Name, f.Name)
 		}
-		if _, err := findField(existing, f.Name); err == nil {
-			continue
+		if field, err := findField(existing, f.Name); err == nil {
+			if !created || storedAs(f.Type).ID() == arrow.STRING {
+				continue
+			}
+			if retype, err := s.mayRetype(files, t, field); err != nil {
+				return nil, err
+			} else if !retype {
+				continue
+			}
+			f.Name = field.Name
 		}
 		if !created && !s.allowNew {
 			return nil, fault.Errorf(fault.Data,
@@ -97,7 +106,10 @@ func (s *Sink) missingColumns(t *table.Table, rows *arrow.Schema) ([]iceberg.Nes
 // evolve adds the columns that the table lacks and, if idem created the table,
 // partitions it as the pipeline asks. From one state of the table it always
 // gives the same field IDs, so the commit can repeat what staging assumed.
-func (s *Sink) evolve(tx *table.Transaction, columns []iceberg.NestedField) (*table.Table, error) {
+func (s *Sink) evolve(files *storage, tx *table.Transaction, columns []iceberg.NestedField) (*table.Table, error) {
+	if err := s.retype(files, tx, columns); err != nil {
+		return nil, err
+	}
 	before, err := tx.StagedTable()
 	if err != nil {
 		return nil, err
@@ -201,11 +213,11 @@ func partitionName(name string, source iceberg.NestedField, columns *iceberg.Sch
 }
 
 // evolveFor gives the table the columns and partitions that staged files assume, and returns them as its data files.
-func (s *Sink) evolveFor(tx *table.Transaction, staged *fileList) ([]iceberg.DataFile, error) {
+func (s *Sink) evolveFor(files *storage, tx *table.Transaction, staged *fileList) ([]iceberg.DataFile, error) {
 	if len(staged.Files) == 0 {
 		return nil, nil
 	}
-	t, err := s.evolve(tx, staged.Schema.Fields())
+	t, err := s.evolve(files, tx, staged.Schema.Fields())
 	if err != nil {
 		return nil, err
 	}

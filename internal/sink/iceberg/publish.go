@@ -100,7 +100,7 @@ func (st *dateState) replace(now *table.Table, files *storage, e *edit, h ledger
 		return err
 	}
 	tx := st.bind(redirected, files, e).NewTransaction()
-	added, err := st.evolveFor(tx, staged)
+	added, err := st.evolveFor(files, tx, staged)
 	if err != nil {
 		return err
 	}

@@ -41,6 +41,8 @@ type targetColumn struct {
 	database.Column
 	// Staged is the column as staging has it, if its type there is another.
 	Staged *database.Column `json:"held,omitempty"`
+	// Retype says that the target has the column as text, and that the commit is to give it this type.
+	Retype bool `json:"retype,omitempty"`
 }
 
 func (s targetColumn) inStaging() database.Column {

@@ -11,10 +11,15 @@ import (
 const dateIndexPrefix = "idem_date_"
 
 // mayGrow reports whether the commit may add a run's new columns to the target.
-func (t *session) mayGrow() (own bool, err error) {
+func (t *session) mayGrow() (bool, error) {
 	if !t.sink.allowNewColumns {
 		return false, nil
 	}
+	return t.createdTarget()
+}
+
+// createdTarget reports whether idem created the target.
+func (t *session) createdTarget() (own bool, err error) {
 	return t.One(database.Build("SELECT true FROM (%s) AS indexes WHERE substr(name, 1, "+strconv.Itoa(len(dateIndexPrefix))+") = %s",
 		t.Dialect.Indexes(t.target), database.Value(dateIndexPrefix)), &own)
 }

@@ -31,8 +31,8 @@ func (s *Sink) InPlace(from source.Source) (sink.InPlace, bool) {
 	return nil, false
 }
 
-// errUndo rolls back the transaction of a transfer that has staged nothing.
-var errUndo = errors.New("the rows cannot be staged in place")
+// errUndo rolls back work that is to leave nothing, such as a transfer that could not stage in place.
+var errUndo = errors.New("the work is undone")
 
 // Stage implements sink.InPlace, with one transaction.
 func (p inPlace) Stage(ctx context.Context, date period.Period, to ledger.Handle, bound schema.Schema) (done sink.Transfer, err error) {

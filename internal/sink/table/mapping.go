@@ -59,7 +59,14 @@ func (t *session) mapColumns(date period.Period, h ledger.Handle, given []databa
 			return nil, fault.Errorf(fault.Data, "the %s cannot take the column %q, whose name is empty, has a NUL "+
 				"or is the same to it as another's: rename the column in a transform", t.sink.place(), column.Name)
 		}
-		m.Written = append(m.Written, t.placeColumn(target, column))
+		placed := t.placeColumn(target, column)
+		if retype, err := t.mayRetype(target, column); err != nil {
+			return nil, err
+		} else if retype {
+			column.Name = target.Name
+			placed = targetColumn{Column: column, Retype: true}
+		}
+		m.Written = append(m.Written, placed)
 	}
 	// A generated column is unmatched too, but it is there.
 	isThere := func(c database.Column) bool { _, err := t.Find(now.columns, c.Name); return err == nil }

@@ -86,6 +86,9 @@ func (t *dateTx) publish(ctx context.Context, vacated func() error) error {
 // prepareTarget creates the target if it is absent, and otherwise checks that it
 // is the one that the staging was fitted to.
 func (t *dateTx) prepareTarget(next *content) (now live, created bool, err error) {
+	if err := t.retype(next); err != nil {
+		return now, false, err
+	}
 	if now, err = t.live(t.date); err != nil {
 		return now, false, err
 	}
