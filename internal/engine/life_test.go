@@ -107,10 +107,10 @@ func TestASnapshotIsTakenOnceAndInItsTime(t *testing.T) {
 	})
 }
 
-// eachSink runs a test with the keys of every kind of sink.
-func eachSink(t *testing.T, test func(p *project, define func(keys string))) {
+// sinkKeys gives the keys of every kind of sink.
+func sinkKeys(t *testing.T) map[string]func(*testing.T) string {
 	bucket := s3test.Fake(t).Bucket(t)
-	for name, keys := range map[string]func(*testing.T) string{
+	return map[string]func(*testing.T) string{
 		"folder": func(*testing.T) string { return "path: 'out/{run_id}'" },
 		"s3":     func(*testing.T) string { return "path: '" + bucket + "/out/{run_id}'" },
 		"sqlite": func(*testing.T) string { return "database: 'sqlite:out.db', table: t, date_column: day" },
@@ -118,7 +118,12 @@ func eachSink(t *testing.T, test func(p *project, define func(keys string))) {
 			return fmt.Sprintf("database: %q, table: t, date_column: day", sqltest.Postgres(t).Address)
 		},
 		"iceberg": func(*testing.T) string { return "catalog: 'sqlite:c.db', warehouse: w, table: a.t, date_column: day" },
-	} {
+	}
+}
+
+// eachSink runs a test with the keys of every kind of sink.
+func eachSink(t *testing.T, test func(p *project, define func(keys string))) {
+	for name, keys := range sinkKeys(t) {
 		t.Run(name, func(t *testing.T) {
 			p, place := &project{T: t, dir: t.TempDir()}, keys(t)
 			test(p, func(more string) {

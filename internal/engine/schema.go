@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/ledger"
@@ -91,6 +92,11 @@ func outputDrift(before, now schema.Schema, columnsMayDiffer bool) error {
 // prepareSchema settles the schema of a range, so that it does not depend on which of its dates finishes first.
 func (j *Job) prepareSchema(ctx context.Context, first, last period.Period) error {
 	head, err := j.currentHead(ctx)
+	if settled := head.Of(j.schemaKey); err == nil && len(settled.Users) > 1 && slices.ContainsFunc(settled.Columns, j.inferredAsText) {
+		if date, dateErr := j.Date(settled.Users[0], time.Time{}); dateErr == nil && !j.asPublished(ctx, date) {
+			head, err = j.reviewCorrected(ctx, head, date)
+		}
+	}
 	if err == nil {
 		err = j.settleSchema(ctx, head, first, last)
 	}

@@ -44,6 +44,9 @@ func (j *Job) stage(ctx context.Context, date period.Period, in wire.Pinned, m *
 		return wire.Staged{}, err
 	}
 	head, err := j.currentHead(ctx)
+	if v := entry.Current; err == nil && v != nil && v.Inputs[mainInput].Digest != in.Inputs[mainInput].Digest {
+		head, err = j.reviewCorrected(ctx, head, date)
+	}
 	if err != nil {
 		return wire.Staged{}, err
 	}

@@ -168,52 +168,80 @@ func TestAPipelineDownstreamFollowsTheType(t *testing.T) {
 	down.is(d1, DefinitionChanged, "refund")
 }
 
-// eachSinkSetting runs a test with the settings of every kind of sink.
-func eachSinkSetting(t *testing.T, test func(t *testing.T, sink string)) {
-	t.Run("folder", func(t *testing.T) { test(t, "{path: 'out/{run_id}'}") })
-	t.Run("iceberg", func(t *testing.T) {
-		test(t, "{catalog: 'sqlite:catalog.db', warehouse: w, table: t, date_column: day}")
-	})
-	sqltest.Each(t, func(t *testing.T, db *sqltest.DB) { test(t, tableAt(db.Address, "final")) })
+func TestAColumnIsTextOnlyWhileSomeDateHasText(t *testing.T) {
+	p := newProject(t, perDate+biggest)
+	for _, day := range [][2]string{{d1, "n/a"}, {d2, "9.5 | 10.25"}, {d3, "none"}} {
+		p.write("in/"+day[0]+".csv", "refund | "+day[1])
+		p.publish(day[0])
+	}
+	p.write("in/"+d1+".csv", "refund | 1")
+	p.backfillBackwards(d3)
+	p.holds(d2, "9.5")
+	p.write("in/"+d3+".csv", "refund | 3")
+	p.publish(d3)
+	p.is(d2, DefinitionChanged, "schema")
+	p.backfillBackwards(d3)
+	p.holds(d2, "10.25")
+	p.hasTypes("float", d1, d2, d3)
+}
+
+func TestAPipelineDownstreamFollowsADeclaredType(t *testing.T) {
+	define := func(refund string) string {
+		return "source: {path: 'in/{date}.csv', columns: {refund: " + refund + "}}\nsink: {path: 'out/{run_id}'}"
+	}
+	up := newProject(t, perDate)
+	up.write("in/"+d1+".csv", "refund | 1")
+	up.write("in/"+d2+".csv", "refund | 9.5 | 10.25")
+	down := &project{T: t, dir: up.dir}
+	down.define("source: {path: 'out/{run_id}/'}\nsink: {path: 'max/{run_id}'}" + biggest)
+	for _, c := range [][2]string{{"text", "9.5"}, {"float", "10.25"}} {
+		up.define(define(c[0]))
+		up.backfillBackwards(d2)
+		down.backfillBackwards(d2)
+		down.holds(d2, c[1])
+	}
 }
 
 func TestEverySinkTakesTheTypeOfTheFirstValues(t *testing.T) {
-	eachSinkSetting(t, func(t *testing.T, sink string) {
-		p := newProject(t, between("{path: 'in/{date}.csv'}", sink))
-		const header = "Refund Due,id,paid,never,seen | "
-		p.write("in/"+d1+".csv", header+",1,,,")
-		p.publish(d1)
-		p.write("in/"+d1+".csv", header+",2,,,")
-		p.publish(d1)
-		p.write("in/"+d2+".csv", header+"9.5,3,true,, | 10.25,4,false,,")
-		p.write("in/"+d3+".csv", header+"7,5,,,2024-01-31")
-		first, second := p.stage(request(d2)), p.stage(request(d2))
-		_, err := p.commit(first)
-		p.must(err)
-		_, err = p.commit(second)
-		p.must(err)
-		p.is(d1, DefinitionChanged, "Refund Due")
-		p.backfillBackwards(d3)
-		for _, date := range []string{d1, d2, d3} {
-			if got := p.types(date); !strings.HasPrefix(got, "float,int,bool,text,date") {
-				t.Errorf("%s has the types %s", date, got)
+	for name, keys := range sinkKeys(t) {
+		t.Run(name, func(t *testing.T) {
+			p := &project{T: t, dir: t.TempDir()}
+			p.define(between("{path: 'in/{date}.csv'}", "{"+keys(t)+"}"))
+			const header = "Refund Due,id,paid,never,seen | "
+			p.write("in/"+d1+".csv", header+",1,,,")
+			p.publish(d1)
+			p.write("in/"+d1+".csv", header+",2,,,")
+			p.publish(d1)
+			p.write("in/"+d2+".csv", header+"9.5,3,true,, | 10.25,4,false,,")
+			p.write("in/"+d3+".csv", header+"7,5,,,2024-01-31")
+			first, second := p.stage(request(d2)), p.stage(request(d2))
+			_, err := p.commit(first)
+			p.must(err)
+			_, err = p.commit(second)
+			p.must(err)
+			p.is(d1, DefinitionChanged, "Refund Due")
+			p.backfillBackwards(d3)
+			for _, date := range []string{d1, d2, d3} {
+				if got := p.types(date); !strings.HasPrefix(got, "float,int,bool,text,date") {
+					t.Errorf("%s has the types %s", date, got)
+				}
 			}
-		}
-		if got := p.rows(d2); !strings.HasPrefix(got, "10.25,4,false,(null),(null)") {
-			t.Errorf("%s holds %s", d2, got)
-		}
-		p.rollBack(d1)
-		if strings.Contains(sink, "catalog") {
-			const read = `from pyiceberg.catalog.sql import SqlCatalog
+			if got := p.rows(d2); !strings.HasPrefix(got, "10.25,4,false,(null),(null)") {
+				t.Errorf("%s holds %s", d2, got)
+			}
+			p.rollBack(d1)
+			if name == "iceberg" {
+				const read = `from pyiceberg.catalog.sql import SqlCatalog
 import sqlite3
-name, = sqlite3.connect('catalog.db').execute('SELECT catalog_name FROM iceberg_tables').fetchone()
-rows = SqlCatalog(name, uri='sqlite:///catalog.db').load_table('default.t').scan().to_arrow()
+name, = sqlite3.connect('c.db').execute('SELECT catalog_name FROM iceberg_tables').fetchone()
+rows = SqlCatalog(name, uri='sqlite:///c.db').load_table('a.t').scan().to_arrow()
 print(rows.num_rows, pc.max(rows[0]))`
-			if got := p.python(read, "pyiceberg", "sqlalchemy"); got != "4 10.25" {
-				t.Errorf("pyiceberg finds the count and maximum %s", got)
+				if got := p.python(read, "pyiceberg", "sqlalchemy"); got != "4 10.25" {
+					t.Errorf("pyiceberg finds the count and maximum %s", got)
+				}
 			}
-		}
-	})
+		})
+	}
 }
 
 func TestOnlyAColumnThatIdemLeftUntypedChangesItsType(t *testing.T) {

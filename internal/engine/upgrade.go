@@ -2,11 +2,9 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -15,7 +13,6 @@ import (
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/schema"
 	"github.com/idemdata/idem/internal/sink"
-	"github.com/idemdata/idem/internal/source/typing"
 )
 
 // This file finds what edition 0 of ledger.Rules left wrong. Its ledgers do not say, so the inputs have to.
@@ -85,91 +82,6 @@ func (j *Job) upgraded(ctx context.Context, head ledger.Head) (ledger.Head, erro
 	head.Schemas = slices.Clone(head.Schemas)
 	head.Review(j.schemaKey, j.review.columns)
 	return head, nil
-}
-
-func (j *Job) inferredAsText(c schema.Column) bool {
-	for name, declared := range j.pipeline.Source.Columns {
-		if declared.Type != "" && schema.Fold(name) == schema.Fold(c.Name) {
-			return false
-		}
-	}
-	return c.Type == schema.Text && schema.Fold(c.Name) != schema.Fold(j.pipeline.Source.DateColumn)
-}
-
-// reviewColumns finds the columns that are text only because the schema's first date had
-// no values for them. Each gets the type that holds its values on all the published dates.
-func (j *Job) reviewColumns(ctx context.Context, old ledger.Schema) (schema.Schema, error) {
-	open := slices.Clone(old.Columns)
-	for i, c := range open {
-		open[i].Untyped = j.inferredAsText(c)
-	}
-	open, err := j.closeUnused(ctx, open)
-	first, dateErr := j.Date(old.Users[0], time.Time{})
-	if err != nil || dateErr != nil || len(open.Untyped()) == 0 {
-		return old.Columns, err
-	}
-	columns := slices.Clone(open)
-	// take adds the types of one date. A column that has text in it is decided.
-	take := func(found schema.Schema) {
-		for i, c := range columns {
-			own, ok := found.Column(c.Name)
-			switch {
-			case !open[i].Untyped || !ok || own.Untyped:
-				continue
-			case c.Untyped:
-				columns[i], columns[i].Name, columns[i].Optional = own, c.Name, c.Optional
-			default:
-				columns[i].Type = typing.Wider(c.Type, own.Type)
-			}
-			if columns[i].Type == schema.Text {
-				open[i], columns[i] = old.Columns[i], old.Columns[i]
-			}
-		}
-	}
-	// Most text shows in the first rows. Without that date's input, nothing tells how its columns came to be text.
-	found, err := j.sampleOf(ctx, first, open)
-	if found == nil {
-		return old.Columns, err
-	}
-	take(slices.DeleteFunc(found, func(c schema.Column) bool { return c.Type != schema.Text }))
-	dates, err := j.knownDates(ctx)
-	for _, date := range dates {
-		if err != nil || len(open.Untyped()) == 0 {
-			break
-		}
-		if found, err = j.publishedValues(ctx, date, open); errors.Is(err, errUnreadable) {
-			// Its dates or numbers may need the spelling that an earlier date has shown.
-			found, err = j.publishedValues(ctx, date, columns)
-		}
-		if errors.Is(err, errUnreadable) {
-			return old.Columns, nil
-		}
-		take(found)
-	}
-	return columns, err
-}
-
-var errUnreadable = errors.New("the input can be read only with the schema that it was published with")
-
-// publishedValues returns the schema that a date's input has, if the date was published from rows.
-func (j *Job) publishedValues(ctx context.Context, date period.Period, bound schema.Schema) (schema.Schema, error) {
-	entry, err := j.sink.Entry(ctx, date)
-	if err != nil || entry.Current == nil || entry.Current.Counts.Passed() == 0 {
-		return nil, err
-	}
-	columns, _, err := j.InferSchema(ctx, date, bound)
-	if err == nil || unlessOwnFault(err) != nil {
-		return columns, err
-	}
-	head, err := j.sink.Head(ctx)
-	if err != nil {
-		return nil, err
-	}
-	// An input that is gone, or wrong with any types, tells nothing.
-	if columns, err = j.valuesOf(ctx, mainInput, date, head.Of(j.schemaKey).Columns); columns != nil {
-		return nil, errUnreadable
-	}
-	return nil, err
 }
 
 // whyMisbuilt says what is wrong with a date that edition 0 built from an input without rows, if anything is.

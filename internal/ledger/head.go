@@ -85,7 +85,7 @@ func (h *Head) Settle(definition, date string, bound, columns schema.Schema) boo
 	}
 	s := h.open(definition)
 	free := h.Bound(definition, date) == nil
-	if free && !s.Columns.Equal(columns) || len(Retyped(s.Columns.Untyped(), columns)) > 0 || columns.GainsFields(s.Columns) {
+	if free && !s.Columns.Equal(columns) || len(Retyped(s.Columns, columns)) > 0 || columns.GainsFields(s.Columns) {
 		s.Output = nil
 	}
 	if free {
@@ -102,9 +102,9 @@ func (h *Head) Settle(definition, date string, bound, columns schema.Schema) boo
 func (h *Head) SettleLookup(definition, lookup string, columns schema.Schema) {
 	s := h.open(definition)
 	known := s.Lookups[lookup]
-	columns = slices.Clone(columns)
+	columns, find := slices.Clone(columns), known.Finder()
 	for i, c := range columns {
-		if was, ok := known.Column(c.Name); ok && (!was.Untyped || c.Untyped && c.Type == schema.Text) {
+		if was, ok := find(c.Name); ok && (!was.Untyped || c.Untyped && c.Type == schema.Text) {
 			columns[i] = was
 		}
 	}
@@ -119,8 +119,9 @@ func (h *Head) SettleLookup(definition, lookup string, columns schema.Schema) {
 
 // Retyped returns the columns of now that have another type in before.
 func Retyped(before, now schema.Schema) (retyped schema.Schema) {
+	find := now.Finder()
 	for _, was := range before {
-		if c, ok := now.Column(was.Name); ok && c.Type != was.Type {
+		if c, ok := find(was.Name); ok && c.Type != was.Type {
 			retyped = append(retyped, c)
 		}
 	}

@@ -121,6 +121,18 @@ func (s Schema) Column(name string) (Column, bool) {
 	return Column{}, false
 }
 
+// Finder returns Column in a form that suits many names.
+func (s Schema) Finder() func(name string) (Column, bool) {
+	byName := make(map[string]Column, len(s))
+	for _, c := range slices.Backward(s) {
+		byName[Fold(c.Name)] = c
+	}
+	return func(name string) (Column, bool) {
+		c, ok := byName[Fold(name)]
+		return c, ok
+	}
+}
+
 // Untyped returns the columns that have had no value.
 func (s Schema) Untyped() (untyped Schema) {
 	for _, c := range s {
@@ -133,12 +145,9 @@ func (s Schema) Untyped() (untyped Schema) {
 
 // TypedBy returns the schema with the types that another has for its untyped columns.
 func (s Schema) TypedBy(other Schema) Schema {
-	s = slices.Clone(s)
+	s, find := slices.Clone(s), other.Finder()
 	for i, c := range s {
-		if !c.Untyped {
-			continue
-		}
-		if typed, ok := other.Column(c.Name); ok && !typed.Untyped {
+		if typed, ok := find(c.Name); ok && c.Untyped && !typed.Untyped {
 			s[i], s[i].Name, s[i].Optional = typed, c.Name, c.Optional
 		}
 	}

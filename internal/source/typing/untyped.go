@@ -24,12 +24,12 @@ func (noPieces) Close() error               { return nil }
 
 // withStandIns gives the untyped columns the types that they have on other dates.
 func (r *rules) withStandIns(columns schema.Schema) schema.Schema {
-	columns = slices.Clone(columns)
+	columns, find := slices.Clone(columns), r.like.Finder()
 	for i, column := range columns {
 		if !column.Untyped {
 			continue
 		}
-		if like, ok := r.like.Column(column.Name); ok && like.Type != schema.Text {
+		if like, ok := find(column.Name); ok && like.Type != schema.Text {
 			columns[i].Type = like.Type
 		} else if at, ok := r.boundIndex[schema.Fold(column.Name)]; ok {
 			columns[i].Type = r.bound[at].Type
