@@ -89,6 +89,7 @@ func (s *Set) Register(r worker.ActivityRegistry) {
 	register(r, s, wire.ActivityDescribe, s.describe)
 	register(r, s, wire.ActivityPlanBackfill, s.planBackfill)
 	register(r, s, wire.ActivityListDates, s.listDates)
+	register(r, s, wire.ActivityListFlow, s.listFlow)
 	register(r, s, wire.ActivityAwaitRun, s.awaitRun)
 	register(r, s, wire.ActivityPlanTick, s.planTick)
 	register(r, s, wire.ActivityExpire, s.expireDates)

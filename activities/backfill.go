@@ -16,11 +16,25 @@ import (
 	"github.com/idemdata/idem/internal/wire"
 )
 
-func (s *Set) planBackfill(a *attempt, in wire.BackfillRequest) (wire.Span, error) {
-	job, err := s.fresh(a, in.Named)
-	if err != nil {
-		return wire.Span{}, err
+func (s *Set) planBackfill(a *attempt, in wire.BackfillRequest) (wire.Planned, error) {
+	if s.refresh != nil {
+		s.refresh()
 	}
+	if wire.NamesSeveral(in.Pipeline) {
+		return s.planFlow(a, in)
+	}
+	job, err := s.named(a, in.Named)
+	if err != nil {
+		return wire.Planned{}, err
+	}
+	if in.Reach != (wire.Reach{}) || in.Date != "" || readsItself(job.Pipeline()) {
+		return s.planFlow(a, in)
+	}
+	span, err := s.planSpan(a, job, in)
+	return wire.Planned{Span: span}, err
+}
+
+func (s *Set) planSpan(a *attempt, job *engine.Job, in wire.BackfillRequest) (wire.Span, error) {
 	first, last, err := job.Range(in.From, in.To, in.Now)
 	if err != nil {
 		return wire.Span{}, err

@@ -8,7 +8,7 @@ func (s *Set) read(a *attempt, in wire.ReadRequest) (wire.ReadResult, error) {
 		return wire.ReadResult{}, err
 	}
 	lookUp := s.fresh
-	if in.Ledger.ID != "" {
+	if in.Run.Backfill != "" {
 		lookUp = s.named // the backfill has just looked, and its dates are many
 	}
 	job, err := lookUp(a, wire.Named{Pipeline: in.Pipeline, Hash: in.Hash})

@@ -42,6 +42,7 @@ func (s *Set) Hold(ctx context.Context, p *pipeline.Pipeline) error {
 	if err != nil {
 		return err
 	}
+	job.Upstream = s.registry.upstream
 	if err := job.Validate(ctx); err != nil {
 		return errors.Join(err, job.Close())
 	}
@@ -112,16 +113,30 @@ func (s *Set) named(a *attempt, name wire.Named) (*engine.Job, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch h := r.current[name.Pipeline]; {
-	case h == nil && len(r.current) == 0:
-		return nil, fault.Errorf(fault.Settings, "unknown pipeline %q: the worker holds none, and its log says why", name.Pipeline)
 	case h == nil:
-		known := strings.Join(slices.Sorted(maps.Keys(r.current)), ", ")
-		return nil, fault.Errorf(fault.Settings, "unknown pipeline %q: the worker holds %s", name.Pipeline, known)
-	case name.Hash != "" && name.Hash != h.hash:
+		return nil, unknownPipeline(name.Pipeline, slices.Sorted(maps.Keys(r.current)))
+	case name.Hash != "" && name.Hash != h.hash && name.Hash != definition.OldHash(h.job.Pipeline()):
 		return nil, otherDefinitionError(name.Pipeline)
 	default:
 		return r.acquire(a, h), nil
 	}
+}
+
+func unknownPipeline(name string, known []string) error {
+	if len(known) == 0 {
+		return fault.Errorf(fault.Settings, "unknown pipeline %q: the worker holds none, and its log says why", name)
+	}
+	return fault.Errorf(fault.Settings, "unknown pipeline %q: the worker holds %s", name, strings.Join(known, ", "))
+}
+
+// upstream returns the current definition of a pipeline that another reads. Should it be replaced, it stays open for closeAfter.
+func (r *registry) upstream(name string) (*engine.Job, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if h := r.current[name]; h != nil {
+		return h.job, nil
+	}
+	return nil, unknownPipeline(name, slices.Sorted(maps.Keys(r.current)))
 }
 
 // ofRun returns the definition that a run began with.
@@ -140,11 +155,11 @@ func (s *Set) ofRun(a *attempt, run wire.Ref) (*engine.Job, error) {
 func (r *registry) find(a *attempt, run wire.Ref) *engine.Job {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if h := r.current[run.Pipeline]; h != nil && h.job.Definition() == run.Definition {
+	if h := r.current[run.Pipeline]; h != nil && slices.Contains(h.job.Definitions(), run.Definition) {
 		return r.acquire(a, h)
 	}
 	for _, h := range slices.Backward(r.replaced) {
-		if h.job.Pipeline().Name == run.Pipeline && h.job.Definition() == run.Definition {
+		if h.job.Pipeline().Name == run.Pipeline && slices.Contains(h.job.Definitions(), run.Definition) {
 			return r.acquire(a, h)
 		}
 	}

@@ -2,13 +2,22 @@ package activities
 
 import (
 	"github.com/idemdata/idem/internal/engine"
+	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/wire"
 )
 
 func (s *Set) listTargets(a *attempt, in wire.PageRequest) (page wire.Page, err error) {
-	job, err := s.fresh(a, in.Named)
-	if err != nil {
+	var job *engine.Job
+	if !wire.NamesSeveral(in.Pipeline) {
+		job, err = s.fresh(a, in.Named)
+	} else if in.Date != "" || !in.Project {
+		err = fault.Errorf(fault.Settings, "a date is rolled back in one pipeline: name one, or give the ID of a backfill")
+	}
+	if err == nil && in.Project {
+		page.Pipelines, err = s.rollbackPipelines(a, in)
+	}
+	if err != nil || page.Pipelines != nil {
 		return page, err
 	}
 	if page.Targets, err = targets(a, job, in); err != nil {

@@ -2,12 +2,14 @@ package activities
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/robfig/cron/v3"
 
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/project"
 	"github.com/idemdata/idem/internal/wire"
 	"github.com/idemdata/idem/pipeline"
 )
@@ -26,6 +28,13 @@ func (s *Set) planTick(a *attempt, in wire.TickRequest) (wire.Tick, error) {
 	// If the sink cannot tell now, the runs will report why. Running in order is never wrong.
 	feeds, err := job.FeedsItself(a.ctx, job.Calendar().At(tick.Nominal).Prev())
 	tick.InOrder = feeds || err != nil
+	if n := s.project(a).Node(in.Pipeline); n != nil {
+		tick.Followed = slices.ContainsFunc(n.Readers, func(in *project.Input) bool { return in.Reader.Follows() && !in.IsSelf() })
+		if before := n.Calendar.At(tick.Nominal).Add(-2); n.ReadsItself() && !before.Start.Before(n.First.Start) {
+			tick.Earlier = wire.Span{First: n.First.String(), Last: before.String(), Count: period.Between(n.First, before) + 1}
+			tick.CatchUp, tick.Lookback = wire.Span{}, wire.Span{}
+		}
+	}
 	tick.Expires = job.Pipeline().Sink.Retain != nil
 	return tick, nil
 }
@@ -94,7 +103,7 @@ func firings(p *pipeline.Pipeline, zone *time.Location, in wire.TickRequest) (no
 		// The run may be late, and then stands for all the ticks that it has missed.
 		return lastFiring(schedule, time.UTC, in.At), lastFiring(schedule, time.UTC, cmp.Or(in.Covered, in.Created)), nil
 	}
-	if p.Schedule == nil {
+	if p.Schedule == nil || p.Schedule.Cron == "" {
 		return in.At, in.At, nil
 	}
 	schedule, err := cron.ParseStandard(p.Schedule.Cron)

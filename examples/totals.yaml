@@ -1,10 +1,10 @@
-# Reads what clean.yaml publishes. A date goes stale here only when it has changed there.
+# Reads what clean.yaml publishes. A date goes stale here when it needs a run there.
 name: totals
 timezone: America/New_York
 start: 2021-05-10
 
 source:
-  path: out/clean/dt={date}
+  pipeline: clean
 
 transform:
   - sql: |

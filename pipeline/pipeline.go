@@ -36,7 +36,7 @@ type Pipeline struct {
 	Dir string `yaml:"-" json:"-"`
 }
 
-// Source is a set of files (Path) or a table or query (Database).
+// Source is a set of files (Path), a table or query (Database), or the published rows of a pipeline (Pipeline).
 type Source struct {
 	// Path is a file, folder or glob, on disk or under s3://. It may hold date placeholders.
 	Path string `yaml:"path" json:"path,omitempty"`
@@ -45,7 +45,11 @@ type Source struct {
 	Table    string `yaml:"table" json:"table,omitempty"`
 	// Query is a SELECT in the database's own dialect, in place of Table.
 	Query string `yaml:"query" json:"query,omitempty"`
-	// DateColumn keeps only the rows of the run's period.
+	// Pipeline names a pipeline of the same project, or this one for its own earlier dates.
+	Pipeline string `yaml:"pipeline" json:"pipeline,omitempty"`
+	// Window is the periods of Pipeline to read, counted from the run's date, such as "-6..0". The default is "0..0".
+	Window string `yaml:"window" json:"window,omitempty"`
+	// DateColumn keeps only the rows of the run's period, or of its window.
 	DateColumn string `yaml:"date_column" json:"date_column,omitempty"`
 
 	// Columns sets types that would otherwise be inferred.
@@ -178,6 +182,8 @@ type Schedule struct {
 	// Cron has five fields, in the pipeline's zone. Each firing runs the period that has just ended.
 	Cron     string   `yaml:"cron" json:"cron"`
 	Lookback Lookback `yaml:"lookback" json:"lookback,omitempty"`
+	// Follow runs a date whenever a scheduled run has changed a date that it reads. Cron may then be empty.
+	Follow bool `yaml:"follow" json:"follow,omitempty"`
 }
 
 // Lookback is how many earlier periods each scheduled run rechecks for late data.

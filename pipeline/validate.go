@@ -46,7 +46,12 @@ func (p *Pipeline) problems() (ps problems) {
 		ps.checkCheck(key("checks").index(i), check)
 	}
 	ps.checkSink(p.Sink, calendar.Unit)
-	if p.Schedule != nil {
+	ps.checkReading(p)
+	if s := p.Schedule; s != nil && s.Follow && s.Cron == "" {
+		if s.Lookback != 0 {
+			ps.add("schedule.lookback", "it needs cron, and follow reaches old dates by itself: remove it")
+		}
+	} else if s != nil {
 		ps.checkCron(p.Schedule.Cron)
 		ps.checkLookback(p.Schedule.Lookback, p.Start)
 	}

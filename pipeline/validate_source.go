@@ -56,7 +56,14 @@ func (ps *problems) checkLookups(lookups map[string]Source) {
 }
 
 func (ps *problems) checkSource(at key, s Source) {
+	if s.Pipeline == "" {
+		ps.refuse(at, setKeys(s), "files or a database", "window")
+	}
 	switch {
+	case s.Pipeline != "":
+		ps.refuse(at, setKeys(s), "a pipeline's rows", slices.Concat(fileKeys, []string{"path", "database", "table", "query", "ready", "snapshot"})...)
+		_, err := period.ParseWindow(s.Window)
+		ps.addErr(at.child("window"), s.Window, err)
 	case s.Path != "" && s.Database != "":
 		ps.add(at.child("database"), "rows come from files or from a database: keep either path or database")
 	case s.Path != "":
@@ -68,7 +75,7 @@ func (ps *problems) checkSource(at key, s Source) {
 			ps.add(at, "a database needs either table or query, and not both")
 		}
 	default:
-		ps.add(at, "say where the rows come from: set path, or database with table or query")
+		ps.add(at, "say where the rows come from: set path, pipeline, or database with table or query")
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Columns)) {
 		ps.checkColumn(at.child("columns").child(name), s.Columns[name])
@@ -77,6 +84,29 @@ func (ps *problems) checkSource(at key, s Source) {
 	ps.checkLimit(at.child("bad_rows").child("max"), s.BadRows.Max)
 	if s.Wait < 0 {
 		ps.add(at.child("wait"), "it cannot be negative")
+	}
+}
+
+// checkReading checks how a pipeline reads itself, and that one which follows has another to follow.
+func (ps *problems) checkReading(p *Pipeline) {
+	inputs := map[key]Source{"source": p.Source}
+	for name, lookup := range p.Lookups {
+		inputs[key("lookups").child(name)] = lookup
+	}
+	readsAnother := false
+	for _, at := range slices.Sorted(maps.Keys(inputs)) {
+		window, err := period.ParseWindow(inputs[at].Window)
+		switch name := inputs[at].Pipeline; {
+		case name != p.Name:
+			readsAnother = readsAnother || name != ""
+		case err == nil && window.Last >= 0:
+			ps.add(at.child("window"), "a pipeline can read only its own earlier dates: set a window that ends before 0, such as -1..-1")
+		case p.Start == "":
+			ps.add(at.child("pipeline"), "each date needs an earlier one, so there must be a first: add start at the top level")
+		}
+	}
+	if p.Schedule != nil && p.Schedule.Follow && !readsAnother {
+		ps.add("schedule.follow", "there is nothing to follow: name another pipeline under source or lookups, or set cron instead")
 	}
 }
 

@@ -3,6 +3,7 @@ package starter
 import (
 	"cmp"
 	"context"
+	"strings"
 	"time"
 
 	enumspb "go.temporal.io/api/enums/v1"
@@ -11,6 +12,7 @@ import (
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/temporal"
 
+	"github.com/idemdata/idem/internal/text"
 	"github.com/idemdata/idem/internal/wire"
 	"github.com/idemdata/idem/workflows"
 )
@@ -34,24 +36,19 @@ type Backfill struct {
 // StartBackfill starts a backfill and returns at once. If the same backfill is
 // already running, it attaches to that one.
 func (p *Pipeline) StartBackfill(ctx context.Context, in workflows.BackfillInput) (*Backfill, error) {
-	now := time.Now()
-	in.From = cmp.Or(in.From, p.start)
-	if in.From == "" {
-		return nil, settingsf("the range has no beginning: give --from, or set start in the pipeline %q", p.name)
+	in.Pipeline, in.Definition = p.name, p.hash
+	if err := p.fixRange(&in); err != nil {
+		return nil, err
 	}
-	first, last, err := p.calendar.ParseRange(in.From, cmp.Or(in.To, p.calendar.At(now).Prev().String()), now)
-	if err != nil {
-		return nil, settingsf("%w", err)
-	}
-	in.Pipeline, in.Definition, in.From, in.To = p.name, p.hash, first.String(), last.String()
 	if in.Parallel != 0 {
 		if err := checkParallel(in.Parallel); err != nil {
 			return nil, err
 		}
 	}
 
-	id := p.name + "/backfill/" + in.From + ".." + in.To
-	run, err := p.startWorkflow(ctx, workflows.Backfill, id, "", "Backfill "+p.name+" from "+in.From+" to "+in.To, in)
+	from, to := cmp.Or(in.Date, in.From, "start"), cmp.Or(in.Date, in.To, "now")
+	id := p.label() + "/backfill/" + from + ".." + to
+	run, err := p.startWorkflow(ctx, workflows.Backfill, id, "", "Backfill "+text.Shorten(strings.Trim(p.name, ","), 200)+" from "+from+" to "+to, in)
 	if temporal.IsWorkflowExecutionAlreadyStartedError(err) {
 		return p.starter.attach(ctx, id, in)
 	}
@@ -62,6 +59,23 @@ func (p *Pipeline) StartBackfill(ctx context.Context, in workflows.BackfillInput
 		ID: wire.BackfillID(run.GetRunID()), WorkflowID: id, Input: in,
 		starter: p.starter, firstRunID: run.GetRunID(), taskQueue: p.starter.options.TaskQueue,
 	}, nil
+}
+
+// fixRange spells out the dates of one pipeline. Several each read the range for themselves.
+func (p *Pipeline) fixRange(in *workflows.BackfillInput) error {
+	if wire.NamesSeveral(p.name) || in.Date != "" {
+		return nil
+	}
+	now := time.Now()
+	if in.From = cmp.Or(in.From, p.start); in.From == "" {
+		return settingsf("the range has no beginning: give --from, or set start in the pipeline %q", p.name)
+	}
+	first, last, err := p.calendar.ParseRange(in.From, cmp.Or(in.To, p.calendar.At(now).Prev().String()), now)
+	if err != nil {
+		return settingsf("%w", err)
+	}
+	in.From, in.To = first.String(), last.String()
+	return nil
 }
 
 // attach returns the running backfill with this ID, provided that it does the work that in asks for.

@@ -1,6 +1,7 @@
 package starter
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -47,6 +48,8 @@ type follower struct {
 	// activity is the event that scheduled the latest activity. It tells whose result a completion carries.
 	activity   *historypb.HistoryEvent
 	cancelling bool
+	// nested is the ID of the latest child that is not a date.
+	nested string
 	// seen is the ID of the last event of the current run that was taken in.
 	seen int64
 }
@@ -131,7 +134,7 @@ func (f *follower) readEvents(ctx context.Context, id, runID string) (next strin
 		case enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_TERMINATED, enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_TIMED_OUT:
 			return "", classify(fault.Transient, fmt.Errorf("%s was terminated or timed out after %d of %d dates", id, report.Done, report.Total))
 		}
-		if err := f.step(e); err != nil {
+		if err := f.step(ctx, e); err != nil {
 			return "", err
 		}
 		if fetched && len(f.results.Running) > 1 {
@@ -142,7 +145,7 @@ func (f *follower) readEvents(ctx context.Context, id, runID string) (next strin
 }
 
 // step updates the report from an event that does not end the workflow.
-func (f *follower) step(e *historypb.HistoryEvent) error {
+func (f *follower) step(ctx context.Context, e *historypb.HistoryEvent) error {
 	report := &f.results.Report
 	switch e.GetEventType() {
 	case enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_STARTED:
@@ -165,9 +168,17 @@ func (f *follower) step(e *historypb.HistoryEvent) error {
 		f.cancelling = true
 		return nil
 	case enumspb.EVENT_TYPE_START_CHILD_WORKFLOW_EXECUTION_INITIATED:
-		if date := f.dateOf(e.GetStartChildWorkflowExecutionInitiatedEventAttributes().GetWorkflowId()); !slices.Contains(report.Running, date) {
-			report.Running = append(report.Running, date)
+		child := e.GetStartChildWorkflowExecutionInitiatedEventAttributes()
+		if label := f.label(dateOf(child.GetWorkflowId())); isDate(child.GetWorkflowType()) && !slices.Contains(report.Running, label) {
+			report.Running = append(report.Running, label)
 		}
+	case enumspb.EVENT_TYPE_CHILD_WORKFLOW_EXECUTION_STARTED:
+		if child := e.GetChildWorkflowExecutionStartedEventAttributes(); !isDate(child.GetWorkflowType()) {
+			return f.followChild(ctx, child.GetWorkflowExecution())
+		}
+		return nil
+	case enumspb.EVENT_TYPE_MARKER_RECORDED:
+		return f.childless(e.GetMarkerRecordedEventAttributes())
 	default:
 		return f.childEnded(e)
 	}
@@ -182,9 +193,16 @@ func (f *follower) planned(done *historypb.ActivityTaskCompletedEventAttributes)
 	}
 	switch report := &f.results.Report; f.activity.GetActivityTaskScheduledEventAttributes().GetActivityType().GetName() {
 	case wire.ActivityPlanBackfill:
-		var span wire.Span
-		err = f.decode(done.GetResult(), &span)
-		report.From, report.To, report.Total = span.First, span.Last, span.Count
+		var planned wire.Planned
+		err = f.decode(done.GetResult(), &planned)
+		report.From, report.To, report.Total = planned.First, planned.Last, planned.Count
+		for _, part := range cmp.Or(planned.Flow, &wire.Flow{}).Parts {
+			report.Total += part.Count
+		}
+	case wire.ActivityListFlow:
+		var page wire.FlowPage
+		err = f.decode(done.GetResult(), &page)
+		report.Total -= page.Omitted
 	case wire.ActivityListTargets:
 		var page wire.Page
 		err = f.decode(done.GetResult(), &page)
@@ -203,20 +221,20 @@ func (f *follower) planned(done *historypb.ActivityTaskCompletedEventAttributes)
 func (f *follower) ranTogether(ended wire.Ended) {
 	r := ended.Report
 	result := workflows.Result{
-		Pipeline: f.results.Pipeline, Date: ended.Date, Outcome: workflows.Outcome(r.Outcome), Place: r.Place, Reason: r.Reason,
+		Pipeline: ended.Pipeline, Date: ended.Date, Outcome: workflows.Outcome(r.Outcome), Place: r.Place, Reason: r.Reason,
 		RowsRead: r.Counts.Read, RowsRejected: r.Counts.Rejected, RowsOutside: r.Counts.Outside, RowsWritten: r.RowsWritten,
 		Guesses: r.Guesses, Warnings: r.Warnings,
 	}
 	if ended.Error != "" {
 		result = workflows.Result{
-			Pipeline: f.results.Pipeline, Date: ended.Date, Outcome: workflows.Failed, Error: ended.Error, ErrorKind: workflows.ErrorKind(ended.Kind),
+			Pipeline: ended.Pipeline, Date: ended.Date, Outcome: workflows.Failed, Error: ended.Error, ErrorKind: workflows.ErrorKind(ended.Kind),
 		}
 	}
-	if !ended.Again {
-		f.results.Add(result)
+	if ended.Again {
+		f.results.Done, f.results.Skipped = f.results.Done-1, f.results.Skipped-1
 	}
-	f.results.Dates = append(slices.DeleteFunc(f.results.Dates, func(r workflows.Result) bool { return r.Date == ended.Date }), result)
-	f.emit(&result)
+	f.results.Dates = slices.DeleteFunc(f.results.Dates, func(r workflows.Result) bool { return r.Pipeline == ended.Pipeline && r.Date == ended.Date })
+	f.add(result)
 }
 
 func (f *follower) signalled(signal *historypb.WorkflowExecutionSignaledEventAttributes) {
@@ -234,7 +252,7 @@ func (f *follower) signalled(signal *historypb.WorkflowExecutionSignaledEventAtt
 }
 
 func (f *follower) childEnded(e *historypb.HistoryEvent) error {
-	result := workflows.Result{Pipeline: f.results.Pipeline, Outcome: workflows.Failed, ErrorKind: workflows.KindPassing}
+	result := workflows.Result{Outcome: workflows.Failed, ErrorKind: workflows.KindPassing}
 	var child *commonpb.WorkflowExecution
 	switch e.GetEventType() {
 	case enumspb.EVENT_TYPE_CHILD_WORKFLOW_EXECUTION_COMPLETED:
@@ -256,20 +274,72 @@ func (f *follower) childEnded(e *historypb.HistoryEvent) error {
 	default:
 		return nil
 	}
-	result.Date = f.dateOf(child.GetWorkflowId())
-	f.results.Running = slices.DeleteFunc(f.results.Running, func(date string) bool { return date == result.Date })
+	if child.GetWorkflowId() == f.nested {
+		return nil
+	}
+	result.Pipeline, result.Date = dateOf(child.GetWorkflowId())
+	f.results.Running = slices.DeleteFunc(f.results.Running, func(running string) bool { return running == f.label(result.Pipeline, result.Date) })
 	if f.cancelling && e.GetEventType() == enumspb.EVENT_TYPE_CHILD_WORKFLOW_EXECUTION_CANCELED || wire.IsClash(string(result.ErrorKind), result.Error) {
 		f.emit(nil)
 		return nil
 	}
-	f.results.Add(result)
-	f.results.Dates = append(f.results.Dates, result)
-	f.emit(&result)
+	f.add(result)
 	return nil
 }
 
-func (f *follower) dateOf(workflowID string) string {
-	return strings.TrimPrefix(workflowID, wire.DateWorkflowID(f.results.Pipeline, ""))
+func (f *follower) add(result workflows.Result) {
+	labelled := result
+	labelled.Date = f.label(result.Pipeline, result.Date)
+	f.results.Add(labelled)
+	f.results.Dates = append(f.results.Dates, result)
+	f.emit(&result)
+}
+
+// childless takes in the dates that a flow has found to need no run.
+func (f *follower) childless(marker *historypb.MarkerRecordedEventAttributes) error {
+	var results []workflows.Result
+	if marker.GetMarkerName() != "SideEffect" {
+		return nil
+	}
+	err := f.decode(marker.GetDetails()["data"], &results)
+	for _, result := range results {
+		f.add(result)
+	}
+	return err
+}
+
+// followChild takes in the dates of a child that has children of its own. How it ends is for its parent to tell.
+func (f *follower) followChild(ctx context.Context, child *commonpb.WorkflowExecution) error {
+	f.nested = child.GetWorkflowId()
+	before := f.results.Total
+	_, err := f.starter.follow(ctx, f.nested, child.GetRunId(), workflows.Report{}, func(e Event) {
+		if f.results.Total = before + e.Report.Total; e.Date != nil {
+			f.add(*e.Date)
+		}
+	})
+	if errors.Is(err, ErrOutcomeUnknown) {
+		return err
+	}
+	return nil
+}
+
+func isDate(kind *commonpb.WorkflowType) bool {
+	return kind.GetName() == workflows.RunDate || kind.GetName() == wire.WorkflowRestore
+}
+
+// dateOf undoes wire.DateWorkflowID, and drops any suffix.
+func dateOf(workflowID string) (pipeline, date string) {
+	pipeline, date, _ = strings.Cut(workflowID, "/")
+	date, _, _ = strings.Cut(date, "/")
+	return pipeline, date
+}
+
+// label names a date in the report, with its pipeline if that is another than the report's.
+func (f *follower) label(pipeline, date string) string {
+	if pipeline == f.results.Pipeline {
+		return date
+	}
+	return wire.DateWorkflowID(pipeline, date)
 }
 
 func (f *follower) emit(date *workflows.Result) {

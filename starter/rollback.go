@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/idemdata/idem/internal/text"
+	"github.com/idemdata/idem/internal/wire"
 	"github.com/idemdata/idem/workflows"
 )
 
@@ -14,7 +15,7 @@ import (
 // watch and the results are as for Backfill.Wait, and ctx is as for Run.
 func (p *Pipeline) Rollback(ctx context.Context, in workflows.RollbackInput, watch func(Event)) (Results, error) {
 	in.Pipeline, in.Definition = p.name, p.hash
-	if in.Date != "" {
+	if in.Date != "" && !wire.NamesSeveral(p.name) {
 		date, err := p.calendar.Parse(in.Date, time.Now())
 		if err != nil {
 			return Results{}, settingsf("%w", err)
@@ -22,7 +23,7 @@ func (p *Pipeline) Rollback(ctx context.Context, in workflows.RollbackInput, wat
 		in.Date = date.String()
 	}
 	what := text.Shorten(cmp.Or(in.Date, in.Backfill), 40)
-	run, err := p.startWhenFree(ctx, workflows.Rollback, p.name+"/rollback/"+what, "", "Roll back "+what+" of "+p.name, in)
+	run, err := p.startWhenFree(ctx, workflows.Rollback, p.label()+"/rollback/"+what, "", "Roll back "+what+" of "+p.label(), in)
 	if err != nil {
 		return Results{}, err
 	}

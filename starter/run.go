@@ -44,6 +44,10 @@ const (
 // When ctx ends, Run cancels the workflow and waits a little for it to stop. A
 // run that had begun to commit still succeeds.
 func (p *Pipeline) Run(ctx context.Context, in workflows.RunDateInput, watch func(Progress)) (workflows.Result, error) {
+	if wire.NamesSeveral(p.name) {
+		err := settingsf("a run is for one pipeline: start a backfill of that date instead")
+		return workflows.Result{Outcome: workflows.Failed, Error: err.Error(), ErrorKind: workflows.KindSettings}, err
+	}
 	in.Pipeline, in.Definition = p.name, p.hash
 	result, err := p.run(ctx, &in, watch)
 	if err != nil && result.Outcome == "" {

@@ -39,6 +39,8 @@ const (
 	ScheduleCreated   ScheduleChange = "created"
 	ScheduleUpdated   ScheduleChange = "updated"
 	ScheduleUnchanged ScheduleChange = "unchanged"
+	// ScheduleFollows is for a pipeline that only follows others, and so has no Schedule of its own.
+	ScheduleFollows ScheduleChange = "follows"
 )
 
 const (
@@ -53,6 +55,13 @@ const (
 func (s *Starter) SetSchedule(ctx context.Context, p *pipeline.Pipeline) (ScheduleChange, error) {
 	if p.Schedule == nil {
 		return "", settingsf("the pipeline %q has no schedule: add one to its file, such as schedule: {cron: 0 2 * * *}", p.Name)
+	}
+	if p.Schedule.Cron == "" && p.Schedule.Follow {
+		// The workers follow by themselves. Only a Schedule from an earlier cron has to go.
+		if err := s.DeleteSchedule(ctx, p.Name); err != nil && !errors.Is(err, ErrSettings) {
+			return "", err
+		}
+		return ScheduleFollows, nil
 	}
 	calendars, err := calendarsOf(p.Schedule.Cron)
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -20,6 +21,7 @@ import (
 	"go.temporal.io/sdk/temporal"
 
 	"github.com/idemdata/idem/internal/definition"
+	"github.com/idemdata/idem/internal/digest"
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/wire"
@@ -75,6 +77,20 @@ func (s *Starter) Find(ctx context.Context, name string) (*Pipeline, error) {
 		return nil, err
 	}
 	return s.Local(&pipeline.Pipeline{Name: name, Period: described.Period, Timezone: described.Timezone, Start: described.Start})
+}
+
+// Several returns some pipelines as one, without asking the workers. Its backfills
+// run all that they need and all that needs them. It has no Run.
+func (s *Starter) Several(names ...string) *Pipeline {
+	return &Pipeline{starter: s, name: strings.Join(names, ",") + ","}
+}
+
+// label stands for the pipeline in workflow IDs.
+func (p *Pipeline) label() string {
+	if wire.NamesSeveral(p.name) {
+		return "project-" + digest.Of(p.name)[:6]
+	}
+	return p.name
 }
 
 // checkTimeout is how long Check waits for a worker.
@@ -136,7 +152,7 @@ func (p *Pipeline) startWorkflow(ctx context.Context, kind, id, date, summary st
 		EnableEagerStart: true, WorkflowExecutionErrorWhenAlreadyStarted: true,
 	}
 	if !s.noSearchAttributes.Load() {
-		updates := []temporal.SearchAttributeUpdate{temporal.NewSearchAttributeKeyKeyword(wire.AttributePipeline).ValueSet(p.name)}
+		updates := []temporal.SearchAttributeUpdate{temporal.NewSearchAttributeKeyKeyword(wire.AttributePipeline).ValueSet(p.label())}
 		if date != "" {
 			updates = append(updates, temporal.NewSearchAttributeKeyKeyword(wire.AttributeDate).ValueSet(date))
 		}

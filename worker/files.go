@@ -17,6 +17,7 @@ import (
 	"github.com/idemdata/idem/activities"
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/pipelinefiles"
+	"github.com/idemdata/idem/internal/project"
 	"github.com/idemdata/idem/pipeline"
 )
 
@@ -128,6 +129,7 @@ func (f *files) report(known map[string]error) {
 func (f *files) scan(ctx context.Context) {
 	f.scanned, f.problems = time.Now(), map[string]error{}
 	paths := f.list()
+	paths = append(paths, f.upstreamOf(paths)...)
 	for path, p := range f.loaded {
 		// A folder that cannot be listed just now has not lost its files.
 		if !slices.Contains(paths, path) && f.problems[filepath.Dir(path)] == nil {
@@ -166,6 +168,37 @@ func (f *files) list() []string {
 		}
 	}
 	return paths
+}
+
+// upstreamOf returns the files beside those that were named outright which these read, directly or not.
+func (f *files) upstreamOf(listed []string) (more []string) {
+	for _, path := range listed {
+		if !slices.Contains(f.paths, path) {
+			continue
+		}
+		p, err := pipeline.Load(path)
+		if err != nil {
+			p = f.loaded[path]
+		}
+		if p == nil || !slices.ContainsFunc(slices.Collect(maps.Values(project.Sources(p))), func(s pipeline.Source) bool { return s.Pipeline != "" }) {
+			continue
+		}
+		others, _ := pipelinefiles.In(filepath.Dir(path)) // without them, a run says which pipeline is unknown
+		byName, fileOf := map[string]*pipeline.Pipeline{}, map[string]string{}
+		for _, file := range append(others, path) {
+			if other, err := pipeline.Load(file); err == nil {
+				byName[other.Name], fileOf[other.Name] = other, file
+			} else if other := f.loaded[file]; other != nil {
+				byName[other.Name], fileOf[other.Name] = other, file
+			}
+		}
+		for _, n := range project.New(slices.Collect(maps.Values(byName))).Reach([]string{p.Name}, true, false) {
+			if file := fileOf[n.Name]; !slices.Contains(listed, file) && !slices.Contains(more, file) {
+				more = append(more, file)
+			}
+		}
+	}
+	return more
 }
 
 var errNameTaken = errors.New("two pipelines have one name")

@@ -7,7 +7,6 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/idemdata/idem/internal/fault"
-	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/wire"
 )
 
@@ -34,16 +33,13 @@ func backfill(ctx workflow.Context, raw, carried json.RawMessage) (Report, error
 	r := &f.Report
 	r.Backfill = cmp.Or(r.Backfill, wire.BackfillID(workflow.GetInfo(ctx).WorkflowExecution.RunID))
 
-	self := workflow.GetInfo(ctx).WorkflowExecution
-	f.request = wire.Request{Pipeline: in.Pipeline, Force: in.Force, Guards: care, Run: ledger.Run{Workflow: self.ID, ID: self.RunID, Backfill: r.Backfill}}
-
-	if f.Span.Count == 0 {
-		workflow.SetCurrentDetails(ctx, "Checking the range and settling the schema")
-		request := wire.BackfillRequest{Named: wire.Named{Pipeline: in.Pipeline, Hash: in.Definition}, From: in.From, To: in.To, Now: began(ctx), Guards: *care}
-		if err := call(ctx, wire.ActivityPlanBackfill, "Check the range and settle the schema", request, &f.Span); err != nil {
+	if f.Span.Count == 0 && f.Flow == nil {
+		if err := f.plan(ctx, in, *care); err != nil {
 			return *r, failure(err, *r)
 		}
-		r.From, r.To, r.Total = f.Span.First, f.Span.Last, f.Span.Count
+	}
+	if f.Flow != nil {
+		return f.runFlow(ctx, raw)
 	}
 
 	// Dates come from an activity because they depend on the worker's zone rules, which replay must not.
@@ -67,6 +63,7 @@ func backfill(ctx workflow.Context, raw, carried json.RawMessage) (Report, error
 		r.Total = r.Done + len(page.Dates)
 	}
 
+	f.request = wire.Request{Pipeline: in.Pipeline, Force: in.Force, Guards: care}
 	return f.run(ctx, raw, page, func(ctx workflow.Context, i int) (Result, error) {
 		date := page.Dates[i]
 		var result Result
@@ -80,4 +77,31 @@ func backfill(ctx workflow.Context, raw, carried json.RawMessage) (Report, error
 		}
 		return result, err
 	})
+}
+
+// plan sets the Span or the Flow.
+func (f *fanOut) plan(ctx workflow.Context, in BackfillInput, guards wire.Guards) error {
+	several := wire.NamesSeveral(in.Pipeline)
+	reach := wire.Reach{Upstream: in.Upstream || several, Downstream: in.Downstream || several, ReadersOnly: f.ReadersOnly, Follow: f.Follow}
+	switch {
+	case in.Date != "" && (in.From+in.To != "" || several):
+		return invalid("date stands for a range of one date in one pipeline: give either it, or from and to")
+	case in.Reverse && reach != wire.Reach{}:
+		return invalid("the dates of a project run after those that they need: leave out reverse")
+	}
+	workflow.SetCurrentDetails(ctx, "Checking the range and settling the schema")
+	request := wire.BackfillRequest{
+		Named: wire.Named{Pipeline: in.Pipeline, Hash: in.Definition}, From: in.From, To: in.To, Date: in.Date, Now: began(ctx),
+		Guards: guards, Force: in.Force, Reach: reach,
+	}
+	var planned wire.Planned
+	if err := call(ctx, wire.ActivityPlanBackfill, "Check the range and settle the schema", request, &planned); err != nil {
+		return err
+	}
+	r := &f.Report
+	f.Span, r.From, r.To, r.Total = planned.Span, planned.First, planned.Last, planned.Count
+	if planned.Flow != nil {
+		f.beginFlow(*planned.Flow, reach != wire.Reach{})
+	}
+	return nil
 }

@@ -15,6 +15,9 @@ type child struct {
 	kind, id, summary string
 	pipeline, date    string
 	indexed           bool
+	// beside runs the child at once, under another ID if its own is taken. The caller may hold that
+	// ID itself, or one that its holder waits for. The ledger's fence still keeps the two apart.
+	beside bool
 }
 
 func dateChild(kind, verb, pipeline, date string, indexed bool) child {
@@ -41,6 +44,10 @@ func (c child) run(ctx workflow.Context, result any, args ...any) error {
 		err := workflow.ExecuteChildWorkflow(workflow.WithChildOptions(ctx, options), c.kind, args...).Get(ctx, result)
 		if !temporal.IsWorkflowExecutionAlreadyStartedError(err) {
 			return err
+		}
+		if c.beside {
+			options.WorkflowID = c.id + "/" + wire.BackfillID(workflow.GetInfo(ctx).WorkflowExecution.RunID)
+			continue
 		}
 		// An activity waits, because that adds nothing to the history however
 		// long it takes. The pause grows in case it keeps failing or others keep getting in first.

@@ -31,6 +31,15 @@ type fanOut struct {
 	Forward bool `json:"forward,omitempty"`
 	// Clashed holds the dates of a backfill that wait for runClashed.
 	Clashed []string `json:"clashed,omitempty"`
+	// Flow is set in place of Span for dates that depend on each other.
+	Flow *flow `json:"flow,omitempty"`
+	// ReadersOnly and Follow are set by the parent, as in wire.Reach.
+	ReadersOnly bool `json:"readers_only,omitempty"`
+	Follow      bool `json:"follow,omitempty"`
+	// Beside is set by RunDate. See child.beside.
+	Beside bool `json:"beside,omitempty"`
+	// Alone is set by a project's rollback, for its part in one pipeline.
+	Alone bool `json:"alone,omitempty"`
 
 	failFast bool
 	// request is what runClashed asks for each date.
@@ -52,52 +61,94 @@ func (f *fanOut) resume(ctx workflow.Context, carried json.RawMessage) error {
 
 // run works through a page in a sliding window. Then it ends the workflow, or continues it as new.
 func (f *fanOut) run(ctx workflow.Context, input json.RawMessage, page wire.Page, runChild func(ctx workflow.Context, i int) (Result, error)) (Report, error) {
-	r, info := &f.Report, workflow.GetInfo(ctx)
-	events := workflow.NewSelector(ctx)
-	f.listen(ctx, events)
-	events.AddReceive(ctx.Done(), func(workflow.ReceiveChannel, bool) {})
-	ended := workflow.NewBufferedChannel(ctx, MaxParallel)
-	onEnded := func(c workflow.ReceiveChannel, _ bool) { c.Receive(ctx, nil) }
-	events.AddReceive(ended, onEnded)
-
-	next := 0
-	stopped := func() bool { return ctx.Err() != nil || f.failFast && r.Failed > 0 }
-	wanted := func() bool { return next < len(page.Dates) && !stopped() && !info.GetContinueAsNewSuggested() }
-	for {
-		// Signals are taken before dates start, and before the run ends, so that none is lost.
-		for ctx.Err() == nil && events.HasPending() {
-			events.Select(ctx)
-		}
+	r, w, next := &f.Report, f.newWindow(ctx), 0
+	wanted := func() bool { return next < len(page.Dates) && !workflow.GetInfo(ctx).GetContinueAsNewSuggested() }
+	w.run(func() bool {
 		for ; wanted() && !r.Paused && len(r.Running) < r.Parallel; next++ {
 			i, date := next, page.Dates[next]
-			f.After, r.Running = date, append(r.Running, date)
-			workflow.Go(ctx, func(ctx workflow.Context) {
+			f.After = date
+			w.start(date, func(ctx workflow.Context) {
 				result, err := runChild(ctx, i)
 				f.record(ctx, date, result, err)
-				ended.SendAsync(nil)
 			})
 		}
-		workflow.SetCurrentDetails(ctx, r.markdown())
-		if len(r.Running) == 0 && !wanted() {
-			break
-		}
-		if ctx.Err() != nil {
-			ended.Receive(ctx, nil)
-		} else {
-			events.Select(ctx)
-		}
-	}
+		return wanted()
+	})
+	return f.end(ctx, input, !w.stopped() && (next < len(page.Dates) || page.More))
+}
 
+// end ends the workflow, or continues it as new if there is more to do.
+func (f *fanOut) end(ctx workflow.Context, input json.RawMessage, more bool) (Report, error) {
+	r := &f.Report
 	switch {
 	case ctx.Err() != nil:
 		return *r, temporal.NewCanceledError(*r)
-	case !stopped() && (next < len(page.Dates) || page.More):
-		return *r, workflow.NewContinueAsNewError(ctx, info.WorkflowType.Name, input, f)
+	case more:
+		return *r, workflow.NewContinueAsNewError(ctx, workflow.GetInfo(ctx).WorkflowType.Name, input, f)
 	}
-	if f.runClashed(ctx); r.Failed > 0 {
+	f.runClashed(ctx, f.request, f.Span, f.Clashed, func(result Result, again bool) {
+		if again {
+			r.forgetSkip(result.Date)
+		}
+		r.Add(result)
+	})
+	if r.Failed > 0 {
 		return *r, temporal.NewNonRetryableApplicationError(r.failures(), wire.ErrorDatesFailed, nil, *r)
 	}
 	return *r, nil
+}
+
+// window is the dates that are under way, and the signals that steer them.
+type window struct {
+	*fanOut
+	ctx    workflow.Context
+	events workflow.Selector
+	ended  workflow.Channel
+}
+
+func (f *fanOut) newWindow(ctx workflow.Context) *window {
+	w := &window{fanOut: f, ctx: ctx, events: workflow.NewSelector(ctx), ended: workflow.NewBufferedChannel(ctx, MaxParallel)}
+	f.listen(ctx, w.events)
+	w.events.AddReceive(ctx.Done(), func(workflow.ReceiveChannel, bool) {})
+	w.events.AddReceive(w.ended, func(c workflow.ReceiveChannel, _ bool) { c.Receive(ctx, nil) })
+	return w
+}
+
+func (w *window) stopped() bool { return w.ctx.Err() != nil || w.failFast && w.Report.Failed > 0 }
+
+// takeSignals comes before dates start, and before the run ends, so that no signal is lost.
+func (w *window) takeSignals() {
+	for w.ctx.Err() == nil && w.events.HasPending() {
+		w.events.Select(w.ctx)
+	}
+}
+
+// run calls startSome after every event, until that has no dates left and those that it started have ended.
+func (w *window) run(startSome func() (left bool)) {
+	for {
+		w.takeSignals()
+		left := !w.stopped() && startSome()
+		workflow.SetCurrentDetails(w.ctx, w.Report.markdown())
+		switch {
+		case len(w.Report.Running) == 0 && !left:
+			return
+		case w.ctx.Err() != nil:
+			w.ended.Receive(w.ctx, nil)
+		default:
+			w.events.Select(w.ctx)
+		}
+	}
+}
+
+// start lists a date as running until its work returns.
+func (w *window) start(date string, work func(workflow.Context)) {
+	r := &w.Report
+	r.Running = append(r.Running, date)
+	workflow.Go(w.ctx, func(ctx workflow.Context) {
+		work(ctx)
+		r.Running = slices.DeleteFunc(r.Running, func(running string) bool { return running == date })
+		w.ended.SendAsync(nil)
+	})
 }
 
 func (f *fanOut) listen(ctx workflow.Context, events workflow.Selector) {
@@ -122,9 +173,7 @@ func (f *fanOut) listen(ctx workflow.Context, events workflow.Selector) {
 }
 
 func (f *fanOut) record(ctx workflow.Context, date string, result Result, err error) {
-	r := &f.Report
-	r.Running = slices.DeleteFunc(r.Running, func(running string) bool { return running == date })
-	switch {
+	switch r := &f.Report; {
 	case err == nil:
 		r.Add(result)
 	case wire.IsClash(explain(err)):

@@ -52,6 +52,9 @@ type RunDateInput struct {
 	Rerun       Rerun `json:"rerun,omitempty"`
 	AllowShrink bool  `json:"allow_shrink,omitempty"`
 	TakeOver    bool  `json:"take_over,omitempty"`
+	// Upstream first runs what the date needs, and Downstream then what needs it.
+	Upstream   bool `json:"upstream,omitempty"`
+	Downstream bool `json:"downstream,omitempty"`
 	// Backfill is the ID of the backfill that the run belongs to.
 	Backfill string `json:"backfill,omitempty"`
 	// Definition, if set, is the hash of the pipeline that the worker must hold. Package starter sets it.
@@ -60,10 +63,16 @@ type RunDateInput struct {
 
 // BackfillInput is the input of Backfill.
 type BackfillInput struct {
+	// Pipeline may also list several between commas, or be "*" for all. Upstream and Downstream are then implied.
 	Pipeline string `json:"pipeline"`
 	// From and To are both included. They default to the pipeline's start and the last whole period.
 	From string `json:"from,omitempty"`
 	To   string `json:"to,omitempty"`
+	// Date, in place of From and To, is one date that runs as in RunDate, without a backfill's guards.
+	Date string `json:"date,omitempty"`
+	// Upstream first runs what the range needs in other pipelines, and Downstream then what needs it.
+	Upstream   bool `json:"upstream,omitempty"`
+	Downstream bool `json:"downstream,omitempty"`
 	// Parallel is how many dates run at a time. Zero means DefaultParallel. A
 	// pipeline that reads its own sink ignores it and Reverse, and runs its dates in order.
 	Parallel int `json:"parallel,omitempty"`
@@ -92,13 +101,15 @@ type ScheduledInput struct {
 type RollbackInput struct {
 	Pipeline string `json:"pipeline"`
 	Date     string `json:"date,omitempty"`
-	// Backfill is the ID of a backfill whose changes are to be undone.
+	// Backfill is the ID of a backfill whose changes are to be undone, in every pipeline that is joined to Pipeline.
 	Backfill string `json:"backfill,omitempty"`
+	// Downstream then runs the dates that read the restored ones.
+	Downstream bool `json:"downstream,omitempty"`
 	// Definition is as in BackfillInput.
 	Definition string `json:"definition,omitempty"`
 }
 
-const maxInputText = 200
+const maxInputText, maxPipelineList = 200, 50_000
 
 // decode reads a workflow's input strictly. Temporal's own decoding would
 // drop a misspelt field, and the workflow would do what nobody asked for.
@@ -125,8 +136,12 @@ func decodeFields[T any](raw json.RawMessage, into *T, required []string) error 
 		if !slices.Contains(valid, name) {
 			return fmt.Errorf("unknown field %q", text.Shorten(name, 40))
 		}
-		if len(given[name]) > maxInputText {
-			return fmt.Errorf("the field %q is longer than %d bytes", name, maxInputText)
+		limit := maxInputText
+		if name == "pipeline" && bytes.ContainsRune(given[name], ',') {
+			limit = maxPipelineList
+		}
+		if len(given[name]) > limit {
+			return fmt.Errorf("the field %q is longer than %d bytes", name, limit)
 		}
 	}
 	if err := json.Unmarshal(raw, into); err != nil {

@@ -68,6 +68,8 @@ type Result struct {
 	RowsWritten  int64 `json:"rows_written"`
 	Files        int   `json:"files,omitempty"`
 	Partitions   int   `json:"partitions,omitempty"`
+	// SameRows says that the date was published with just what it held before, so that its readers need no run.
+	SameRows bool `json:"same_rows,omitempty"`
 	// Place is where the date is published.
 	Place string `json:"place,omitempty"`
 	// Reason says why the date was skipped, or why it had to run.
@@ -78,6 +80,8 @@ type Result struct {
 	// Error says why the date failed, and ErrorKind sorts the cause.
 	Error     string    `json:"error,omitempty"`
 	ErrorKind ErrorKind `json:"error_kind,omitempty"`
+	// Pipelines is as in Report, for a run with upstream or downstream.
+	Pipelines []Report `json:"pipelines,omitempty"`
 }
 
 // Report sums up a backfill or rollback, in a size that does not grow with its
@@ -105,6 +109,10 @@ type Report struct {
 	// Failures groups the failed dates by cause, and Warnings the warnings of all dates.
 	Failures []Group `json:"failures,omitempty"`
 	Warnings []Group `json:"warnings,omitempty"`
+	// Pipelines splits the report of a project, upstream first. The fields above then name a date as PIPELINE/DATE.
+	Pipelines []Report `json:"pipelines,omitempty"`
+	// Result is that of BackfillInput.Date.
+	Result *Result `json:"result,omitempty"`
 }
 
 // Group is a set of dates whose messages differ in their numbers at most.
@@ -130,6 +138,8 @@ type ScheduledResult struct {
 	// CatchUp covers the earlier periods that have had no firing of their own.
 	CatchUp  *Report `json:"catch_up,omitempty"`
 	Lookback *Report `json:"lookback,omitempty"`
+	// Followers covers the pipelines that follow this one.
+	Followers *Report `json:"followers,omitempty"`
 	// Expired counts the dates that were removed for sink.retain.
 	Expired int `json:"expired,omitempty"`
 }
@@ -138,13 +148,14 @@ const (
 	maxGroups       = 20
 	maxGroupDates   = 20
 	maxGroupMessage = 2000
+	otherCauses     = "other causes"
 )
 
 func resultOf(pipeline, date string, r wire.Report) Result {
 	return Result{
 		Pipeline: pipeline, Date: date, Outcome: Outcome(r.Outcome),
 		RowsRead: r.Counts.Read, RowsRejected: r.Counts.Rejected, RowsOutside: r.Counts.Outside, RowsWritten: r.RowsWritten,
-		Files: r.Files, Partitions: r.Partitions, Place: r.Place,
+		Files: r.Files, Partitions: r.Partitions, SameRows: r.SameRows, Place: r.Place,
 		Reason: r.Reason, Guesses: r.Guesses, Warnings: r.Warnings,
 	}
 }
@@ -185,7 +196,7 @@ func group(groups []Group, kind ErrorKind, message, date string) []Group {
 	i := slices.IndexFunc(groups, func(g Group) bool { return g.Kind == kind && alike(g.Message, message) })
 	if i < 0 {
 		if i = min(len(groups), maxGroups); i == maxGroups {
-			kind, message = "", "other causes"
+			kind, message = "", otherCauses
 		}
 		if i == len(groups) {
 			groups = append(groups, Group{Kind: kind, Message: message})
@@ -220,6 +231,12 @@ func (r *Report) markdown() string {
 	}
 	if len(r.Running) > 0 {
 		message += fmt.Sprintf("\n\nRunning, up to %d at a time: %s", r.Parallel, text.Shorten(strings.Join(r.Running, ", "), 400))
+	}
+	if r.Pipelines != nil {
+		message += "\n\n| Pipeline | Done | Published | Unchanged | Skipped | Failed |\n| --- | --- | --- | --- | --- | --- |"
+	}
+	for _, p := range r.Pipelines[:min(len(r.Pipelines), 100)] {
+		message += fmt.Sprintf("\n| `%s` | %d of %d | %d | %d | %d | %d |", p.Pipeline, p.Done, p.Total, p.Published, p.Unchanged, p.Skipped, p.Failed)
 	}
 	if r.Backfill != "" {
 		message += "\n\nBackfill ID:\n\n" + verbatim(r.Backfill)

@@ -25,10 +25,13 @@ func rollback(ctx workflow.Context, raw, carried json.RawMessage) (Report, error
 	var page wire.Page
 	request := wire.PageRequest{Named: wire.Named{Pipeline: in.Pipeline}, Date: in.Date, Now: began(ctx), Backfill: in.Backfill, After: f.After, Limit: pageSize}
 	if f.After == "" {
-		request.Hash = in.Definition
+		request.Hash, request.Project, request.Downstream = in.Definition, !f.Alone, in.Downstream
 	}
 	if err := call(ctx, wire.ActivityListTargets, "Fix the versions to restore", request, &page); err != nil {
 		return *r, failure(err, *r)
+	}
+	if page.Pipelines != nil {
+		return rollbackProject(ctx, in, r, page.Pipelines)
 	}
 	index(ctx, page.Indexed, in.Pipeline, "")
 	if r.Total = r.Done + len(page.Dates); len(page.Dates) > 0 {

@@ -20,6 +20,9 @@ func runDate(ctx workflow.Context, raw json.RawMessage, mark wire.LedgerMark) (R
 	if err != nil {
 		return Result{}, err
 	}
+	if in.Upstream || in.Downstream {
+		return runDateInProject(ctx, in)
+	}
 	self := workflow.GetInfo(ctx).WorkflowExecution
 	request := wire.ReadRequest{Hash: in.Definition, CanWait: true, Request: wire.Request{
 		Pipeline: in.Pipeline, Date: in.Date, Now: began(ctx), Force: in.Force, Guards: care, Ledger: mark,

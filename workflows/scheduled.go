@@ -31,10 +31,18 @@ func scheduled(ctx workflow.Context, raw json.RawMessage) (ScheduledResult, erro
 	result := ScheduledResult{Nominal: tick.Nominal, Backfill: wire.BackfillID(workflow.GetInfo(ctx).WorkflowExecution.RunID)}
 	deadline := workflow.Now(ctx).Add(tick.Wait)
 
+	// The dates of a pipeline that reads itself run in order, also if their firings do not.
+	var lookback error
+	firing := fanOut{Report: Report{Backfill: result.Backfill}}
+	if span := tick.Earlier; span.Count > 0 {
+		result.Lookback, lookback = childBackfill(ctx, in.Pipeline+"/lookback/"+span.First+".."+span.Last, "The dates of "+in.Pipeline+" before "+tick.Date,
+			BackfillInput{Pipeline: in.Pipeline, From: span.First, To: span.Last, Rerun: RerunRepairable}, firing)
+	}
+
 	// Nobody has looked at this date either. An earlier firing may have published
 	// it from input that has gone since, and a late one may meet another job's data.
 	guarded := RunDateInput{Pipeline: in.Pipeline, Date: tick.Date, Rerun: RerunStale, TakeOver: !tick.Late, Backfill: result.Backfill}
-	var own, catchUp, lookback error
+	var own, catchUp error
 	steps := []func(){
 		func() {
 			own = untilArrived(ctx, deadline, func() error {
@@ -51,13 +59,25 @@ func scheduled(ctx workflow.Context, raw json.RawMessage) (ScheduledResult, erro
 				return err
 			})
 		},
-		func() { result.Lookback, lookback = runSpan(ctx, in.Pipeline, result.Backfill, tick.Lookback, true) },
+		func() {
+			if tick.Lookback.Count > 0 {
+				result.Lookback, lookback = runSpan(ctx, in.Pipeline, result.Backfill, tick.Lookback, true)
+			}
+		},
 	}
 	if tick.InOrder {
 		slices.Reverse(steps)
 	}
 	for _, step := range steps {
 		step()
+	}
+	// Each firing looks at its followers after its own dates are published, so the last of several that overlap finds them whole.
+	var following error
+	if tick.Followed {
+		first := cmp.Or(tick.Earlier.First, tick.Lookback.First, tick.CatchUp.First, tick.Date)
+		firing.ReadersOnly, firing.Follow = true, true
+		result.Followers, following = childBackfill(ctx, in.Pipeline+"/followers/"+first+".."+tick.Date, "The pipelines that follow "+in.Pipeline,
+			BackfillInput{Pipeline: in.Pipeline, From: first, To: tick.Date, Downstream: true}, firing)
 	}
 	var expiring error
 	if tick.Expires {
@@ -70,7 +90,7 @@ func scheduled(ctx workflow.Context, raw json.RawMessage) (ScheduledResult, erro
 	if err := ctx.Err(); err != nil {
 		return result, failure(err, result)
 	}
-	if err := cmp.Or(own, catchUp, lookback, expiring); err != nil {
+	if err := cmp.Or(own, catchUp, lookback, following, expiring); err != nil {
 		// Not failure: a child that somebody cancelled must not end a cron series.
 		kind, message := explain(err)
 		return result, temporal.NewNonRetryableApplicationError(message, kind, nil, result)

@@ -1,42 +1,65 @@
 package workflows
 
 import (
+	"cmp"
 	"slices"
 
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/wire"
 )
 
 // runClashed runs the dates that failed because other dates held their rows' keys. Those have
 // had their turn by now, and have given the keys up, unless they are among these dates themselves.
-func (f *fanOut) runClashed(ctx workflow.Context) {
-	r := &f.Report
+// record gets each result, and whether its date had been counted as skipped.
+func (f *fanOut) runClashed(ctx workflow.Context, each wire.Request, span wire.Span, dates []string, record func(result Result, again bool)) {
 	ctx, _ = workflow.NewDisconnectedContext(ctx) // as for any commit
-	slices.Sort(f.Clashed)
-	for len(f.Clashed) > 0 {
-		n := min(len(f.Clashed), pageSize)
-		request := wire.TogetherRequest{Request: f.request, Span: f.Span, Dates: f.Clashed[:n]}
-		f.Clashed = f.Clashed[n:]
+	self := workflow.GetInfo(ctx).WorkflowExecution
+	each.Run = ledger.Run{Workflow: self.ID, ID: self.RunID, Backfill: f.Report.Backfill}
+	for slices.Sort(dates); len(dates) > 0; dates = dates[min(len(dates), pageSize):] {
+		request := wire.TogetherRequest{Request: each, Span: span, Dates: dates[:min(len(dates), pageSize)]}
 		workflow.SetCurrentDetails(ctx, "Moving rows between dates")
 		var all []wire.Ended
 		if err := call(ctx, wire.ActivityRunTogether, "Run the dates whose rows have moved", request, &all); err != nil {
 			_, why := explain(err)
 			for _, date := range request.Dates {
-				r.Add(failedResult(r.Pipeline, date, temporal.NewApplicationError(wire.PendingCommit+why, wire.ErrorPending)))
+				record(failedResult(each.Pipeline, date, temporal.NewApplicationError(wire.PendingCommit+why, wire.ErrorPending)), false)
 			}
 		}
 		for _, ended := range all {
-			if ended.Again {
-				r.forgetSkip(ended.Date)
-			}
 			if ended.Error == "" {
-				r.Add(resultOf(r.Pipeline, ended.Date, ended.Report))
+				record(resultOf(each.Pipeline, ended.Date, ended.Report), ended.Again)
 			} else {
-				r.Add(failedResult(r.Pipeline, ended.Date, temporal.NewApplicationError(ended.Error, ended.Kind)))
+				record(failedResult(each.Pipeline, ended.Date, temporal.NewApplicationError(ended.Error, ended.Kind)), ended.Again)
 			}
 		}
+	}
+}
+
+// runClashedInFlow is runClashed for the dates of a page.
+func (f *fanOut) runClashedInFlow(ctx workflow.Context, clashed []wire.FlowDate) {
+	for i, part := range f.Flow.Plan.Parts {
+		each := wire.Request{Pipeline: part.Pipeline, Guards: &wire.Guards{Rerun: wire.RerunRepairable}}
+		var dates []string
+		for _, d := range clashed {
+			if d.Part == i {
+				dates, each.Force, each.Guards = append(dates, d.Date), d.Force, cmp.Or(d.Guards, each.Guards)
+			}
+		}
+		f.runClashed(ctx, each, part.Span, dates, func(result Result, again bool) {
+			d := wire.FlowDate{Part: i, Number: -1}
+			if at := slices.IndexFunc(clashed, func(d wire.FlowDate) bool { return d.Part == i && d.Date == result.Date }); at >= 0 {
+				d = clashed[at]
+			}
+			if again {
+				if f.Report.forgetSkip(f.label(part.Pipeline, result.Date)); f.Report.Pipelines != nil {
+					f.Report.Pipelines[i].forgetSkip(result.Date)
+				}
+			}
+			f.addToFlow(d, result)
+		})
 	}
 }
 

@@ -36,6 +36,9 @@ type Date struct {
 type Repair struct {
 	Purpose string `json:"purpose"`
 	Command string `json:"command"`
+	// Routine says that it needs no decision, and so can be part of one command for a whole project.
+	Routine     bool          `json:"-"`
+	First, Last period.Period `json:"-"`
 }
 
 // Note tells of dates that need a person's decision. Its command, if any, is right only if its text applies.
@@ -62,7 +65,7 @@ var styles = []style{
 	{"ok", "#", "32"}, {"missing", ".", "2"}, {"failed", "F", "1;31"},
 	{"input-changed", "I", "1;33"}, {"definition-changed", "D", "33"}, {"damaged", "X", "1;31"},
 	{"input-gone", "G", "35"}, {"unmanaged", "U", "36"}, {"held", "H", "34"},
-	{"frozen", "=", "32"}, {"expired", "-", "2"},
+	{"waiting", "W", "36"}, {"upstream-stale", "S", "33"}, {"frozen", "=", "32"}, {"expired", "-", "2"},
 }
 
 func styleOf(state string) style {
@@ -110,7 +113,7 @@ func (r Report) Problems() []Problem {
 	for i := 0; i < len(r.Dates); {
 		first := r.Dates[i]
 		// A missing date's reason names its own input, which would keep all of them apart.
-		for i++; i < len(r.Dates) && r.Dates[i].State == first.State && (r.Dates[i].Reason == first.Reason || first.State == "missing"); {
+		for i++; i < len(r.Dates) && r.Dates[i].State == first.State && (r.Dates[i].Reason == first.Reason || first.State == "missing" || first.State == "waiting"); {
 			i++
 		}
 		p := Problem{Dates: first.Name, State: first.State, Reason: first.Reason}
@@ -119,7 +122,7 @@ func (r Report) Problems() []Problem {
 		}
 		switch first.State {
 		case "ok", "frozen", "expired":
-		case "missing":
+		case "missing", "waiting":
 			missing = append(missing, p)
 		default:
 			problems = append(problems, p)

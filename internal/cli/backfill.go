@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -12,6 +13,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/idemdata/idem/internal/engine"
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/project"
 	"github.com/idemdata/idem/internal/sink"
 	"github.com/idemdata/idem/internal/wire"
 	"github.com/idemdata/idem/starter"
@@ -32,45 +35,36 @@ var rerunChoices = []string{
 func (a *app) backfillCommand() *cobra.Command {
 	var f backfillFlags
 	cmd := &cobra.Command{
-		Use:   "backfill PIPELINE.yaml",
+		Use:   "backfill PATH...",
 		Short: "Run a range of dates",
 		Long: `Runs every date from --from to --to, both included, that is missing, failed,
 changed or damaged. A failed date does not stop the others. Stopped and started
 again, it does only what is left.
 
+For a folder or several files it runs every pipeline, each date after those that
+it needs, as if with --upstream and --downstream.
+
 Ctrl-C cancels the backfill and leaves every date whole. With --detach it runs on
 idem serve or a cluster, where the commands below steer it.`,
 		Example: `  idem backfill parking.yaml --from 2021-05-01 --to 2021-05-31
   idem backfill parking.yaml --rerun failed
+  idem backfill pipelines/ --from 2021-05-01
   idem backfill parking.yaml --from 2019-01-01 --parallel 16 --detach
   idem backfill watch parking`,
-		Args:              exactArgs("the pipeline file"),
+		Args:              minArgs("the pipeline file"),
 		ValidArgsFunction: completePipelines,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := f.check(cmd); err != nil {
 				return err
 			}
-			job, err := a.loadJob(cmd.Context(), args[0])
-			if err != nil {
-				return err
-			}
-			defer job.Close()
-			first, last, err := job.Range(f.input.From, f.input.To, time.Now())
-			if err != nil {
-				return err
-			}
-			if f.dry.wanted() {
-				guards := wire.Guards{Rerun: wire.Rerun(f.input.Rerun), AllowShrink: f.input.AllowShrink, TakeOver: f.input.TakeOver}
-				return a.dryBackfill(cmd.Context(), job, first, last, f.input.Force, guards, f.dry)
-			}
-			f.input.From, f.input.To = first.String(), last.String()
-			return a.backfill(cmd, job, args[0], &f)
+			return a.withWorkspace(func(cmd *cobra.Command, w *workspace) error { return a.backfill(cmd, w, &f) })(cmd, args)
 		},
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&f.input.From, "from", "", "the first `DATE` (default: the pipeline's start)")
 	flags.StringVar(&f.input.To, "to", "", "the last `DATE` (default: the last period that has ended)")
+	reachFlags(cmd, &f.input.Upstream, &f.input.Downstream)
 	flags.StringVar((*string)(&f.input.Rerun), "rerun", string(wire.RerunStale), "`WHICH` dates to run: "+strings.Join(rerunChoices, ", "))
 	flags.IntVar(&f.input.Parallel, "parallel", 0, "run `N` dates at a time (default "+strconv.Itoa(workflows.DefaultParallel)+")")
 	flags.BoolVar(&f.input.Reverse, "reverse", false, "begin with the latest date")
@@ -107,10 +101,43 @@ func checkParallel(n int) error {
 	return nil
 }
 
-func (a *app) backfill(cmd *cobra.Command, job *engine.Job, file string, f *backfillFlags) error {
+func guardsOf(in workflows.BackfillInput) wire.Guards {
+	return wire.Guards{Rerun: wire.Rerun(in.Rerun), AllowShrink: in.AllowShrink, TakeOver: in.TakeOver}
+}
+
+// backfill checks the range, and shows or starts the backfill.
+func (a *app) backfill(cmd *cobra.Command, w *workspace, f *backfillFlags) error {
+	ctx, in := cmd.Context(), &f.input
+	in.Pipeline, in.Upstream, in.Downstream = w.named[0], in.Upstream || w.several, in.Downstream || w.several
+	if in.Reverse && (in.Upstream || in.Downstream) {
+		return usagef("the dates of a project run after those that they need: leave out --reverse")
+	}
+	involved, err := a.involved(ctx, w, in.Upstream, in.Downstream)
+	if err != nil {
+		return err
+	}
+	if w.several {
+		in.Pipeline = strings.Join(w.named, ",") + ","
+	} else if in.Date == "" {
+		first, last, err := w.only().Range(in.From, in.To, time.Now())
+		if err != nil {
+			return err
+		}
+		in.From, in.To = first.String(), last.String()
+		if f.dry.wanted() && !in.Upstream && !in.Downstream && !w.Node(in.Pipeline).ReadsItself() {
+			return a.dryBackfill(ctx, w.only(), first, last, in.Force, guardsOf(*in), f.dry)
+		}
+	}
+	if f.dry.wanted() {
+		return a.dryFlow(ctx, w, *in, f.dry)
+	}
+	return a.startBackfill(cmd, w, involved, f)
+}
+
+func (a *app) startBackfill(cmd *cobra.Command, w *workspace, involved []*project.Node, f *backfillFlags) error {
 	ctx := cmd.Context()
 	f.session.persistent = f.detach
-	s, err := a.openSession(ctx, job.Pipeline(), &f.session)
+	s, err := a.openSession(ctx, w, involved, &f.session)
 	if err != nil {
 		return err
 	}
@@ -118,7 +145,7 @@ func (a *app) backfill(cmd *cobra.Command, job *engine.Job, file string, f *back
 	starting, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 	b, err := s.pipeline.StartBackfill(starting, f.input)
 	cancel()
-	again := backfillArgs(cmd, file, f.input.From, f.input.To)
+	again := backfillArgs(cmd, w, f.input.From, f.input.To)
 	if err != nil {
 		return s.finish(ctx, s.adviseUnknown(err, again, nil))
 	}
@@ -131,15 +158,22 @@ func (a *app) backfill(cmd *cobra.Command, job *engine.Job, file string, f *back
 	if b.Attached {
 		a.notef("Backfill %s is already running: watching it. Ctrl-C leaves it running.", b.ID)
 	} else {
-		a.notef("Backfill %s: %s from %s to %s.", b.ID, b.Input.Pipeline, b.Input.From, b.Input.To)
+		in := b.Input
+		a.notef("Backfill %s: %s from %s to %s.", b.ID, joinNames(w.named), cmp.Or(in.Date, in.From, "the start"), cmp.Or(in.Date, in.To, "now"))
 		var done func()
 		waiting, done = cancelWith(ctx, s.starter, b)
 		defer done()
 	}
-	results, err := a.followBackfill(waiting, job, b)
-	a.adviseKept(ctx, job, pathArgument(file), results)
+	results, err := a.followBackfill(waiting, w, b)
+	for _, part := range byPipeline(results) {
+		a.adviseKept(ctx, w, part)
+	}
+	a.adviseReaders(cmd, w, results.Dates)
+	if own := results.Result; own != nil && own.ErrorKind == workflows.KindNotArrived && results.Failed == 1 {
+		err = reported{fault.Errorf(fault.NotArrived, "%s", own.Error)}
+	}
 	if err != nil && results.Total > 0 && !errors.Is(err, starter.ErrOutcomeUnknown) {
-		a.adviseRetry(cmd, file, b.Input, results)
+		a.adviseRetry(cmd, w, b.Input, results)
 	}
 	return s.finish(ctx, s.adviseUnknown(err, again, watchArgs(cmd, b)))
 }
@@ -163,21 +197,21 @@ func cancelWith(ctx context.Context, s *starter.Starter, b *starter.Backfill) (c
 	}
 }
 
-// followBackfill shows a backfill's progress and its end report. job may be nil.
-func (a *app) followBackfill(ctx context.Context, job *engine.Job, b *starter.Backfill) (starter.Results, error) {
+// followBackfill shows a backfill's progress and its end report. w may be nil.
+func (a *app) followBackfill(ctx context.Context, w *workspace, b *starter.Backfill) (starter.Results, error) {
 	watch, stopWatching := a.watchDates("published")
 	results, err := b.Wait(ctx, watch)
 	stopWatching()
-	return results, a.finishDates(ctx, job, results, "published", err)
+	return results, a.finishDates(ctx, w, results, "published", err)
 }
 
 // finishDates prints the end report, if there is anything to report, and returns the command's error.
-func (a *app) finishDates(ctx context.Context, job *engine.Job, results starter.Results, verb string, err error) error {
+func (a *app) finishDates(ctx context.Context, w *workspace, results starter.Results, verb string, err error) error {
 	if errors.Is(err, starter.ErrOutcomeUnknown) {
 		return err // a report would count dates as not run that may yet be published
 	}
 	if err == nil || results.Total > 0 {
-		a.printDates(ctx, job, results, verb)
+		a.printResults(ctx, w, results, verb)
 	}
 	if results.Failed > 0 && !errors.Is(err, context.Canceled) {
 		// Failed dates give exit status 1, whatever kind of error each had.
@@ -187,11 +221,12 @@ func (a *app) finishDates(ctx context.Context, job *engine.Job, results starter.
 }
 
 // adviseKept prints what to do about dates that were kept although their rows may have moved to others.
-func (a *app) adviseKept(ctx context.Context, job *engine.Job, file string, results starter.Results) {
+func (a *app) adviseKept(ctx context.Context, w *workspace, results starter.Results) {
 	kept := slices.DeleteFunc(slices.Clone(results.Dates), func(r workflows.Result) bool {
 		return r.Outcome != workflows.Skipped || !strings.HasPrefix(r.Reason, string(engine.InputGone))
 	})
-	if len(kept) == 0 {
+	job, err := w.Job(results.Pipeline)
+	if len(kept) == 0 || err != nil {
 		return
 	}
 	first, last, err := job.Range(kept[0].Date, kept[len(kept)-1].Date, time.Now())
@@ -200,7 +235,7 @@ func (a *app) adviseKept(ctx context.Context, job *engine.Job, file string, resu
 	}
 	// The date before tells a purge of the oldest dates from a gap. Where this machine cannot see the data, the warnings must do.
 	statuses, _ := job.Status(ctx, first.Prev(), last, sink.Glance)
-	_, notes := a.advise(job, file, statuses)
+	_, notes := a.advise(w, results.Pipeline, statuses)
 	for _, note := range notes {
 		if note.Command != "" {
 			a.notef("\n%s", note)
@@ -209,18 +244,26 @@ func (a *app) adviseKept(ctx context.Context, job *engine.Job, file string, resu
 }
 
 // adviseRetry prints the command that does what is left.
-func (a *app) adviseRetry(cmd *cobra.Command, file string, in workflows.BackfillInput, results starter.Results) {
+func (a *app) adviseRetry(cmd *cobra.Command, w *workspace, in workflows.BackfillInput, results starter.Results) {
 	from, to, purpose := in.From, in.To, "carry on"
 	failed := slices.DeleteFunc(slices.Clone(results.Dates), func(r workflows.Result) bool { return r.Error == "" })
-	if results.Done == results.Total && len(failed) > 0 && len(failed) == results.Failed {
+	// In a project, and after a date that others need, the whole range has dates that were held back.
+	if results.Pipelines == nil && !w.Node(w.named[0]).ReadsItself() && results.Done == results.Total && len(failed) > 0 && len(failed) == results.Failed {
 		from, to, purpose = failed[0].Date, failed[len(failed)-1].Date, "retry the failed dates"
 	}
-	a.notef("\nTo %s:\n  %s", purpose, a.commandLine(backfillArgs(cmd, file, from, to)...))
+	a.notef("\nTo %s:\n  %s", purpose, a.commandLine(backfillArgs(cmd, w, from, to)...))
 }
 
-// backfillArgs repeats a backfill command for a range.
-func backfillArgs(cmd *cobra.Command, file, from, to string) []string {
-	return slices.Concat([]string{"backfill", pathArgument(file), "--from", from, "--to", to},
+// backfillArgs repeats a backfill command for a range, or a run with others around it.
+func backfillArgs(cmd *cobra.Command, w *workspace, from, to string) []string {
+	dates := givenFlags(cmd, "date")
+	if dates == nil && from != "" {
+		dates = []string{"--from", from}
+	}
+	if cmd.Name() == "backfill" && to != "" {
+		dates = append(dates, "--to", to)
+	}
+	return slices.Concat([]string{cmd.Name()}, w.args, dates, givenFlags(cmd, "upstream", "downstream"),
 		givenFlags(cmd, "rerun", "parallel", "reverse", "fail-fast", "force", "allow-shrink", "take-over", "detach"),
 		givenFlags(cmd, clusterFlagNames...))
 }

@@ -113,7 +113,9 @@ func (a *app) findBackfill(ctx context.Context, s *starter.Starter, name string)
 		if err != nil {
 			return nil, err
 		}
-		found = slices.DeleteFunc(found, func(b *starter.Backfill) bool { return b.ID != name && b.Input.Pipeline != name })
+		found = slices.DeleteFunc(found, func(b *starter.Backfill) bool {
+			return b.ID != name && !slices.Contains(strings.Split(b.Input.Pipeline, ","), name)
+		})
 		switch {
 		case len(found) == 1:
 			return found[0], nil

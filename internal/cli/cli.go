@@ -108,7 +108,7 @@ Exit status:
 		}
 	}
 	add(groupRun, "Run dates:", a.runCommand(), a.backfillCommand(), a.rollbackCommand())
-	add(groupLook, "Look after the data:", a.statusCommand(), a.verifyCommand(), a.historyCommand(), a.rejectsCommand(), a.gcCommand())
+	add(groupLook, "Look after the data:", a.statusCommand(), a.graphCommand(), a.verifyCommand(), a.historyCommand(), a.rejectsCommand(), a.gcCommand())
 	add(groupOperate, "Keep pipelines running:", a.scheduleCommand(), a.serveCommand(), a.workerCommand())
 	add(groupFiles, "Write pipeline files:", a.initCommand(), a.validateCommand(), a.schemaCommand())
 	return root

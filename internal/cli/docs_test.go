@@ -23,7 +23,7 @@ type shell struct {
 
 func newShell(t *testing.T) *shell {
 	sh := &shell{T: t, dir: t.TempDir(), env: os.Environ()}
-	sh.run(`mkdir examples && cd "$0/examples" && cp -r data *.yaml *.sql "$OLDPWD/examples"; cd "$OLDPWD"`)
+	sh.run(`mkdir examples && cd "$0/examples" && cp -r data shop *.yaml *.sql "$OLDPWD/examples"; cd "$OLDPWD"`)
 	return sh
 }
 

@@ -60,27 +60,35 @@ func (a *app) dryBackfill(ctx context.Context, job *engine.Job, first, last peri
 	if err != nil {
 		return err
 	}
-	tally := func(is func(plannedRun) bool) int {
-		return len(slices.DeleteFunc(slices.Clone(plans), func(p plannedRun) bool { return !is(p) }))
-	}
-	running := tally(func(p plannedRun) bool { return p.WouldRun })
-	failing := tally(func(p plannedRun) bool { return p.err != nil })
+	planned := plannedBackfill{Pipeline: job.Pipeline().Name, DryRun: true, Dates: plans}
+	failing := a.summarizePlan(planned, guards)
 	if a.json {
-		a.printJSON(struct {
-			Pipeline string       `json:"pipeline"`
-			DryRun   bool         `json:"dry_run"`
-			Dates    []plannedRun `json:"dates"`
-		}{job.Pipeline().Name, true, plans})
-	} else {
-		a.printf("%s, %s: %s would run. Nothing was changed.", job.Pipeline().Name, count(len(plans), "date"), grouped(running))
-	}
-	if n := tally(func(p plannedRun) bool { return p.State == engine.Unmanaged }); n > 0 && !guards.TakeOver && guards.Rerun != wire.RerunRepairable {
-		a.warnf("without --take-over, the backfill would stop before it starts, at %s", count(n, "unmanaged date"))
+		a.printJSON(planned)
 	}
 	if failing > 0 {
 		return errors.New(count(failing, "date") + " would fail")
 	}
 	return nil
+}
+
+type plannedBackfill struct {
+	Pipeline string       `json:"pipeline"`
+	DryRun   bool         `json:"dry_run"`
+	Dates    []plannedRun `json:"dates"`
+}
+
+// summarizePlan ends one pipeline's dry run, and returns how many of its dates would fail.
+func (a *app) summarizePlan(b plannedBackfill, guards wire.Guards) int {
+	tally := func(is func(plannedRun) bool) int {
+		return len(slices.DeleteFunc(slices.Clone(b.Dates), func(p plannedRun) bool { return !is(p) }))
+	}
+	if running := tally(func(p plannedRun) bool { return p.WouldRun }); !a.json {
+		a.printf("%s, %s: %s would run. Nothing was changed.", b.Pipeline, count(len(b.Dates), "date"), grouped(running))
+	}
+	if n := tally(func(p plannedRun) bool { return p.State == engine.Unmanaged }); n > 0 && !guards.TakeOver && guards.Rerun != wire.RerunRepairable {
+		a.warnf("without --take-over, the backfill would stop before it starts, at %s", count(n, "unmanaged date"))
+	}
+	return tally(func(p plannedRun) bool { return p.err != nil })
 }
 
 // plan decides each date as a run would, and prints as it goes, since a diff takes as long as a run.
@@ -93,35 +101,41 @@ func (a *app) plan(
 	}
 	plans := make([]plannedRun, len(statuses))
 	for i, s := range statuses {
-		verdict := engine.Decide(s, force, guards)
-		p := &plans[i]
-		*p = plannedRun{
-			Pipeline: job.Pipeline().Name, Date: s.Date.String(), State: s.State,
-			Outcome: verdict.Outcome, Reason: verdict.Reason, DryRun: true, WouldRun: verdict.Outcome == "",
-		}
-		if p.WouldRun {
-			p.Outcome = wire.Skipped
-			if guards == nil || !s.Shrinks() { // --allow-shrink needs no input
-				p.err = s.InputErr
-			}
-		}
-		if p.WouldRun && f.diff && p.err == nil {
-			var preview engine.Preview
-			preview, p.err = job.Preview(ctx, s)
-			if p.err == nil {
-				p.Diff, p.Unreadable = &preview.Report, preview.Unreadable
-			} else if ctx.Err() != nil {
-				return nil, ctx.Err()
-			}
-		}
-		if p.err != nil {
-			p.Outcome, p.Error = wire.Failed, p.err.Error()
-		}
-		if !a.json && (guards == nil || p.WouldRun || verdict.Guarded) {
-			a.printPlan(*p)
+		if plans[i], err = a.planDate(ctx, job, s, engine.Decide(s, force, guards), guards, f); err != nil {
+			return nil, err
 		}
 	}
 	return plans, nil
+}
+
+func (a *app) planDate(
+	ctx context.Context, job *engine.Job, s engine.Status, verdict engine.Verdict, guards *wire.Guards, f dryRunFlags,
+) (plannedRun, error) {
+	p := plannedRun{
+		Pipeline: job.Pipeline().Name, Date: s.Date.String(), State: s.State,
+		Outcome: verdict.Outcome, Reason: verdict.Reason, DryRun: true, WouldRun: verdict.Outcome == "",
+	}
+	if p.WouldRun {
+		p.Outcome = wire.Skipped
+		if guards == nil || !s.Shrinks() { // --allow-shrink needs no input
+			p.err = s.InputErr
+		}
+	}
+	if p.WouldRun && f.diff && p.err == nil {
+		var preview engine.Preview
+		if preview, p.err = job.Preview(ctx, s); p.err == nil {
+			p.Diff, p.Unreadable = &preview.Report, preview.Unreadable
+		} else if ctx.Err() != nil {
+			return p, ctx.Err()
+		}
+	}
+	if p.err != nil {
+		p.Outcome, p.Error = wire.Failed, p.err.Error()
+	}
+	if !a.json && (guards == nil || p.WouldRun || verdict.Guarded) {
+		a.printPlan(p)
+	}
+	return p, nil
 }
 
 func (a *app) printPlan(p plannedRun) {

@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/idemdata/idem/internal/testenv"
@@ -91,4 +92,18 @@ func TestTheIcebergExample(t *testing.T) {
 	sh.expect(sh.run("idem backfill"+dates), "iceberg, 14 dates: 14 published, 0 unchanged; 120 rows written")
 	sh.expect(sh.run("idem backfill"+dates), "iceberg, 14 dates: 0 published, 14 unchanged…")
 	sh.expect(sh.run("idem verify --recompute"+dates), "iceberg, 14 dates: 14 ok")
+}
+
+func TestTheShopEqualsDuckDBsAnswerAfterALateFile(t *testing.T) {
+	t.Parallel()
+	sh := newShell(t).withPython()
+	sh.env = append(sh.env, "ORACLE="+filepath.Join(testenv.Root(), "internal", "cli", "testdata", "oracle.py"))
+	sh.run("cd examples && idem backfill shop --to 2025-11-30 && cp shop/late/late.csv shop/data/")
+	status := sh.run("idem status shop --to 2025-11-30")
+	repaired := sh.run(status[strings.LastIndex(status, "idem backfill"):])
+	for _, line := range []string{"events, … 1 published,…", "revenue, … 1 published,…", "week, … 7 published,…", "balance, … 11 published,…"} {
+		sh.expect(repaired, line)
+	}
+	sh.expect(sh.run(`"$PYTHON" "$ORACLE" shop 'shop/data/*.csv' shop`), "6 tables agree")
+	sh.expect(sh.run("idem status shop --to 2025-11-30"), "monthly, 2 dates: 2 ok")
 }

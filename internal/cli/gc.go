@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -14,7 +16,7 @@ func (a *app) gcCommand() *cobra.Command {
 	var idle time.Duration
 	var dryRun bool
 	cmd := &cobra.Command{
-		Use:   "gc PIPELINE.yaml",
+		Use:   "gc PATH...",
 		Short: "Remove expired dates, old versions, and what dead runs left",
 		Long: `Removes retired versions beyond sink.keep, and the staging of dead runs. Each
 run does this for its own date; gc does it for all. It also removes the dates
@@ -27,17 +29,13 @@ is alive after all starts again by itself.
 It ends the commit of a dead run, and publishes nothing that readers cannot
 already see. It goes on past what it cannot remove, and then exits with 1.`,
 		Example:           "  idem gc parking.yaml --dry-run\n  idem gc parking.yaml --idle 0s",
-		Args:              exactArgs("the pipeline file"),
+		Args:              minArgs("the pipeline file"),
 		ValidArgsFunction: completePipelines,
-		RunE: a.withJob(func(ctx context.Context, job *engine.Job, _ string) error {
+		RunE: a.withWorkspace(func(cmd *cobra.Command, w *workspace) error {
 			if idle < 0 {
 				return usagef("--idle is negative: give a time such as 10m, or 0s")
 			}
-			collected, err := job.GC(ctx, idle, dryRun)
-			if ctx.Err() == nil && (err == nil || collected.Dates > 0) {
-				a.printCollected(job.Pipeline().Name, collected, dryRun, err)
-			}
-			return err
+			return a.gc(cmd.Context(), w, idle, dryRun)
 		}),
 	}
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "tell what would be removed, and change nothing")
@@ -45,20 +43,36 @@ already see. It goes on past what it cannot remove, and then exits with 1.`,
 	return cmd
 }
 
-func (a *app) printCollected(pipeline string, c engine.Collected, dryRun bool, err error) {
-	if a.json {
-		var message string
-		if err != nil {
-			message = err.Error()
+type gcResult struct {
+	Pipeline string `json:"pipeline"`
+	DryRun   bool   `json:"dry_run"`
+	engine.Collected
+	Error string `json:"error,omitempty"`
+}
+
+func (a *app) gc(ctx context.Context, w *workspace, idle time.Duration, dryRun bool) error {
+	var results []gcResult
+	var errs []error
+	for _, name := range w.named {
+		collected, err := w.jobs[name].GC(ctx, idle, dryRun)
+		if ctx.Err() != nil || err != nil && collected.Dates == 0 && !w.several {
+			return cmp.Or(ctx.Err(), err)
 		}
-		a.printJSON(struct {
-			Pipeline string `json:"pipeline"`
-			DryRun   bool   `json:"dry_run"`
-			engine.Collected
-			Error string `json:"error,omitempty"`
-		}{pipeline, dryRun, c, message})
-		return
+		result := gcResult{Pipeline: name, DryRun: dryRun, Collected: collected}
+		if err != nil {
+			result.Error, errs = err.Error(), append(errs, fmt.Errorf("%s: %w", name, err))
+		}
+		if results = append(results, result); !a.json {
+			a.printCollected(name, collected, dryRun)
+		}
 	}
+	if a.json {
+		printEach(a, w, results)
+	}
+	return errors.Join(errs...)
+}
+
+func (a *app) printCollected(pipeline string, c engine.Collected, dryRun bool) {
 	verb, was := "freed", "was"
 	if dryRun {
 		verb, was = "would free", "would be"

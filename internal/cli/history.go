@@ -18,7 +18,13 @@ import (
 
 // withDate is the body of a command that takes a pipeline file and --date.
 func (a *app) withDate(text *string, run func(context.Context, *engine.Job, period.Period) error) func(*cobra.Command, []string) error {
-	return a.withJob(func(ctx context.Context, job *engine.Job, _ string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		w, err := a.openOne(cmd.Context(), args[0])
+		if err != nil {
+			return err
+		}
+		defer w.Close()
+		job := w.only()
 		if *text == "" {
 			return usagef("the date is missing: give --date, such as --date 2021-05-19")
 		}
@@ -26,8 +32,8 @@ func (a *app) withDate(text *string, run func(context.Context, *engine.Job, peri
 		if err != nil {
 			return err
 		}
-		return run(ctx, job, date)
-	})
+		return run(cmd.Context(), job, date)
+	}
 }
 
 type versionResult struct {

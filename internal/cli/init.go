@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/idemdata/idem/internal/batch"
+	"github.com/idemdata/idem/internal/engine"
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/schema"
 	"github.com/idemdata/idem/internal/source"
@@ -47,7 +48,7 @@ func (a *app) initPipeline(ctx context.Context, input string) error {
 	if err := p.Validate(); err != nil {
 		return err
 	}
-	job, err := a.checkedJob(ctx, p)
+	job, err := engine.New(p, nil)
 	if err != nil {
 		return err
 	}

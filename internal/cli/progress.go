@@ -113,7 +113,11 @@ func (c *console) watchDates(verb string) (watch func(starter.Event), stop func(
 		newCause := len(r.Failures) > causes
 		causes = len(r.Failures)
 		if d := e.Date; d != nil && (b == nil || newCause) {
-			c.notef("[%d/%d] %s: %s", r.Done, r.Total, d.Date, outcomeText(*d, verb))
+			name := d.Date
+			if d.Pipeline != r.Pipeline {
+				name = d.Pipeline + " " + name
+			}
+			c.notef("[%d/%d] %s: %s", r.Done, r.Total, name, outcomeText(*d, verb))
 		}
 		if b != nil {
 			b.set(int64(r.Done), int64(r.Total), progressText(r, estimate.left(time.Now(), r.Done, r.Total)))

@@ -55,19 +55,38 @@ func (a *app) printResult(r workflows.Result) {
 	}
 }
 
-// printDates writes the end report of a backfill or rollback, with failures grouped by cause.
-// job may be nil.
-func (a *app) printDates(ctx context.Context, job *engine.Job, r starter.Results, verb string) {
+// printResults writes the end report of a backfill or rollback, for each of its pipelines. w may be nil.
+func (a *app) printResults(ctx context.Context, w *workspace, r starter.Results, verb string) {
+	parts := byPipeline(r)
+	switch {
+	case a.json && r.Pipelines != nil:
+		printProject(a, parts)
+	case a.json:
+		a.printJSON(r)
+	}
+	for _, part := range parts {
+		var job *engine.Job
+		if w != nil && part.Failed > 0 {
+			job, _ = w.Job(part.Pipeline) // without it, only the offending rows are not shown
+		}
+		prefix := ""
+		if r.Pipelines != nil {
+			prefix = part.Pipeline + " "
+		}
+		a.printDates(ctx, job, part, prefix, verb)
+	}
+}
+
+// printDates writes one pipeline's report, with failures grouped by cause. prefix goes before its dates. job may be nil.
+func (a *app) printDates(ctx context.Context, job *engine.Job, r starter.Results, prefix, verb string) {
 	for _, g := range r.Warnings {
 		if g.Count == 1 && strings.HasPrefix(g.Message, g.Dates[0]) {
-			a.warnf("%s", g.Message)
+			a.warnf("%s%s", prefix, g.Message)
 		} else {
-			a.warnf("%s: %s", datesText(g), g.Message)
+			a.warnf("%s%s: %s", prefix, datesText(g), g.Message)
 		}
 	}
-	if a.json {
-		a.printJSON(r)
-	} else {
+	if !a.json {
 		parts := []string{fmt.Sprintf("%s %s", grouped(r.Published), verb), grouped(r.Unchanged) + " unchanged"}
 		for _, other := range []struct {
 			n    int
@@ -80,7 +99,7 @@ func (a *app) printDates(ctx context.Context, job *engine.Job, r starter.Results
 		a.printf("%s, %s: %s; %s written", r.Pipeline, count(r.Total, "date"), strings.Join(parts, ", "), count(r.RowsWritten, "row"))
 	}
 	for _, g := range r.Failures {
-		a.notef("\n%s failed (%s):\n%s", count(g.Count, "date"), datesText(g), indent(g.Message, "  "))
+		a.notef("\n%s failed (%s%s):\n%s", count(g.Count, "date"), prefix, datesText(g), indent(g.Message, "  "))
 		if g.Kind == workflows.KindData && job != nil && len(g.Dates) > 0 {
 			a.showSample(offendingRows(ctx, job, g.Dates[0]))
 		}

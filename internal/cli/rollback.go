@@ -5,7 +5,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/idemdata/idem/internal/engine"
 	"github.com/idemdata/idem/starter"
 	"github.com/idemdata/idem/workflows"
 )
@@ -14,7 +13,7 @@ func (a *app) rollbackCommand() *cobra.Command {
 	var in workflows.RollbackInput
 	var session sessionFlags
 	cmd := &cobra.Command{
-		Use:   "rollback PIPELINE.yaml (--date DATE | --backfill ID)",
+		Use:   "rollback PATH... (--date DATE | --backfill ID)",
 		Short: "Restore a date's previous version, or undo a backfill",
 		Long: `Restores the previous version of a date, or of every date that one backfill
 changed. Dates that have moved on since are skipped, and repeating the command
@@ -24,37 +23,47 @@ A restored date is held: runs and backfills leave it alone without --force.
 A backfill prints its ID when it starts. Each firing of a schedule has one too,
 and history shows both.`,
 		Example:           "  idem rollback parking.yaml --date 2021-05-19\n  idem rollback parking.yaml --backfill 3f9c0a7e12",
-		Args:              exactArgs("the pipeline file"),
+		Args:              minArgs("the pipeline file"),
 		ValidArgsFunction: completePipelines,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			given := cmd.Flags().Changed
 			if in.Date == "" && in.Backfill == "" || given("backfill") && in.Backfill == "" {
 				return usagef("say what to roll back: give --date, or --backfill with a backfill's ID")
 			}
-			job, err := a.loadJob(cmd.Context(), args[0])
+			w, err := a.open(cmd.Context(), args)
 			if err != nil {
 				return err
 			}
-			defer job.Close()
-			if given("date") {
-				date, err := job.Date(in.Date, time.Now())
+			defer w.Close()
+			if given("date") && w.several {
+				return usagef("a date is rolled back in one pipeline: name its file, and add --downstream for its readers")
+			} else if given("date") {
+				date, err := w.only().Date(in.Date, time.Now())
 				if err != nil {
 					return err
 				}
 				in.Date = date.String()
 			}
-			return a.rollback(cmd, job, in, &session)
+			return a.rollback(cmd, w, in, &session)
 		},
 	}
 	dateFlag(cmd, &in.Date)
 	cmd.Flags().StringVar(&in.Backfill, "backfill", "", "undo what the backfill with this `ID` published")
+	cmd.Flags().BoolVar(&in.Downstream, "downstream", false, "then run the dates that read the restored ones")
 	session.register(cmd)
 	return cmd
 }
 
-func (a *app) rollback(cmd *cobra.Command, job *engine.Job, in workflows.RollbackInput, f *sessionFlags) error {
+func (a *app) rollback(cmd *cobra.Command, w *workspace, in workflows.RollbackInput, f *sessionFlags) error {
 	ctx := cmd.Context()
-	s, err := a.openSession(ctx, job.Pipeline(), f)
+	involved, err := a.involved(ctx, w, false, in.Downstream)
+	if err != nil {
+		return err
+	}
+	if in.Date == "" {
+		involved = w.Reach(w.named, true, true)
+	}
+	s, err := a.openSession(ctx, w, involved, f)
 	if err != nil {
 		return err
 	}
@@ -66,9 +75,10 @@ func (a *app) rollback(cmd *cobra.Command, job *engine.Job, in workflows.Rollbac
 	} else {
 		results, err = s.pipeline.Rollback(ctx, in, nil)
 	}
-	if in.Date == "" || err != nil || a.json || len(results.Dates) != 1 {
-		err = s.adviseRepeat(cmd, err)
-		return s.finish(ctx, a.finishDates(ctx, job, results, "restored", err))
+	if in.Date == "" || in.Downstream || err != nil || a.json || len(results.Dates) != 1 {
+		err = a.finishDates(ctx, w, results, "restored", s.adviseRepeat(cmd, err))
+		a.adviseReaders(cmd, w, results.Dates)
+		return s.finish(ctx, err)
 	}
 	date := results.Dates[0]
 	for _, warning := range date.Warnings {
@@ -78,5 +88,6 @@ func (a *app) rollback(cmd *cobra.Command, job *engine.Job, in workflows.Rollbac
 	if date.Outcome == workflows.Published {
 		a.notef("The date is held: runs and backfills leave it alone without --force.")
 	}
+	a.adviseReaders(cmd, w, results.Dates)
 	return s.finish(ctx, nil)
 }

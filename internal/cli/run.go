@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/idemdata/idem/internal/engine"
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/pipeline"
 	"github.com/idemdata/idem/starter"
 	"github.com/idemdata/idem/workflows"
 )
@@ -22,7 +22,9 @@ type runFlags struct {
 	session sessionFlags
 	date    string
 	force   bool
-	dry     dryRunFlags
+	// upstream and downstream make the run a backfill of one date.
+	upstream, downstream bool
+	dry                  dryRunFlags
 }
 
 func (a *app) runCommand() *cobra.Command {
@@ -46,27 +48,40 @@ DIR/20210519. --run-id is another name for --date.`,
 		},
 		ValidArgsFunction: completePipelines,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			job, err := a.jobToRun(cmd, args, &f)
+			w, err := a.workspaceToRun(cmd, args, &f)
 			if err != nil {
 				return err
 			}
-			defer job.Close()
+			defer w.Close()
 			if !cmd.Flags().Changed("date") {
 				return usagef("the date is missing: give --date or --run-id, such as --date 2021-05-19 or --date yesterday")
 			}
+			project := backfillFlags{session: f.session, dry: f.dry, input: workflows.BackfillInput{
+				Force: f.force, Upstream: f.upstream, Downstream: f.downstream,
+			}}
+			if w.several {
+				project.input.From, project.input.To = f.date, f.date
+				return a.backfill(cmd, w, &project)
+			}
+			job := w.only()
 			date, err := job.Date(f.date, time.Now())
 			if err != nil {
 				return err
 			}
+			f.date = date.String() // "yesterday" may be another date by the time a printed command is typed
+			if f.upstream || f.downstream {
+				project.input.Date = f.date
+				return a.backfill(cmd, w, &project)
+			}
 			if f.dry.wanted() {
 				return a.dryRun(cmd.Context(), job, date, f.force, f.dry)
 			}
-			f.date = date.String() // "yesterday" may be another date by the time a printed command is typed
-			return a.run(cmd, job, date, &f)
+			return a.run(cmd, w, date, &f)
 		},
 	}
 	dateFlag(cmd, &f.date)
 	cmd.Flags().BoolVar(&f.force, "force", false, "run even if nothing has changed, or the date is held or frozen")
+	reachFlags(cmd, &f.upstream, &f.downstream)
 	f.dry.register(cmd)
 	f.adhoc.register(cmd)
 	f.session.register(cmd)
@@ -100,14 +115,14 @@ func (v *onceValue) Set(text string) error {
 	return nil
 }
 
-func (a *app) jobToRun(cmd *cobra.Command, args []string, f *runFlags) (*engine.Job, error) {
+func (a *app) workspaceToRun(cmd *cobra.Command, args []string, f *runFlags) (*workspace, error) {
 	given := firstGiven(cmd, adhocFlagNames...)
 	switch {
 	case len(args) == 1 && given != "":
 		return nil, usagef("--%s cannot be combined with a pipeline file (%q): "+
 			"put the setting in the file; a value with spaces needs quotes", given, args[0])
 	case len(args) == 1:
-		return a.loadJob(cmd.Context(), args[0])
+		return a.open(cmd.Context(), args)
 	case given == "":
 		return nil, usagef("there is nothing to run: give a pipeline file, or --input-file and --output-loc")
 	case cmd.Flags().Changed("task-queue"):
@@ -118,17 +133,21 @@ func (a *app) jobToRun(cmd *cobra.Command, args []string, f *runFlags) (*engine.
 		return nil, err
 	}
 	f.session.ownWorker = true
-	return a.checkedJob(cmd.Context(), p)
+	w, err := a.newWorkspace(map[string]*pipeline.Pipeline{"": p})
+	if err == nil {
+		err = w.check(cmd.Context(), w.named)
+	}
+	return w, err
 }
 
-func (a *app) run(cmd *cobra.Command, job *engine.Job, date period.Period, f *runFlags) error {
-	ctx := cmd.Context()
+func (a *app) run(cmd *cobra.Command, w *workspace, date period.Period, f *runFlags) error {
+	ctx, job := cmd.Context(), w.only()
 	if os.Getenv("GOGC") == "" {
 		// A run's heap is mostly buffers without pointers, so collecting sooner saves much memory and costs little time.
 		debug.SetGCPercent(50)
 	}
 	f.session.prefetch = func(ctx context.Context) { job.Prefetch(ctx, date) }
-	s, err := a.openSession(ctx, job.Pipeline(), &f.session)
+	s, err := a.openSession(ctx, w, w.Reach(w.named, true, false), &f.session)
 	if err != nil {
 		return err
 	}
@@ -148,6 +167,7 @@ func (a *app) run(cmd *cobra.Command, job *engine.Job, date period.Period, f *ru
 	} else if err == nil {
 		a.printResult(result)
 	}
+	a.adviseReaders(cmd, w, []workflows.Result{result})
 	if err != nil && result.Outcome != starter.Unknown {
 		a.notef("%s %s: %s: %v", result.Pipeline, result.Date, result.Outcome, err)
 		if fault.KindOf(err) == fault.Data {

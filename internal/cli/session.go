@@ -11,6 +11,7 @@ import (
 	"go.temporal.io/sdk/interceptor"
 
 	"github.com/idemdata/idem/internal/embedded"
+	"github.com/idemdata/idem/internal/project"
 	"github.com/idemdata/idem/pipeline"
 	"github.com/idemdata/idem/starter"
 	"github.com/idemdata/idem/worker"
@@ -45,7 +46,9 @@ type session struct {
 	uiURL    string
 }
 
-func (a *app) openSession(ctx context.Context, p *pipeline.Pipeline, f *sessionFlags) (*session, error) {
+// openSession opens a session for the named pipelines of w. involved has all that its workflows may need.
+func (a *app) openSession(ctx context.Context, w *workspace, involved []*project.Node, f *sessionFlags) (*session, error) {
+	p := w.Node(w.named[0]).Pipeline
 	cluster, err := f.cluster()
 	if err != nil {
 		return nil, err
@@ -83,9 +86,12 @@ func (a *app) openSession(ctx context.Context, p *pipeline.Pipeline, f *sessionF
 	// Start our own worker, or check that the cluster's workers have the same pipeline.
 	s.starter = a.newStarter(s.client, queue)
 	if private || f.ownWorker {
-		err = s.startWorker(ctx, p, queue)
+		err = s.startWorker(ctx, p, involved, queue)
 	} else {
-		s.pipeline, err = s.starter.Check(ctx, p)
+		err = s.checkWorkers(ctx, p, involved)
+	}
+	if w.several {
+		s.pipeline = s.starter.Several(w.named...)
 	}
 	if err != nil {
 		s.close()
@@ -107,9 +113,27 @@ func (s *session) startPrivate(ctx context.Context, f *sessionFlags) error {
 	return nil
 }
 
-func (s *session) startWorker(ctx context.Context, p *pipeline.Pipeline, queue string) (err error) {
+// checkWorkers compares the pipelines with the cluster's. Only p is checked if no worker is there yet.
+func (s *session) checkWorkers(ctx context.Context, p *pipeline.Pipeline, involved []*project.Node) (err error) {
+	if s.pipeline, err = s.starter.Check(ctx, p); err != nil || len(involved) == 1 {
+		return err
+	}
+	polled, err := s.starter.HasWorker(ctx)
+	for _, n := range involved {
+		if err == nil && polled && n.Pipeline != p {
+			_, err = s.starter.Check(ctx, n.Pipeline)
+		}
+	}
+	return err
+}
+
+func (s *session) startWorker(ctx context.Context, p *pipeline.Pipeline, involved []*project.Node, queue string) (err error) {
+	var pipelines []*pipeline.Pipeline
+	for _, n := range involved {
+		pipelines = append(pipelines, n.Pipeline)
+	}
 	s.worker, err = worker.Start(ctx, s.client, worker.Options{
-		Pipelines: []*pipeline.Pipeline{p}, Steps: s.app.Steps, TaskQueue: queue, Logger: s.app.logger(silent),
+		Pipelines: pipelines, Steps: s.app.Steps, TaskQueue: queue, Logger: s.app.logger(silent),
 		// The worker is stopped after the workflow has ended, so nothing is worth draining.
 		DrainTimeout: time.Millisecond,
 	})

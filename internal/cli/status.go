@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -12,7 +14,9 @@ import (
 
 	"github.com/idemdata/idem/internal/calendar"
 	"github.com/idemdata/idem/internal/engine"
+	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/sink"
+	"github.com/idemdata/idem/internal/wire"
 )
 
 // rangeFlags choose the dates that a command looks at.
@@ -26,60 +30,67 @@ func (f *rangeFlags) register(cmd *cobra.Command) {
 	cmd.MarkFlagsMutuallyExclusive("date", "to")
 }
 
-func (f *rangeFlags) statuses(ctx context.Context, job *engine.Job, depth sink.Depth) ([]engine.Status, error) {
+// statuses returns the states of the dates of each named pipeline.
+func (f *rangeFlags) statuses(ctx context.Context, w *workspace, depth sink.Depth) ([][]engine.Status, error) {
 	if f.date != "" {
 		f.from, f.to = f.date, f.date
 	}
-	first, last, found, err := job.KnownRange(ctx, f.from, f.to, time.Now())
-	if !found {
-		return nil, err
-	}
-	return job.Status(ctx, first, last, depth)
-}
-
-// withJob is the body of a command whose one argument is a pipeline file.
-func (a *app) withJob(run func(ctx context.Context, job *engine.Job, file string) error) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, args []string) error {
-		job, err := a.loadJob(cmd.Context(), args[0])
-		if err != nil {
-			return err
+	survey, all := w.Survey(ctx), make([][]engine.Status, len(w.named))
+	for i, name := range w.named {
+		first, last, found, err := w.jobs[name].KnownRange(ctx, f.from, f.to, time.Now())
+		if dates := (period.Span{First: first, Last: last}); found && w.several {
+			all[i], err = survey.Status(name, dates.From(w.Node(name).First), depth)
+		} else if found {
+			all[i], err = survey.Status(name, dates, depth)
 		}
-		defer job.Close()
-		return run(cmd.Context(), job, pathArgument(args[0]))
+		if errors.Is(err, period.ErrBackwards) && w.several && (f.from == "" || f.to == "") {
+			continue // the pipeline begins after the range
+		} else if err != nil && w.several {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		} else if err != nil {
+			return nil, err
+		}
 	}
+	return all, nil
 }
 
 func (a *app) statusCommand() *cobra.Command {
 	var dates rangeFlags
 	var view, html string
 	cmd := &cobra.Command{
-		Use:   "status PIPELINE.yaml",
+		Use:   "status PATH...",
 		Short: "Tell which dates are wrong, and why",
 		Long: `Gives each date a state and a reason, and ends with the command that repairs
 what it found. It compares the ledger with the input, the definition, and the
 names and sizes of what is published; verify reads the data too. It changes
-nothing and needs no Temporal server.`,
+nothing and needs no Temporal server.
+
+For a folder or several files it lists what is wrong in each, upstream first.`,
 		Example: `  idem status parking.yaml
   idem status parking.yaml --from 2021-05-01 --to 2021-05-31 --view table
   idem status parking.yaml --html status.html`,
-		Args:              exactArgs("the pipeline file"),
+		Args:              minArgs("the pipeline file"),
 		ValidArgsFunction: completePipelines,
-		RunE: a.withJob(func(ctx context.Context, job *engine.Job, file string) error {
+		RunE: a.withWorkspace(func(cmd *cobra.Command, w *workspace) error {
 			if !slices.Contains([]string{"", "calendar", "table"}, view) {
 				return usagef("unknown --view %q: use calendar or table", view)
 			}
-			statuses, err := dates.statuses(ctx, job, sink.Glance)
+			statuses, err := dates.statuses(cmd.Context(), w, sink.Glance)
 			if err != nil {
 				return err
 			}
-			report := a.statusReport(job, file, statuses)
+			reports := a.statusReports(w, statuses)
 			if html != "" {
-				if err := writePage(html, report); err != nil {
+				if err := writePage(html, reports); err != nil {
 					return err
 				}
 				a.notef("Wrote %s", html)
 			}
-			a.printStatus(report, view == "calendar" || view == "" && isTerminal(a.stdout))
+			if w.several {
+				a.printProjectStatus(w, reports, view)
+			} else {
+				a.printStatus(reports[0], view == "calendar" || view == "" && isTerminal(a.stdout))
+			}
 			return nil
 		}),
 	}
@@ -90,8 +101,11 @@ nothing and needs no Temporal server.`,
 	return cmd
 }
 
-func writePage(path string, report calendar.Report) error {
-	page, err := report.HTML()
+func writePage(path string, reports []calendar.Report) error {
+	if len(reports) > 1 {
+		return usagef("--html draws one pipeline: name one file")
+	}
+	page, err := reports[0].HTML()
 	if err == nil {
 		err = os.WriteFile(path, page, 0o666)
 	}
@@ -101,9 +115,16 @@ func writePage(path string, report calendar.Report) error {
 	return nil
 }
 
-func (a *app) statusReport(job *engine.Job, file string, statuses []engine.Status) calendar.Report {
-	report := calendar.Report{Pipeline: job.Pipeline().Name, Dates: []calendar.Date{}}
-	report.Repairs, report.Notes = a.advise(job, file, statuses)
+func (a *app) statusReports(w *workspace, statuses [][]engine.Status) (reports []calendar.Report) {
+	for i, name := range w.named {
+		reports = append(reports, a.statusReport(w, name, statuses[i]))
+	}
+	return reports
+}
+
+func (a *app) statusReport(w *workspace, name string, statuses []engine.Status) calendar.Report {
+	report := calendar.Report{Pipeline: name, Dates: []calendar.Date{}}
+	report.Repairs, report.Notes = a.advise(w, name, statuses)
 	var lost []string
 	for _, s := range statuses {
 		date := calendar.Date{Period: s.Date, Name: s.Date.String(), State: string(s.State), Reason: s.Reason}
@@ -125,18 +146,24 @@ func (a *app) statusReport(job *engine.Job, file string, statuses []engine.Statu
 }
 
 // advise spells the engine's advice as commands.
-func (a *app) advise(job *engine.Job, file string, statuses []engine.Status) ([]calendar.Repair, []calendar.Note) {
-	advice := job.Advise(statuses)
+func (a *app) advise(w *workspace, name string, statuses []engine.Status) ([]calendar.Repair, []calendar.Note) {
+	advice, file := w.jobs[name].Advise(statuses), w.file(name)
 	repairs := []calendar.Repair{}
 	for _, r := range advice.Repairs {
 		args := []string{"backfill", file, "--from", r.First.String(), "--to", r.Last.String()}
 		if r.Force {
 			args = append(args, "--force")
 		}
+		if r.Upstream {
+			args = append(args, "--upstream")
+		}
+		if len(w.Node(name).Readers) > 0 {
+			args = append(args, "--downstream")
+		}
 		if r.Rerun != "" {
 			args = append(args, "--rerun", string(r.Rerun))
 		}
-		repairs = append(repairs, calendar.Repair{Purpose: r.Purpose, Command: a.commandLine(args...)})
+		repairs = append(repairs, calendar.Repair{Purpose: r.Purpose, Command: a.commandLine(args...), Routine: !r.Force, First: r.First, Last: r.Last})
 	}
 	var notes []calendar.Note
 	for _, n := range advice.Notes {
@@ -160,7 +187,7 @@ func (a *app) printStatus(report calendar.Report, asCalendar bool) {
 	case asCalendar:
 		// The calendar holds no user's text, so its colours may pass unfiltered.
 		_, a.outputErr = fmt.Fprintln(a.stdout, report.Draw(isTerminal(a.stdout) && os.Getenv("NO_COLOR") == ""))
-		a.printProblems(report.Problems())
+		a.printProblems(report.Problems(), "")
 	default:
 		rows := [][]string{{"DATE", "STATE", "ROWS", "REASON"}}
 		for _, d := range report.Dates {
@@ -176,6 +203,36 @@ func (a *app) printStatus(report calendar.Report, asCalendar bool) {
 	a.printSummary(report)
 }
 
+// printProjectStatus ends with the one command that repairs all the pipelines. Without a view it lists only what is wrong.
+func (a *app) printProjectStatus(w *workspace, reports []calendar.Report, view string) {
+	if a.json {
+		printProject(a, reports)
+		return
+	}
+	var from, to string
+	for _, report := range reports {
+		report.Repairs = slices.DeleteFunc(slices.Clone(report.Repairs), func(r calendar.Repair) bool {
+			// Every pipeline can read a day as a range of its own.
+			first, last := r.First.Start.Format(time.DateOnly), r.Last.End.Add(-time.Second).Format(time.DateOnly)
+			if r.Routine {
+				from, to = min(cmp.Or(from, first), first), max(to, last)
+			}
+			return r.Routine
+		})
+		if view != "" || len(report.Dates) == 0 {
+			a.printStatus(report, view == "calendar")
+			a.printf("")
+			continue
+		}
+		a.printSummary(report)
+		a.printProblems(report.Problems(), "  ")
+	}
+	if from != "" {
+		args := slices.Concat([]string{"backfill"}, w.args, []string{"--from", from, "--to", to, "--rerun", string(wire.RerunRepairable)})
+		a.printf("To repair:\n  %s", a.commandLine(args...))
+	}
+}
+
 func (a *app) printSummary(report calendar.Report) {
 	a.printf("%s, %s: %s", report.Pipeline, count(len(report.Dates), "date"), report.Summary())
 	for _, n := range report.Notes {
@@ -186,11 +243,11 @@ func (a *app) printSummary(report calendar.Report) {
 	}
 }
 
-func (a *app) printProblems(problems []calendar.Problem) {
+func (a *app) printProblems(problems []calendar.Problem, margin string) {
 	const shown = 15
 	var rows [][]string
 	for _, p := range problems[:min(len(problems), shown)] {
-		rows = append(rows, []string{p.Dates, p.State, firstLine(p.Reason)})
+		rows = append(rows, []string{margin + p.Dates, p.State, firstLine(p.Reason)})
 	}
 	if len(rows) > 0 {
 		a.printTable(rows)

@@ -38,14 +38,14 @@ func (s *session) adviseUnknown(err error, again, follow []string) error {
 // they wait for the running workflow and then find nothing left to do.
 func (s *session) adviseRepeat(cmd *cobra.Command, err error) error {
 	var file []string // stays empty for a run given by flags
-	if cmd.Flags().NArg() > 0 {
-		file = []string{pathArgument(cmd.Flags().Arg(0))}
+	for _, arg := range cmd.Flags().Args() {
+		file = append(file, pathArgument(arg))
 	}
 	if errors.Is(err, starter.ErrOutcomeUnknown) && errors.Is(err, context.Canceled) && s.worker == nil {
 		// Repeating the command would redo what the user has just cancelled.
 		return s.app.withCommand(err, "To see what is published", slices.Concat([]string{"status"}, file, givenFlags(cmd, "date")))
 	}
-	flags := slices.Concat([]string{"date", "backfill"}, adhocFlagNames, clusterFlagNames)
+	flags := slices.Concat([]string{"date", "backfill", "downstream"}, adhocFlagNames, clusterFlagNames)
 	follow := slices.Concat([]string{cmd.Name()}, file, givenFlags(cmd, flags...))
 	return s.adviseUnknown(err, slices.Concat(follow, givenFlags(cmd, "force")), follow)
 }

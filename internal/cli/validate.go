@@ -3,10 +3,12 @@ package cli
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/idemdata/idem/internal/pipelinefiles"
+	"github.com/idemdata/idem/pipeline"
 )
 
 type validation struct {
@@ -20,8 +22,8 @@ func (a *app) validateCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "validate PATH...",
 		Short: "Check pipeline files without reading any data",
-		Long: `Checks pipeline files, or folders of them: keys, values, SQL, and that no two
-share a name. It touches neither source nor sink.`,
+		Long: `Checks pipeline files, or folders of them: keys, values, SQL, that no two share
+a name, and how they read each other. It touches neither source nor sink.`,
 		Example:           "  idem validate parking.yaml\n  idem validate pipelines/",
 		Args:              minArgs("the pipeline file"),
 		ValidArgsFunction: completePipelines,
@@ -34,25 +36,44 @@ func (a *app) validate(ctx context.Context, paths []string) error {
 	if err != nil {
 		return err
 	}
-	var results []validation
-	var failures []error
-	owners := map[string]string{}
-	for _, file := range files {
-		result := validation{File: file}
-		result.Pipeline, err = a.validateFile(ctx, file)
-		if owner, taken := owners[result.Pipeline]; err == nil && taken {
-			err = usagef("%s: the name %q is taken by %s: rename one of them", file, result.Pipeline, owner)
+	// Each file is checked in its own folder's project, which takes in every named file that loads.
+	results, errs := make([]validation, len(files)), make([]error, len(files))
+	loaded, owners := map[string]*pipeline.Pipeline{}, map[string]string{}
+	for i, file := range files {
+		results[i].File = file
+		p, err := pipeline.Load(file)
+		if errs[i] = err; err != nil {
+			continue
 		}
-		result.Valid = err == nil
-		if result.Valid {
-			owners[result.Pipeline] = file
+		if results[i].Pipeline = p.Name; owners[p.Name] != "" {
+			errs[i] = nameTaken(file, p.Name, owners[p.Name])
 		} else {
-			result.Error, failures = err.Error(), append(failures, err)
-			a.notef("%v", err)
+			loaded[file], owners[p.Name] = p, file
 		}
-		results = append(results, result)
-		if result.Valid && !a.json {
-			a.printf("%s: ok", file)
+	}
+	w, err := a.newWorkspace(loaded)
+	if err != nil {
+		return err
+	}
+	defer w.Close()
+	var failures []error
+	for i := range results {
+		result, err := &results[i], errs[i]
+		if err == nil {
+			err = w.check(ctx, []string{result.Pipeline})
+		}
+		if result.Valid = err == nil; !result.Valid {
+			if !slices.ContainsFunc(failures, func(shown error) bool { return shown.Error() == err.Error() }) {
+				a.notef("%v", err)
+			}
+			result.Error, failures = err.Error(), append(failures, err)
+			continue
+		}
+		for _, hint := range w.Hints(w.Node(result.Pipeline)) {
+			a.notef("hint: %s", w.locate(w.Node(result.Pipeline), hint))
+		}
+		if !a.json {
+			a.printf("%s: ok", result.File)
 		}
 	}
 	if a.json {
@@ -64,14 +85,6 @@ func (a *app) validate(ctx context.Context, paths []string) error {
 		return reported{errors.Join(failures...)}
 	}
 	return nil
-}
-
-func (a *app) validateFile(ctx context.Context, file string) (name string, err error) {
-	job, err := a.loadJob(ctx, file)
-	if err != nil {
-		return "", err
-	}
-	return job.Pipeline().Name, job.Close()
 }
 
 // pipelineFiles replaces each folder by the pipeline files in it.

@@ -16,7 +16,7 @@ func (a *app) verifyCommand() *cobra.Command {
 	var dates rangeFlags
 	var recompute bool
 	cmd := &cobra.Command{
-		Use:   "verify PIPELINE.yaml",
+		Use:   "verify PATH...",
 		Short: "Read the published data and find damage",
 		Long: `Reads what is published and compares it with the ledger. It finds missing,
 extra, cut and altered files, and changed rows in a table, and then exits 1.
@@ -25,32 +25,25 @@ A plain run or backfill repairs what it finds.
 With --recompute it also builds each up-to-date date again, aside, and requires
 the same result.`,
 		Example:           "  idem verify parking.yaml\n  idem verify parking.yaml --date 2021-05-19 --recompute",
-		Args:              exactArgs("the pipeline file"),
+		Args:              minArgs("the pipeline file"),
 		ValidArgsFunction: completePipelines,
-		RunE: a.withJob(func(ctx context.Context, job *engine.Job, file string) error {
-			statuses, err := dates.statuses(ctx, job, sink.Reread)
+		RunE: a.withWorkspace(func(cmd *cobra.Command, w *workspace) error {
+			statuses, err := dates.statuses(cmd.Context(), w, sink.Reread)
 			if err != nil {
 				return err
 			}
-			report := a.statusReport(job, file, statuses)
-			var faults []calendar.Date
-			read := 0
-			for i, s := range statuses {
-				if s.Entry.Current != nil {
-					read++
+			reports, failed := a.statusReports(w, statuses), false
+			for i, name := range w.named {
+				faults, err := a.verify(cmd.Context(), w.jobs[name], statuses[i], reports[i], recompute)
+				if err != nil {
+					return err
 				}
-				date := &report.Dates[i]
-				if recompute && s.State == engine.OK {
-					if err := recomputeDate(ctx, job, s, date); err != nil {
-						return err
-					}
-				}
-				if s.State == engine.Damaged || s.Entry.Intent != nil || date.Recomputed == different {
-					faults = append(faults, *date)
-				}
+				failed = failed || faults > 0
 			}
-			a.printVerified(report, faults, read)
-			if len(faults) > 0 {
+			if a.json {
+				printEach(a, w, reports)
+			}
+			if failed {
 				return reported{errors.New("verification failed")}
 			}
 			return nil
@@ -59,6 +52,30 @@ the same result.`,
 	dates.register(cmd)
 	cmd.Flags().BoolVar(&recompute, "recompute", false, "build each date again, aside, and compare")
 	return cmd
+}
+
+// verify completes one pipeline's report, and returns how many of its dates fail.
+func (a *app) verify(ctx context.Context, job *engine.Job, statuses []engine.Status, report calendar.Report, recompute bool) (int, error) {
+	var faults []calendar.Date
+	read := 0
+	for i, s := range statuses {
+		if s.Entry.Current != nil {
+			read++
+		}
+		date := &report.Dates[i]
+		if recompute && s.State == engine.OK && s.InputErr == nil {
+			if err := recomputeDate(ctx, job, s, date); err != nil {
+				return 0, err
+			}
+		}
+		if s.State == engine.Damaged || s.Entry.Intent != nil || date.Recomputed == different {
+			faults = append(faults, *date)
+		}
+	}
+	if !a.json {
+		a.printVerified(report, faults, read)
+	}
+	return len(faults), nil
 }
 
 // The results of building a date again.
@@ -85,7 +102,7 @@ func recomputeDate(ctx context.Context, job *engine.Job, s engine.Status, date *
 }
 
 func (a *app) printVerified(report calendar.Report, faults []calendar.Date, read int) {
-	if a.json || len(report.Dates) == 0 {
+	if len(report.Dates) == 0 {
 		a.printStatus(report, false)
 		return
 	}

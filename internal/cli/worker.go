@@ -73,9 +73,13 @@ func (a *app) checkWorker(ctx context.Context, f *workerFlags) error {
 			files, _ = pipelineFiles(files) // the worker waits for an empty folder to fill
 		}
 		for _, file := range files {
-			switch _, err := a.validateFile(ctx, file); {
+			if sound && folder {
+				break // the worker reports the others
+			}
+			switch w, err := a.open(ctx, []string{file}); {
 			case err == nil:
 				sound = true
+				_ = w.Close() // it has touched no source or sink
 			case folder:
 				broken = append(broken, err)
 			default:

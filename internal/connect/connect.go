@@ -12,6 +12,7 @@ import (
 	"github.com/idemdata/idem/internal/source"
 	"github.com/idemdata/idem/internal/source/files"
 	tablesource "github.com/idemdata/idem/internal/source/table"
+	"github.com/idemdata/idem/internal/source/upstream"
 	"github.com/idemdata/idem/internal/store"
 	_ "github.com/idemdata/idem/internal/store/disk" // registers plain paths
 	_ "github.com/idemdata/idem/internal/store/s3"   // registers s3://
@@ -35,7 +36,12 @@ func Sink(p *pipeline.Pipeline, calendar period.Calendar) (sink.Sink, error) {
 }
 
 // Source returns the pipeline's source or one of its lookups, which never reads the files of the sink.
-func Source(p *pipeline.Pipeline, settings pipeline.Source, calendar period.Calendar, to sink.Sink) (source.Source, error) {
+func Source(
+	p *pipeline.Pipeline, key string, settings pipeline.Source, calendar period.Calendar, to sink.Sink, find upstream.Finder,
+) (source.Source, error) {
+	if settings.Pipeline != "" {
+		return upstream.New(p, key, settings, find), nil
+	}
 	if settings.Database != "" {
 		return tablesource.New(p, settings, calendar)
 	}

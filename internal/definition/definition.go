@@ -57,7 +57,7 @@ func Parts(p *pipeline.Pipeline, versions map[string]string) map[string]string {
 // Reading returns a digest of the settings that decide how a source is read.
 func Reading(s pipeline.Source) string {
 	s.Path, s.Database, s.Table, s.Query, s.Ready, s.Wait, s.Late, s.Early = "", "", "", "", "", 0, 0, 0
-	s.Optional, s.Snapshot = nil, false
+	s.Optional, s.Snapshot, s.Pipeline = nil, false, ""
 	s.Columns = maps.Clone(s.Columns)
 	for name, column := range s.Columns {
 		if t, err := schema.ParseType(column.Type); err == nil {
@@ -95,27 +95,32 @@ func drifting(s pipeline.Source) map[string]pipeline.Column {
 
 // Hash returns a digest of the whole pipeline but its secrets. Two machines
 // that hold the same file agree on it, wherever each keeps the file.
-func Hash(p *pipeline.Pipeline) string {
+func Hash(p *pipeline.Pipeline) string { return hash(p, target) }
+
+// OldHash is Hash without the parameters of database URLs. Workflows that an earlier release started carry it.
+func OldHash(p *pipeline.Pipeline) string { return hash(p, redact.Location) }
+
+func hash(p *pipeline.Pipeline, target func(address string) string) string {
 	keep := 1
 	if p.Sink.Keep != nil {
 		keep = *p.Sink.Keep
 	}
 	rest := pipeline.Pipeline{
-		Name: p.Name, Start: p.Start, FreezeAfter: p.FreezeAfter, Schedule: p.Schedule, Source: locationOf(p.Source),
+		Name: p.Name, Start: p.Start, FreezeAfter: p.FreezeAfter, Schedule: p.Schedule, Source: locationOf(p.Source, target),
 		Lookups: map[string]pipeline.Source{}, Sink: p.Sink,
 	}
 	rest.Sink.Database, rest.Sink.Catalog, rest.Sink.Keep = target(p.Sink.Database), target(p.Sink.Catalog), &keep
 	for name, lookup := range p.Lookups {
-		rest.Lookups[name] = locationOf(lookup)
+		rest.Lookups[name] = locationOf(lookup, target)
 	}
 	return digest.Of(of(Parts(p, nil)), of(rest))[:16]
 }
 
-func locationOf(s pipeline.Source) pipeline.Source {
+func locationOf(s pipeline.Source, target func(string) string) pipeline.Source {
 	return pipeline.Source{
 		Path: s.Path, Database: target(s.Database), Table: s.Table, Query: sqltoken.Normalize(s.Query),
 		Ready: strings.TrimSpace(s.Ready), Wait: s.Wait, Late: s.Late, Early: s.Early, Columns: drifting(s),
-		Optional: s.Optional, Snapshot: s.Snapshot,
+		Pipeline: s.Pipeline, Optional: s.Optional, Snapshot: s.Snapshot,
 	}
 }
 

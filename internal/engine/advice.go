@@ -22,7 +22,8 @@ type Advice struct {
 type Repair struct {
 	Purpose     string
 	First, Last period.Period
-	Force       bool
+	// Upstream says that dates of other pipelines, or earlier ones of this, must run first.
+	Force, Upstream bool
 	// Rerun is empty for the default.
 	Rerun wire.Rerun
 }
@@ -39,8 +40,16 @@ func (s Status) rebuildable() bool {
 		!slices.ContainsFunc([]State{Unmanaged, Expired, Frozen, missed, InputGone}, s.is)
 }
 
-// repairable reports whether the date is stale, and a backfill would mend it.
-func (s Status) repairable() bool { return s.State != OK && !s.is(Held) && s.rebuildable() }
+// repairable reports whether a backfill, with all that is upstream, would help the date without a person's decision.
+func (s Status) repairable() bool {
+	switch {
+	case s.State == OK || s.is(Held):
+		return false
+	case s.State == Waiting || s.State == UpstreamStale:
+		return s.upstreamRepairs
+	}
+	return s.rebuildable()
+}
 
 // Advise returns the advice for consecutive dates.
 func (j *Job) Advise(statuses []Status) Advice {
@@ -73,6 +82,9 @@ func (j *Job) repair(statuses []Status) []Repair {
 		slices.SortFunc(stale, func(a, b Status) int { return period.Compare(a.Date, b.Date) })
 	}
 	r := Repair{Purpose: "To repair", First: stale[0].Date, Last: stale[len(stale)-1].Date}
+	if r.Upstream = slices.ContainsFunc(stale, func(s Status) bool { return s.root != "" }); r.Upstream {
+		r.Rerun = wire.RerunRepairable
+	}
 	for _, s := range statuses {
 		if s.follows != nil && period.Compare(*s.follows, r.First) < 0 { // the dates up to those given are not known here
 			r.First, r.Rerun = *s.follows, wire.RerunRepairable

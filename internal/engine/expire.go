@@ -89,6 +89,7 @@ func (j *Job) expire(ctx context.Context, date period.Period, dryRun bool) (remo
 		return false, err
 	}
 	next := ledger.Version{Fence: fence, Home: fence.NewStaging(), At: time.Now().UTC().Truncate(time.Second), Expired: true}
+	next.Was = entry.Current.Content()
 	defer markAttempt(next.Home)()
 	if next.Output, err = j.sink.Stage(ctx, date, next.Home, sink.Content{Rows: batch.Of(arrow.NewSchema(nil, nil)), Expired: true}); err != nil {
 		return false, err

@@ -36,8 +36,10 @@ func (j *Job) FeedsItself(ctx context.Context, date period.Period) (bool, error)
 	return false, nil
 }
 
-// hasSchema is false for a pipeline whose rows keep their database's types.
-func (j *Job) hasSchema() bool { return j.inPlace == nil || !j.inPlace.KeepsTypes() }
+// hasSchema is false for a pipeline whose rows keep the types of their database or of their upstream.
+func (j *Job) hasSchema() bool {
+	return j.pipeline.Source.Pipeline == "" && (j.inPlace == nil || !j.inPlace.KeepsTypes())
+}
 
 // infer is InferSchema without a schema, which leaves rows in place where they are.
 func (j *Job) infer(ctx context.Context, date period.Period) (schema.Schema, source.Report, error) {

@@ -18,6 +18,7 @@ import (
 	"github.com/idemdata/idem/internal/digest"
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/period"
+	graph "github.com/idemdata/idem/internal/project"
 	"github.com/idemdata/idem/internal/sink"
 	"github.com/idemdata/idem/internal/source"
 	"github.com/idemdata/idem/internal/transform"
@@ -34,6 +35,8 @@ const (
 type Job struct {
 	// Now is the clock by which dates freeze and expire. Tests replace it.
 	Now func() time.Time
+	// Upstream finds the other pipelines that this one reads. Set it before the job is used.
+	Upstream func(name string) (*Job, error)
 
 	pipeline *pipeline.Pipeline
 	calendar period.Calendar
@@ -48,10 +51,11 @@ type Job struct {
 	// strictSource and strictKey are the source's part and the schemaKey without allow_new_columns.
 	// Turning that on keeps the schema, and changes no date that was published.
 	strictSource, strictKey string
+	review                  review
 	// schemaKey names the definitions that share one schema.
-	schemaKey  string
-	definition string
-	review     review
+	schemaKey string
+	// definition and oldDefinition come from definition.Hash and definition.OldHash.
+	definition, oldDefinition string
 
 	// worker is random, and tells this job's runs from those that began elsewhere.
 	worker string
@@ -81,6 +85,7 @@ func New(p *pipeline.Pipeline, funcs map[string]transform.Func) (*Job, error) {
 	strictParts[mainInput] = j.strictSource
 	j.schemaKey, j.strictKey = schemaKeyOf(j.parts, p.Source), schemaKeyOf(strictParts, p.Source)
 	j.definition = digest.Of(definition.Hash(p), j.schemaKey)[:16]
+	j.oldDefinition = digest.Of(definition.OldHash(p), j.schemaKey)[:16]
 	if err := j.open(); err != nil {
 		return nil, errors.Join(err, j.Close())
 	}
@@ -107,13 +112,9 @@ func (j *Job) open() error {
 		return err
 	}
 	j.sink = out
-	inputs := map[string]pipeline.Source{mainInput: j.pipeline.Source}
-	for name, lookup := range j.pipeline.Lookups {
-		inputs[lookupPrefix+name] = lookup
-	}
 	j.sources = map[string]source.Source{}
-	for name, settings := range inputs {
-		in, err := connect.Source(j.pipeline, settings, j.calendar, out)
+	for name, settings := range graph.Sources(j.pipeline) {
+		in, err := connect.Source(j.pipeline, name, settings, j.calendar, out, j.findUpstream)
 		if err != nil {
 			return err
 		}
@@ -141,8 +142,8 @@ func (j *Job) Pipeline() *pipeline.Pipeline { return j.pipeline }
 // Calendar returns the pipeline's periods.
 func (j *Job) Calendar() period.Calendar { return j.calendar }
 
-// Definition returns the digest on which all the workers of a run must agree.
-func (j *Job) Definition() string { return j.definition }
+// Definitions returns the digests of the runs that may go on with this job. All the workers of a run must have its digest.
+func (j *Job) Definitions() []string { return []string{j.definition, j.oldDefinition} }
 
 // Validate finds the faults in the SQL and the checks that show without data.
 func (j *Job) Validate(ctx context.Context) error {

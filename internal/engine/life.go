@@ -2,11 +2,9 @@ package engine
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/source"
-	"github.com/idemdata/idem/pipeline"
 )
 
 // age counts the later periods that have ended. It is 0 for the latest period
@@ -53,18 +51,5 @@ func (j *Job) needsInput(date period.Period, published, force bool) bool {
 
 // mayBeAbsent reports whether an input that does not exist counts as one without rows by now.
 func (j *Job) mayBeAbsent(input string, date period.Period) bool {
-	return source.IsOptional(j.settingsOf(input), date) && !j.Now().Before(date.End.Add(j.pipeline.Source.Wait))
-}
-
-func (j *Job) settingsOf(input string) pipeline.Source {
-	if name, ok := strings.CutPrefix(input, lookupPrefix); ok {
-		return j.pipeline.Lookups[name]
-	}
-	return j.pipeline.Source
-}
-
-// undated reports whether every date reads the same rows from the source.
-func (j *Job) undated() bool {
-	s := j.pipeline.Source
-	return s.DateColumn == "" && !period.Dated(s.Path) && !strings.Contains(s.Query, "$run_date") && !strings.Contains(s.Query, "$period_")
+	return source.IsOptional(j.settings(input), date) && !j.Now().Before(date.End.Add(j.pipeline.Source.Wait))
 }

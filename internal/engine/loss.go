@@ -21,7 +21,7 @@ import (
 // rows. Fewer rows in the same files, or in a table, are taken for a correction.
 func (j *Job) findLoss(ctx context.Context, e evidence, s *Status) error {
 	current := e.entry.Current
-	if errors.Is(e.pinErr, source.ErrAbsent) {
+	if errors.Is(e.pinErr, source.ErrAbsent) || errors.Is(e.pinErr, source.ErrExpired) {
 		s.add(InputGone, e.pinErr.Error())
 	}
 	if e.pinErr != nil || current.Output.Rows == 0 {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"reflect"
 	"time"
@@ -103,6 +104,7 @@ func (j *Job) pinAndDecide(ctx context.Context, req wire.Request, e evidence, ou
 	if req.Guards != nil {
 		e.acceptAbsence(len(j.sources))
 	}
+	j.acceptExpiry(ctx, &e)
 	status, err := j.assess(ctx, e)
 	if err != nil {
 		return err
@@ -140,8 +142,8 @@ func (j *Job) pinAndDecide(ctx context.Context, req wire.Request, e evidence, ou
 		out.Report.Warnings = append(out.Report.Warnings, "the source has no dates, so today's rows replace those that the date had: "+
 			"if it shows only the present, roll this back and set source.snapshot: true")
 	}
-	if e.pinErr != nil {
-		return e.pinErr
+	if err := cmp.Or(e.pinErr, e.expired); err != nil {
+		return err
 	}
 	out.Tokens, out.Inputs = e.pins.tokens(), e.pins.inputs()
 	return nil

@@ -53,9 +53,13 @@ func (j *Job) ChangedBy(ctx context.Context, backfill, after string, limit int) 
 		}
 	}
 	if len(targets) == 0 && after == "" {
-		return nil, fault.Errorf(fault.Data, "no date holds a version from the backfill %q: idem history shows which backfill published a date", backfill)
+		return nil, unknownBackfill(backfill)
 	}
 	return targets, nil
+}
+
+func unknownBackfill(id string) error {
+	return fault.Errorf(fault.Data, "no date holds a version from the backfill %q: idem history shows which backfill published a date", id)
 }
 
 // entryAndTarget returns a date's entry, once readers see its current version, and what a rollback would restore.

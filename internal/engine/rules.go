@@ -22,8 +22,11 @@ const (
 	Held              State = "held"
 	Frozen            State = "frozen"
 	Expired           State = "expired"
+	Waiting           State = "waiting"
+	UpstreamStale     State = "upstream-stale"
 
-	// missed is a date of a snapshot that was not taken in time. It is shown as Missing.
+	// missed is a date whose input is past: a snapshot that was not taken, or an upstream date that has expired.
+	// It is shown as Missing.
 	missed State = "missed"
 )
 
@@ -56,9 +59,11 @@ var rules = []struct {
 	{Frozen, withForce, withForce, true, ""},
 	{missed, withForce, never, false, ""},
 	{InputGone, always, withAllowShrink, false, "restore the input, or set freeze_after if old input is meant to go"},
+	{Waiting, always, always, false, ""},
 	{Failed, always, always, false, ""},
 	{DefinitionChanged, always, always, false, ""},
 	{InputChanged, always, always, false, ""},
+	{UpstreamStale, always, always, false, ""},
 	{Missing, always, always, false, ""},
 }
 
@@ -80,6 +85,14 @@ type Status struct {
 	overwrites bool
 	// follows is the stale date of its own sink for whose sake the date is not ok.
 	follows *period.Period
+	// ended says that the date's period is over.
+	ended bool
+	// restamp says that an input has been touched since the date's last run.
+	restamp bool
+	// root describes the date furthest upstream that makes this one Waiting or UpstreamStale.
+	root string
+	// upstreamRepairs says that running what is upstream would help, and leave it waiting for nothing.
+	upstreamRepairs bool
 }
 
 // add records a state that the date is in, unless there is no reason for it.
@@ -129,7 +142,7 @@ func Decide(s Status, force bool, g *wire.Guards) Verdict {
 		case g.Rerun == wire.RerunFailed && s.State != Failed && (s.Entry.Failure == nil || s.State == OK):
 			return Verdict{Outcome: wire.Skipped, Reason: "it has not failed"}
 		case g.Rerun == wire.RerunRepairable && s.State != OK && !s.rebuildable():
-			return Verdict{Outcome: wire.Skipped, Reason: "a run cannot repair it: it is " + string(s.State)}
+			return Verdict{Outcome: wire.Skipped, Reason: string(s.State) + ": " + s.Reason}
 		}
 	}
 	if kept, ok := protected(s, force, g); ok {

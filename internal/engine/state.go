@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/schema"
 	"github.com/idemdata/idem/internal/sink"
+	"github.com/idemdata/idem/internal/source"
 )
 
 // evidence is what a date's state is told from.
@@ -24,18 +26,23 @@ type evidence struct {
 	bound  schema.Schema
 	pins   pins
 	pinErr error
-	depth  sink.Depth
+	// expired is the pinErr that acceptExpiry has set aside. No run can read such pins.
+	expired error
+	depth   sink.Depth
 }
 
 // assess finds the states of a date, by comparing its published version with the
 // data, the calendar, and unless e has no pins, with the input and the definition.
 func (j *Job) assess(ctx context.Context, e evidence) (Status, error) {
-	s := Status{Date: e.date, Entry: e.entry, InputErr: e.pinErr}
+	s := Status{Date: e.date, Entry: e.entry, InputErr: cmp.Or(e.pinErr, e.expired), ended: j.age(e.date) >= 0}
 	found, err := j.sink.Inspect(ctx, e.date, e.entry.Current, e.depth)
 	if err != nil {
 		return s, err
 	}
 	s.add(Expired, j.whyExpired(e.date))
+	if errors.Is(e.pinErr, source.ErrWaiting) {
+		s.add(Waiting, e.pinErr.Error())
+	}
 	var failure string
 	if f := e.entry.Failure; f != nil && !f.NotArrived {
 		failure = f.Cause
@@ -47,6 +54,9 @@ func (j *Job) assess(ctx context.Context, e evidence) (Status, error) {
 			s.add(Unmanaged, cmp.Or(e.entry.Lost, "it holds data that the ledger does not know"))
 		}
 		s.add(missed, j.whyMissed(e.date))
+		if errors.Is(e.pinErr, source.ErrExpired) {
+			s.add(missed, e.pinErr.Error())
+		}
 		s.add(Failed, failure)
 		if fault.KindOf(e.pinErr) == fault.NotArrived {
 			s.add(Missing, e.pinErr.Error())
@@ -78,7 +88,10 @@ func (j *Job) assess(ctx context.Context, e evidence) (Status, error) {
 		s.add(Failed, failure)
 	}
 	is, pinned := e.pins[mainInput]
-	s.overwrites = pinned && j.undated() && is.Digest != current.Inputs[mainInput].Digest && j.age(e.date) >= 0
+	s.overwrites = pinned && !j.variesByDate(mainInput) && is.Digest != current.Inputs[mainInput].Digest && s.ended
+	for name, pin := range e.pins {
+		s.restamp = s.restamp || pin.Stamp != current.Inputs[name].Stamp
+	}
 	err = j.findLoss(ctx, e, &s)
 	return s, err
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/sink"
+	"github.com/idemdata/idem/internal/source/upstream"
 )
 
 // Status returns the state of each date in a range, looking at the published
@@ -36,6 +37,7 @@ func (j *Job) DryRun(ctx context.Context, first, last period.Period, force bool)
 
 // ownStatus judges each date by its own input and data.
 func (j *Job) ownStatus(ctx context.Context, first, last period.Period, depth sink.Depth, force bool) ([]Status, error) {
+	ctx = upstream.WithCache(ctx)
 	head, err := j.viewHead(ctx)
 	if err != nil {
 		return nil, err
@@ -53,6 +55,7 @@ func (j *Job) ownStatus(ctx context.Context, first, last period.Period, depth si
 		if e.pins, known = j.stamped(ctx, date, entry.Current); !known {
 			e.pins, e.pinErr = j.pin(ctx, date, e.bound)
 			e.acceptAbsence(len(j.sources))
+			j.acceptExpiry(ctx, &e)
 		}
 		if kind := fault.KindOf(e.pinErr); e.pinErr != nil && (kind == fault.Transient || kind == fault.Storage) {
 			return Status{}, e.pinErr // the input cannot be looked at, which says nothing about the date
@@ -84,7 +87,7 @@ func (j *Job) assessUnfenced(ctx context.Context, e evidence) (Status, error) {
 
 // midCommit is the status of a date whose data cannot be judged until its commit has ended.
 func (j *Job) midCommit(e evidence) Status {
-	s := Status{Date: e.date, Entry: e.entry}
+	s := Status{Date: e.date, Entry: e.entry, ended: j.age(e.date) >= 0}
 	s.add(Expired, j.whyExpired(e.date))
 	if e.entry.Live() != nil {
 		s.add(Frozen, j.whyFrozen(e.date))
@@ -105,7 +108,7 @@ func (j *Job) eachDate(ctx context.Context, first, last period.Period, visit fun
 			break
 		}
 		group.Go(func() error {
-			entry, err := j.sink.Entry(groupCtx, date)
+			entry, err := upstream.Entry(groupCtx, j.sink, date)
 			if err == nil {
 				statuses[i], err = visit(groupCtx, date, entry)
 			}

@@ -72,7 +72,11 @@ func (j *Job) stage(ctx context.Context, date period.Period, in wire.Pinned, m *
 		return wire.Staged{}, err
 	}
 
+	if next.Output.Rows == 0 {
+		next.Columns = p.output
+	}
 	report := describe(in.Report, &next)
+	report.SameRows = entry.Live() != nil && entry.Current.Content() == next.Content()
 	report.Guesses = p.report.Guesses
 	report.Warnings = slices.Concat(report.Warnings, p.report.Warnings, warnings)
 	if n := next.Counts.Rejected; n > 0 {

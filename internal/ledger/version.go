@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/idemdata/idem/internal/digest"
 	"github.com/idemdata/idem/internal/schema"
 )
 
@@ -38,6 +39,22 @@ type Version struct {
 	Damaged bool `json:"damaged,omitempty"`
 	// Expired marks the version without rows that sink.retain has put in the place of a date's data.
 	Expired bool `json:"expired,omitempty"`
+	// Was is the Content of the version that has expired.
+	Was string `json:"was,omitempty"`
+	// Columns are those of a version without rows, if they are known. Its sink may keep none.
+	Columns schema.Schema `json:"columns,omitempty"`
+}
+
+// Content is equal for two versions just when a pipeline that reads them gets the same. Expiry does not change it.
+func (v *Version) Content() string {
+	if v.Expired {
+		return v.Was
+	}
+	content := v.Output.Digest
+	for _, c := range v.Columns {
+		content = digest.Of(content, c.Name, string(c.Type))
+	}
+	return content
 }
 
 // Output sums up a date's content, as its sink measures it.

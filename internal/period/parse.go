@@ -1,6 +1,7 @@
 package period
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"time"
@@ -33,6 +34,9 @@ func (c Calendar) Parse(text string, now time.Time) (Period, error) {
 	return first, err
 }
 
+// ErrBackwards is wrapped by the error for a range that ends before it starts.
+var ErrBackwards = errors.New("swap from and to")
+
 // ParseRange returns the first and last period of a range that includes both
 // ends. An end may be longer than a period: with hours, a day stands for all of its hours.
 func (c Calendar) ParseRange(from, to string, now time.Time) (first, last Period, err error) {
@@ -43,7 +47,7 @@ func (c Calendar) ParseRange(from, to string, now time.Time) (first, last Period
 		return first, last, err
 	}
 	if first.Start.After(last.Start) {
-		return first, last, fmt.Errorf("the range starts at %s, after its end at %s: swap from and to", first, last)
+		return first, last, fmt.Errorf("the range starts at %s, after its end at %s: %w", first, last, ErrBackwards)
 	}
 	if n := Count(first, last); n > MaxRange {
 		return first, last, fmt.Errorf("the range from %s to %s has %d %ss and the limit is %d: split it", first, last, n, c.Unit, MaxRange)

@@ -3,7 +3,6 @@ package release
 import (
 	"context"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -35,14 +34,13 @@ func TestDefinitionDigests(t *testing.T) {
 		for part, digest := range definition.Parts(p, map[string]string{"mask": step.Version}) {
 			digests.add(name+" part "+part, digest)
 		}
-		// The hash of these is not promised: 29d4422 gave different servers the same one.
-		if strings.HasPrefix(name, "host-in-query") {
-			continue
-		}
 		digests.add(name+" hash", definition.Hash(p))
+		digests.add(name+" hash", definition.OldHash(p))
 		job, err := engine.New(p, map[string]transform.Func{"mask": step})
 		check(t, err)
-		digests.add(name+" hash with schema key", job.Definition())
+		for _, digest := range job.Definitions() {
+			digests.add(name+" hash with schema key", digest)
+		}
 		check(t, job.Close())
 	}
 	digests.mustKeep(t, "digests.txt")

@@ -111,6 +111,8 @@ type Guarantee struct {
 	Atomic bool
 	// MaxName is how many bytes of a column's name are kept, or 0 for all.
 	MaxName int
+	// KeepsCopy says that the published version can be scanned under its Home, which no commit changes.
+	KeepsCopy bool
 	// Warnings tell of promises that this particular place weakens.
 	Warnings []string
 }

@@ -16,6 +16,14 @@ import (
 // ErrAbsent is wrapped by the fault.NotArrived of an input that does not exist, as against one that is not ready.
 var ErrAbsent = errors.New("no input")
 
+// The fault.NotArrived of an input that is another pipeline wraps one of these.
+var (
+	// ErrWaiting means that a date which it needs is not published.
+	ErrWaiting = errors.New("waiting")
+	// ErrExpired means that one is no longer retained. Source.Stamp then returns a stamp too.
+	ErrExpired = errors.New("has expired")
+)
+
 // IsOptional reports whether the settings allow the date to have no input.
 func IsOptional(settings pipeline.Source, date period.Period) bool {
 	return slices.Contains(settings.Optional, date.Start.Weekday())

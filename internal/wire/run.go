@@ -84,6 +84,8 @@ type Report struct {
 	RowsWritten int64         `json:"rows_written"`
 	Files       int           `json:"files,omitempty"`
 	Partitions  int           `json:"partitions,omitempty"`
+	// SameRows says that what is published is what the date held already.
+	SameRows bool `json:"same_rows,omitempty"`
 	// Place is where the date is published.
 	Place    string            `json:"place,omitempty"`
 	Guesses  map[string]string `json:"guesses,omitempty"`

@@ -22,6 +22,7 @@ const (
 	ActivityDescribe     = "DescribePipeline"
 	ActivityExpire       = "ExpireDates"
 	ActivityListDates    = "ListDates"
+	ActivityListFlow     = "ListFlow"
 	ActivityListTargets  = "ListTargets"
 	ActivityPlanBackfill = "PlanBackfill"
 	ActivityPlanTick     = "PlanTick"
@@ -122,6 +123,10 @@ type BackfillRequest struct {
 	To     string    `json:"to,omitempty"`
 	Now    time.Time `json:"now"`
 	Guards Guards    `json:"guards"`
+	// Date and Force are as in workflows.BackfillInput.
+	Date  string `json:"date,omitempty"`
+	Force bool   `json:"force,omitempty"`
+	Reach
 }
 
 // Span is a range of dates that includes both ends.
@@ -147,12 +152,17 @@ type PageRequest struct {
 	// After is the last date of the page before.
 	After string `json:"after,omitempty"`
 	Limit int    `json:"limit"`
+	// Project lets a rollback go to other pipelines, and Downstream to their readers too.
+	Project    bool `json:"project,omitempty"`
+	Downstream bool `json:"downstream,omitempty"`
 }
 
 // Page holds the next dates of a backfill, or the next dates and targets of a rollback.
 type Page struct {
 	Dates   []string `json:"dates,omitempty"`
 	Targets []Target `json:"targets,omitempty"`
+	// Pipelines is set in place of both if a rollback is a project's.
+	Pipelines []string `json:"pipelines,omitempty"`
 	// More says that another page may follow.
 	More    bool `json:"more,omitempty"`
 	Indexed bool `json:"indexed,omitempty"`
@@ -171,10 +181,11 @@ type TogetherRequest struct {
 
 // Ended is how a date of RunTogether ended: with a Report, or with an Error of some Kind.
 type Ended struct {
-	Date   string `json:"date"`
-	Report Report `json:"report"`
-	Kind   string `json:"kind,omitempty"`
-	Error  string `json:"error,omitempty"`
+	Pipeline string `json:"pipeline"`
+	Date     string `json:"date"`
+	Report   Report `json:"report"`
+	Kind     string `json:"kind,omitempty"`
+	Error    string `json:"error,omitempty"`
 	// Again marks a date that the backfill had skipped.
 	Again bool `json:"again,omitempty"`
 }
@@ -213,6 +224,10 @@ type Tick struct {
 	Indexed  bool          `json:"indexed,omitempty"`
 	// InOrder says that Date has to run after the earlier dates.
 	InOrder bool `json:"in_order,omitempty"`
+	// Earlier, in place of CatchUp and Lookback, holds all the dates before Date of a pipeline that reads itself.
+	Earlier Span `json:"earlier,omitzero"`
+	// Followed says that a pipeline follows this one.
+	Followed bool `json:"followed,omitempty"`
 	// Expires says that the pipeline has sink.retain.
 	Expires bool `json:"expires,omitempty"`
 }

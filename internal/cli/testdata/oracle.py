@@ -1,11 +1,12 @@
 """Checks idem's output against the CSV with outside readers.
 
-usage: oracle.py values|totals INPUT.csv OUTPUT_DIR
+usage: oracle.py values|totals|shop INPUT.csv OUTPUT_DIR
 """
 
 import csv
 import datetime
 import decimal
+import sqlite3
 import sys
 
 import duckdb
@@ -61,4 +62,40 @@ def totals(source: str, folder: str) -> None:
     print(f"{sum(row[2] for row in got)} tickets agree")
 
 
-{"values": values, "totals": totals}[sys.argv[1]](*sys.argv[2:])
+def shop(source: str, folder: str) -> None:
+    """Builds every table of the example project from the raw files, in one go."""
+    duck.execute("SET TimeZone = 'America/New_York'")
+    duck.execute(
+        """CREATE TABLE events AS SELECT "at", order_id, status, amount::DECIMAL(12, 2) AS amount, "at"::DATE AS day
+           FROM read_csv(?, types = {'amount': 'VARCHAR'})""",
+        [source],
+    )
+    duck.execute(
+        """CREATE TABLE revenue AS
+           SELECT day, count(*) FILTER (status = 'paid') AS payments,
+                  coalesce(sum(amount * CASE status WHEN 'paid' THEN 1 WHEN 'refunded' THEN -1 END), 0) AS net
+           FROM (SELECT DATE '2025-10-30' + i::INT AS day FROM range(32) t(i)) LEFT JOIN events USING (day) GROUP BY day"""
+    )
+    tables = {
+        "events": ('epoch("at"), order_id, status, amount', "events"),
+        "revenue": ("day, payments, net", "revenue"),
+        "week": ("day, days, net", "(SELECT day, count(*) OVER w AS days, sum(net) OVER w AS net FROM revenue WINDOW w AS (ORDER BY day ROWS 6 PRECEDING))"),
+        "balance": ("day, balance", "(SELECT day, sum(net) OVER (ORDER BY day) AS balance FROM revenue)"),
+        "orders": (
+            "day, order_id, status, amount",
+            """(SELECT r.day, order_id, arg_max(status, "at") AS status, arg_max(amount, "at") AS amount
+                FROM revenue r JOIN events e ON e.day <= r.day GROUP BY ALL)""",
+        ),
+    }
+    for name, (columns, answer) in tables.items():
+        want = duck.execute(f"SELECT {columns} FROM {answer} ORDER BY ALL").fetchall()
+        got = duck.execute(f"SELECT {columns} FROM read_parquet(?) ORDER BY ALL", [f"{folder}/out/{name}/**/*.parquet"]).fetchall()
+        assert got == want and want, (name, set(got) ^ set(want))
+    want = duck.execute("SELECT strftime(day, '%Y-%m'), sum(payments), sum(net) FROM revenue GROUP BY ALL ORDER BY ALL").fetchall()
+    rows = sqlite3.connect(f"{folder}/shop.db").execute("SELECT month, payments, net FROM monthly ORDER BY month")
+    got = [(month[:7], payments, decimal.Decimal(str(net))) for month, payments, net in rows]
+    assert got == want, (got, want)
+    print(f"{len(tables) + 1} tables agree")
+
+
+{"values": values, "totals": totals, "shop": shop}[sys.argv[1]](*sys.argv[2:])

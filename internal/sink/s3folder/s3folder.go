@@ -89,7 +89,7 @@ func (s *Sink) Place(date period.Period) string { return s.dataset.Root + "/" + 
 
 // Guarantee implements sink.Viewer. It knows of an unfenced store once the sink has written to it.
 func (s *Sink) Guarantee() sink.Guarantee {
-	var g sink.Guarantee
+	g := sink.Guarantee{KeepsCopy: true}
 	if s.unfenced.Load() {
 		g.Warnings = append(g.Warnings, "the store of "+s.dataset.Root+" ignores conditional writes, "+
 			"so nothing keeps two runs of one date apart: start only one at a time")

@@ -1,0 +1,151 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/period"
+	graph "github.com/idemdata/idem/internal/project"
+	"github.com/idemdata/idem/internal/sink"
+	"github.com/idemdata/idem/internal/wire"
+	"github.com/idemdata/idem/pipeline"
+)
+
+// reader returns a pipeline in a folder of its own that can read p's, which is named test.
+func (p *project) reader(definition string) *project {
+	r := &project{T: p.T, dir: p.TempDir()}
+	r.define("name: reader\nsink: {path: 'out/{run_id}'}\n" + definition)
+	r.job.Upstream = func(string) (*Job, error) { return p.job, nil }
+	return r
+}
+
+// surveyed checks a reader's state with all that is upstream of it.
+func (r *project) surveyed(date string, want State, mentions ...string) {
+	r.Helper()
+	up, _ := r.job.Upstream("test")
+	jobs := map[string]*Job{"test": up, "reader": r.job}
+	all := Project{graph.New([]*pipeline.Pipeline{up.pipeline, r.job.pipeline}), func(name string) (*Job, error) { return jobs[name], nil }}
+	statuses, err := all.Survey(r.Context()).Status("reader", period.Span{First: r.date(date), Last: r.date(date)}, sink.Glance)
+	r.must(err)
+	for _, mention := range append(mentions, "") {
+		if s := statuses[0]; s.State != want || !strings.Contains(s.Reason, mention) {
+			r.Fatalf("%s is %s (%s), want %s mentioning %q", date, s.State, s.Reason, want, mention)
+		}
+	}
+}
+
+func TestAReaderFollowsItsUpstreamOnEverySink(t *testing.T) {
+	eachSink(t, func(p *project, define func(string)) {
+		define(", retain: 3")
+		p.at(3)
+		r := p.reader("source: {pipeline: test, window: -1..0}\ntransform: [{sql: 'SELECT sum(id)::INT, typeof(max(id)) FROM input'}]")
+		p.write("in/"+d1+".csv", "id | 1")
+		p.publish(d1)
+		r.surveyed(d2, Waiting, "test "+d2, "there is no input")
+		r.fails(d2, fault.NotArrived, "test "+d2)
+		p.write("in/"+d2+".csv", "id | 10")
+		p.publish(d2)
+		r.publish(d2)
+		r.holds(d2, "11,BIGINT")
+
+		p.expect(backfilled(d1, true), wire.Published)
+		r.surveyed(d2, OK)
+		p.write("in/"+d1+".csv", "id | 2")
+		r.surveyed(d2, UpstreamStale, "test "+d1+" is input-changed")
+		p.publish(d1)
+		r.surveyed(d2, InputChanged, "test "+d1)
+		p.rollBack(d1)
+		r.surveyed(d2, OK)
+
+		p.at(5)
+		p.gc(time.Hour, false)
+		r.surveyed(d2, OK)
+		r.expect(request(d2), wire.Unchanged)
+		p.write("in/"+d2+".csv", "id | 20")
+		p.publish(d2)
+		r.surveyed(d2, InputGone, "has expired")
+		r.fails(d2, fault.NotArrived, "has expired")
+		r.holds(d2, "11,BIGINT")
+	})
+}
+
+func TestAReaderNeverPublishesAMixOfVersions(t *testing.T) {
+	eachSink(t, func(p *project, define func(string)) {
+		define("")
+		r := p.reader("source: {pipeline: test}\ntransform: [{sql: 'SELECT count(*), min(id), max(id) FROM input'}]")
+		version := func(n int) string { return fmt.Sprintf("%d,%[1]d,%[1]d", n) }
+		deliver := func(n int) { p.write("in/"+d1+".csv", "id"+strings.Repeat(fmt.Sprint(" | ", n), n)) }
+		deliver(1)
+		p.publish(d1)
+		// The upstream's commit stops after each of its steps in turn, while the reader runs.
+		for step, stopped := 1, true; stopped; step++ {
+			deliver(step + 1)
+			staged := p.stage(request(d1))
+			p.must(p.job.Clear(p.Context(), staged))
+			steps := 0
+			_, _ = p.job.Write(sink.Inject(p.Context(), func(string) error {
+				if steps++; steps >= step {
+					return errors.New("the storage is away")
+				}
+				return nil
+			}), staged.Ref)
+			stopped = steps >= step
+			if _, err := r.attempt(backfilled(d1, true)); err != nil {
+				r.wantError(err, fault.Moved)
+			} else if got := r.rows(d1); got != version(step) && got != version(step+1) {
+				p.Fatalf("after step %d the reader has %s", step, got)
+			} else if p.job.sink.Guarantee().KeepsCopy {
+				r.is(d1, OK)
+			}
+			_, err := p.attempt(request(d1))
+			p.must(err)
+		}
+	})
+}
+
+func TestAReaderRefusesADamagedUpstream(t *testing.T) {
+	p := newProject(t, "source: {path: 'in/{date}.csv'}\nsink: {path: 'out/{run_id}', partition_by: [k]}")
+	r := p.reader("source: {pipeline: test}")
+	p.write("in/"+d1+".csv", "id,k | 1,1.10 | 2,x")
+	p.publish(d1)
+	r.publish(d1)
+	r.holds(d1, "1,1.10 | 2,x")
+	p.must(os.RemoveAll(p.path("out/20240301/k=x")))
+	r.surveyed(d1, UpstreamStale, "damaged")
+	_, err := r.attempt(backfilled(d1, true))
+	r.wantError(err, fault.Data, "test "+d1+" is damaged")
+}
+
+func TestADateColumnCutsTheUpstreamToTheWindow(t *testing.T) {
+	p := newProject(t, perDate)
+	r := p.reader("timezone: America/New_York\nsource: {pipeline: test, date_column: at}")
+	p.write("in/"+d1+".csv", "id,at | 1,2024-03-01 04:59:59 | 2,2024-03-01 05:00:00")
+	p.write("in/"+d2+".csv", "id,at | 3,2024-03-02 04:59:59 | 4,2024-03-02 05:00:00")
+	p.publish(d1)
+	p.publish(d2)
+	if report := r.publish(d1); report.RowsWritten != 2 || report.Counts.Outside != 2 || !strings.HasPrefix(r.rows(d1), "2,") {
+		t.Errorf("the report is %+v, and the rows are %s", report, r.rows(d1))
+	}
+	p.write("in/"+d2+".csv", "id,at | 5,2024-03-02 06:00:00 | 3,2024-03-02 04:59:59")
+	p.publish(d2)
+	r.surveyed(d1, OK)
+	p.write("in/"+d2+".csv", "id,at | 6,2024-03-02 04:59:59")
+	p.publish(d2)
+	r.surveyed(d1, InputChanged)
+}
+
+func TestAnEmptyUpstreamDateStillHasItsColumns(t *testing.T) {
+	eachSink(t, func(p *project, define func(string)) {
+		define("")
+		r := p.reader("source: {pipeline: test}\ntransform: [{sql: 'SELECT count(*), typeof(max(id)) FROM input'}]")
+		p.write("in/"+d1+".csv", "id")
+		p.publish(d1)
+		r.publish(d1)
+		r.holds(d1, "0,BIGINT")
+	})
+}

@@ -1,0 +1,257 @@
+package upstream
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+	"sync/atomic"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/zeebo/xxh3"
+
+	"github.com/idemdata/idem/internal/batch"
+	"github.com/idemdata/idem/internal/digest"
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/ledger"
+	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/schema"
+	"github.com/idemdata/idem/internal/sink"
+	"github.com/idemdata/idem/internal/source"
+	"github.com/idemdata/idem/internal/source/raw"
+	"github.com/idemdata/idem/internal/source/typing"
+)
+
+// Open implements source.Source. The types are the upstream's, whatever other dates of the reader had.
+func (s *Source) Open(ctx context.Context, date period.Period, req source.Request) (source.Reader, error) {
+	l, err := s.list(ctx, date)
+	if fault.KindOf(err) == fault.NotArrived || err == nil && l.stamp != req.Token {
+		return nil, l.moved()
+	} else if err != nil {
+		return nil, err
+	}
+	req.Bound = nil
+	for _, v := range l.versions {
+		if v.Columns != nil {
+			req.Like = v.Columns
+		}
+	}
+	// Typing may open the rows again to survey them. The first stream is the one that it passes on.
+	var first *stream
+	open := func() (raw.Stream, error) {
+		opened := &stream{ctx: ctx, source: s, listing: l, left: l.versions}
+		if first == nil {
+			first = opened
+		}
+		return opened, nil
+	}
+	rows, err := typing.Read(ctx, open, req, typing.Options{Source: s.settings, Zone: s.reader.Calendar.Zone})
+	if err != nil {
+		return nil, err
+	}
+	return reader{rows, first}, nil
+}
+
+func (l listing) moved() error {
+	return fault.Errorf(fault.Moved, "the pipeline %q replaced a date while it was being read, or has left its commit open: run that pipeline, and then this one", l.Name)
+}
+
+// reader accounts for the rows that the window has cut.
+type reader struct {
+	source.Reader
+	stream *stream
+}
+
+func (r reader) Report() source.Report {
+	report, outside := r.Reader.Report(), r.stream.outside.Load()
+	report.Read, report.Outside = report.Read+outside, report.Outside+outside
+	if n := r.stream.undated.Load(); n > 0 {
+		report.Warnings = append(report.Warnings, fmt.Sprintf("in %d rows of %s, %q is null or not a date: no window takes those rows",
+			n, r.stream.Name, r.stream.source.settings.DateColumn))
+	}
+	return report
+}
+
+// stream is the rows inside the window, one upstream date after another.
+type stream struct {
+	listing
+	ctx    context.Context
+	source *Source
+	// left begins with the version that rows reads, if that is set.
+	left []version
+	rows batch.Reader
+	// inView says that rows reads what readers see, which a commit may replace meanwhile.
+	inView           bool
+	outside, undated atomic.Int64
+}
+
+func (s *stream) Next() (raw.Piece, error) {
+	b, err := s.nextBatch()
+	if err != nil {
+		return nil, err
+	}
+	defer b.Release()
+	// A column that only some of the dates have is null in the others.
+	chunk := &raw.Chunk{File: s.Name + " " + s.left[0].date.String(), Rows: int(b.NumRows()), Sparse: true}
+	for i, field := range b.Schema().Fields() {
+		b.Column(i).Retain()
+		meaning, _ := field.Metadata.GetValue(batch.MeaningKey)
+		chunk.Columns = append(chunk.Columns, raw.Column{Name: field.Name, Kind: raw.Typed, Values: b.Column(i), Meaning: meaning})
+	}
+	return func() (*raw.Chunk, error) { return chunk, nil }, nil
+}
+
+func (s *stream) nextBatch() (arrow.RecordBatch, error) {
+	for len(s.left) > 0 {
+		var b arrow.RecordBatch
+		err := s.open()
+		if err == nil {
+			b, err = s.rows.Next()
+		}
+		if err == nil {
+			return s.cut(b)
+		}
+		// Whatever went wrong, a commit or damage explains it better.
+		if changed := s.checkWhole(); changed != nil {
+			return nil, changed
+		}
+		if !batch.IsEnd(err) {
+			return nil, fmt.Errorf("reading %s %s: %w", s.Name, s.left[0].date, err)
+		}
+		if err := s.Close(); err != nil {
+			return nil, err
+		}
+		s.left = s.left[1:]
+	}
+	return nil, io.EOF
+}
+
+func (s *stream) open() (err error) {
+	if s.rows != nil {
+		return nil
+	}
+	v := s.left[0]
+	if s.inView = !s.Sink.Guarantee().KeepsCopy; !s.inView {
+		s.rows, err = s.Sink.Scan(s.ctx, v.date, v.Home, nil)
+		s.inView = fault.KindOf(err) == fault.Moved
+	}
+	if s.inView {
+		s.rows, err = s.Sink.Scan(s.ctx, v.date, ledger.Published, nil)
+	}
+	if err != nil {
+		s.rows = nil
+	}
+	return err
+}
+
+// checkWhole fails unless what has been read of the date is the version that was pinned. Each
+// commit gives a version a new home, so this also finds one that was replaced and restored.
+func (s *stream) checkWhole() error {
+	v := s.left[0]
+	if !s.inView {
+		return nil
+	}
+	found, inspectErr := s.Sink.Inspect(s.ctx, v.date, v.Version, sink.Trust)
+	entry, err := s.Sink.Entry(s.ctx, v.date)
+	switch {
+	case err != nil:
+		return err
+	case entry.Current == nil || entry.Current.Home != v.Home, entry.Intent != nil && (inspectErr != nil || len(found.Damage) > 0):
+		return s.moved()
+	case len(found.Damage) > 0:
+		return fault.Errorf(fault.Data, "%s %s is damaged (%s): run that date again, and then this one", s.Name, v.date, strings.Join(found.Damage, "; "))
+	}
+	return inspectErr
+}
+
+// cut takes a batch, and returns its rows inside the window.
+func (s *stream) cut(b arrow.RecordBatch) (arrow.RecordBatch, error) {
+	settings := s.source.settings
+	if settings.DateColumn == "" {
+		return b, nil
+	}
+	defer b.Release()
+	i, err := schema.Find(batch.Names(b.Schema()), settings.DateColumn)
+	if err != nil {
+		return nil, fault.Errorf(fault.Settings, "date_column: in %s %s, %w", s.Name, s.left[0].date, err)
+	}
+	// A time without a zone is the upstream's. A day is the day of that name for the reader.
+	options := typing.Options{Source: settings, Zone: s.source.reader.Calendar.Zone}
+	if b.Column(i).DataType().ID() == arrow.TIMESTAMP {
+		options.Zone = s.left[0].date.Start.Location()
+	}
+	micros, ok, err := typing.Instants(raw.Column{Name: b.ColumnName(i), Kind: raw.Typed, Values: b.Column(i)}, schema.Column{}, options)
+	if err != nil {
+		return nil, err
+	}
+	from, to := s.window.First.Start.UnixMicro(), s.window.Last.End.UnixMicro()
+	keep := make([]byte, len(micros))
+	var outside, undated int64
+	for row, at := range micros {
+		switch {
+		case !ok[row]:
+			outside, undated = outside+1, undated+1
+		case at < from || at >= to:
+			outside++
+		default:
+			keep[row] = 1
+		}
+	}
+	s.outside.Add(outside)
+	s.undated.Add(undated)
+	return batch.Filter(b, keep)
+}
+
+func (*stream) Guesses() map[string]string { return nil }
+
+func (s *stream) Close() error {
+	if s.rows == nil {
+		return nil
+	}
+	defer func() { s.rows = nil }()
+	return s.rows.Close()
+}
+
+// digestInside returns a digest of a version's rows inside the window, in any order, and their number.
+func (s *Source) digestInside(ctx context.Context, l listing, v version) (content string, rows int64, err error) {
+	inside := &stream{ctx: ctx, source: s, listing: l, left: []version{v}}
+	defer inside.Close()
+	var sum uint64
+	columns := fmt.Sprint(v.Columns)
+	for {
+		b, err := inside.nextBatch()
+		if batch.IsEnd(err) {
+			return digest.Of(columns, fmt.Sprint(rows, sum)), rows, nil
+		} else if err != nil {
+			return "", 0, err
+		}
+		columns, rows, sum = b.Schema().String(), rows+b.NumRows(), sum+sumOfRows(b)
+		b.Release()
+	}
+}
+
+func sumOfRows(b arrow.RecordBatch) (sum uint64) {
+	hashes := make([]uint64, b.NumRows())
+	for _, column := range b.Columns() {
+		value := column.ValueStr
+		if fixed, ok := column.DataType().(arrow.FixedWidthDataType); ok && fixed.BitWidth()%8 == 0 && !isDictionary(column) {
+			data, width := column.Data(), fixed.BitWidth()/8
+			value = func(row int) string { return string(data.Buffers()[1].Bytes()[(data.Offset()+row)*width:][:width]) }
+		}
+		for row := range hashes {
+			if hashes[row]++; column.IsValid(row) {
+				hashes[row] = xxh3.HashStringSeed(value(row), hashes[row])
+			}
+		}
+	}
+	for _, hash := range hashes {
+		sum += hash
+	}
+	return sum
+}
+
+func isDictionary(column arrow.Array) bool {
+	_, ok := column.(*array.Dictionary)
+	return ok
+}
