@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/sink"
+	"github.com/idemdata/idem/internal/testenv/s3test"
 	"github.com/idemdata/idem/internal/testenv/sqltest"
 	"github.com/idemdata/idem/internal/wire"
 )
@@ -160,4 +162,36 @@ func TestWorkersMustShareTheSink(t *testing.T) {
 	_, err = there.attempt(req)
 	here.wantError(err, fault.Storage, "do not share the sink")
 	here.expect(req, wire.Published)
+}
+
+func TestNobodyCompletesACommitThatIsBeingUndone(t *testing.T) {
+	p := &project{T: t, dir: t.TempDir()}
+	p.define(between("{path: 'in/{date}.csv'}", "{path: '"+s3test.Fake(t).Bucket(t)+"/out/{run_id}'}"))
+	staged := p.cleared()
+	p.interrupt(staged, "removed the marker")
+	var meanwhile sync.Once
+	ended, err := p.job.Abort(sink.Inject(t.Context(), func(step string) (err error) {
+		if step == "removed the marker" {
+			meanwhile.Do(func() { _, err = p.job.sink.Recover(t.Context(), p.date(d1)) })
+		}
+		return err
+	}), staged.Ref)
+	if p.must(err); ended.Published {
+		t.Error("the commit was completed")
+	}
+	p.holds(d1, "1")
+}
+
+func TestGCDropsTheStagingThatACommitCouldNot(t *testing.T) {
+	db := sqltest.SQLite(t)
+	p := newProject(t, between("{path: 'in/{date}.csv'}", tableAt(db.Address, "final")))
+	staged := p.cleared()
+	p.interrupt(staged, "committed the transaction")
+	if len(db.Tables("idem_staging")) == 0 {
+		t.Fatal("no staging is left to drop")
+	}
+	p.gc(time.Hour, false)
+	if left := db.Tables("idem_staging"); len(left) > 0 {
+		t.Errorf("%q is left", left)
+	}
 }

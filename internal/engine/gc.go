@@ -129,12 +129,14 @@ func (j *Job) collect(ctx context.Context, date period.Period, silentSince time.
 	_ = condemn(&entry)
 	left := slices.DeleteFunc(slices.Clone(stored), func(s sink.Stored) bool { return entry.Garbage(s.Handle) })
 
-	// Do it, if there is anything to remove, and see what is really left.
+	// Do it, and see what is really left. A sweep also finds what no handle names.
 	var sweepErr error
 	removable := func(s sink.Stored) bool { return entry.Garbage(s.Handle) || !ownedBy(entry, s.Handle) }
-	if !dryRun && entry.Lost == "" && slices.ContainsFunc(stored, removable) {
-		if entry, err = j.sink.Update(ctx, date, condemn); err != nil {
-			return err
+	if !dryRun && entry.Lost == "" {
+		if slices.ContainsFunc(stored, removable) {
+			if entry, err = j.sink.Update(ctx, date, condemn); err != nil {
+				return err
+			}
 		}
 		sweepErr = j.sink.Sweep(ctx, date)
 		if left, err = j.sink.Stored(ctx, date); err != nil {

@@ -18,6 +18,9 @@ type Intent struct {
 	Plan
 	// Retire is what the date held. It is nil when the date held nothing, or the same as Next.
 	Retire *Version `json:"retire,omitempty"`
+	// Undoing says that someone has begun to put the old version back. A sink without a lock
+	// stores that first, so that nobody completes the commit at the same time.
+	Undoing bool `json:"undoing,omitempty"`
 }
 
 // Intend shuts out older runs and records the plan. The run must have been

@@ -126,6 +126,13 @@ func (*dateTx) Touched(context.Context) (bool, error) { return true, nil }
 
 // Publish implements commit.Tx.
 func (t *dateTx) Publish(ctx context.Context) error {
+	if t.entry.Intent.Undoing {
+		err := t.Undo(ctx)
+		if err == nil {
+			t.entry.Abandon()
+		}
+		return err
+	}
 	live, err := t.backUpLive(ctx)
 	if err != nil {
 		return t.asConflict(ctx, err)
@@ -159,13 +166,17 @@ func (t *dateTx) Undo(ctx context.Context) error {
 		return t.asConflict(ctx, err)
 	}
 	intent, current := t.entry.Intent, t.entry.Current
-	if live.Describes(&intent.Next) {
+	if live.Describes(&intent.Next) && !intent.Undoing {
 		// Readers see all of the new version, so it is too late to undo.
 		return t.Publish(ctx)
 	}
 
 	// Copy the old version back, or empty the folder if there was none.
 	if old := cmp.Or(intent.Retire, current); !live.Describes(old) {
+		intent.Undoing = true
+		if err := t.save(ctx); err != nil {
+			return err
+		}
 		if err := t.mirrorVersion(ctx, old); err != nil {
 			return t.asConflict(ctx, err)
 		}
