@@ -1,7 +1,9 @@
 package worker_test
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net"
 	"os/exec"
@@ -19,7 +21,12 @@ import (
 // The dev server lacks the search attributes, and nothing may hang for that.
 func TestTemporalCLIAgainstItsDevServer(t *testing.T) {
 	t.Parallel()
-	driveWithCLI(newSiteAt(t, startDevServer(t)))
+	address, stop, err := startDevServer(testenv.Program(t, "temporal"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(stop)
+	driveWithCLI(newSiteAt(t, address))
 }
 
 func TestTemporalCLIAgainstOurServer(t *testing.T) {
@@ -34,38 +41,42 @@ func TestTemporalCLIAgainstOurServer(t *testing.T) {
 	}
 }
 
-func startDevServer(t *testing.T) (address string) {
+func startDevServer(program string, flags ...string) (address string, stop func(), err error) {
 	free, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
-		t.Fatal(err)
+		return "", nil, err
 	}
 	address = free.Addr().String()
 	_, port, _ := net.SplitHostPort(address)
 	_ = free.Close()
-	server := exec.CommandContext(t.Context(), testenv.Program(t, "temporal"), "server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", port)
+	server := exec.Command(program, append([]string{"server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", port}, flags...)...)
 	server.Env = append(server.Environ(), "TEMPORAL_VERSION_CHECK_DISABLED=true")
 	if err := server.Start(); err != nil {
-		t.Fatal(err)
+		return "", nil, err
 	}
-	t.Cleanup(func() {
+	stop = func() {
 		_ = server.Process.Kill()
 		_ = server.Wait()
-	})
+	}
 	for deadline := time.Now().Add(waitTimeout); time.Now().Before(deadline); time.Sleep(200 * time.Millisecond) {
 		if c, err := client.Dial(client.Options{HostPort: address, Logger: quiet}); err == nil {
-			_, err = c.ListWorkflow(t.Context(), &workflowservice.ListWorkflowExecutionsRequest{})
+			_, err = c.ListWorkflow(context.Background(), &workflowservice.ListWorkflowExecutionsRequest{})
 			if c.Close(); err == nil {
-				return address
+				return address, stop, nil
 			}
 		}
 	}
-	t.Fatal("the dev server did not start")
-	return ""
+	stop()
+	return "", nil, errors.New("the dev server did not start")
 }
 
 // temporal runs the temporal CLI. In line, NAME stands for the site's name.
 func (s *site) temporal(line string) (string, error) {
 	args := append(strings.Fields(strings.ReplaceAll(line, "NAME", s.name)), "--address", s.address, "--env-file", s.dir+"/no-env")
+	if strings.HasPrefix(line, "workflow execute") {
+		// Otherwise it streams the history, and gives up when a busy server refuses its own page token.
+		args = append(args, "--output", "jsonl")
+	}
 	out, err := exec.CommandContext(s.ctx, testenv.Program(s, "temporal"), args...).CombinedOutput()
 	return string(out), err
 }
@@ -86,7 +97,7 @@ func driveWithCLI(s *site) {
 	mentions(s, cli(`workflow execute --type RunDate --task-queue NAME --input {"pipeline":"NAME","date":"20240301"}`), `"outcome":"published"`)
 	equal(s, "the same date from a starter", s.run(p, d1).Outcome, workflows.Unchanged)
 	out, err := s.temporal(`workflow execute --type RunDate --task-queue NAME --input {"pipeline":"NAME","day":"20240301"}`)
-	mentions(s, fmt.Sprint(out, err), `unknown field "day"`, "exit status 1")
+	mentions(s, fmt.Sprint(out, err), `unknown field \"day\"`, "exit status 1")
 
 	second, third := s.shut("step "+d2), s.shut("step "+d3)
 	const start = `--type Backfill --task-queue NAME --workflow-id NAME-all --input {"pipeline":"NAME","from":"2024-03-01","to":"2024-03-03","parallel":1}`

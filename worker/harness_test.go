@@ -23,7 +23,6 @@ import (
 	"go.temporal.io/sdk/interceptor"
 	"go.temporal.io/sdk/log"
 
-	"github.com/idemdata/idem/internal/embedded"
 	"github.com/idemdata/idem/internal/testenv"
 	"github.com/idemdata/idem/pipeline"
 	"github.com/idemdata/idem/starter"
@@ -41,11 +40,12 @@ func TestMain(m *testing.M) {
 		runDoomedWorker(os.Args[2], os.Args[3], os.Args[4])
 	}
 	defer testenv.Isolate()()
-	server, err := embedded.Start(context.Background(), embedded.Options{})
+	shared, stop, err := startShared()
 	if err != nil {
 		panic(err)
 	}
-	address = server.Address()
+	defer stop()
+	address = shared
 	m.Run()
 }
 

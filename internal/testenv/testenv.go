@@ -72,16 +72,22 @@ func Shared(t testing.TB, elements ...string) string {
 	return path
 }
 
-// Program returns the path of an outside program: the one that .ci/tools installed, or else the one on PATH.
+// Find returns the path of an outside program: the one that .ci/tools installed, or else the one on PATH.
+func Find(name string) (string, error) {
+	if path, err := exec.LookPath(filepath.Join(toolsDir(), "bin", name)); err == nil {
+		return path, nil
+	}
+	return exec.LookPath(name)
+}
+
+// Program is Find for a test, which cannot go on without the program.
 func Program(t testing.TB, name string) string {
 	t.Helper()
-	for _, candidate := range []string{filepath.Join(toolsDir(), "bin", name), name} {
-		if path, err := exec.LookPath(candidate); err == nil {
-			return path
-		}
+	path, err := Find(name)
+	if err != nil {
+		Lacks(t, "the program %s, which .ci/tools installs", name)
 	}
-	Lacks(t, "the program %s, which .ci/tools installs", name)
-	return ""
+	return path
 }
 
 // Python returns the path of a Python that has the given modules.
