@@ -169,8 +169,9 @@ func (a *app) startBackfill(cmd *cobra.Command, w *workspace, involved []*projec
 		a.adviseKept(ctx, w, part)
 	}
 	a.adviseReaders(cmd, w, results.Dates)
-	if own := results.Result; own != nil && own.ErrorKind == workflows.KindNotArrived && results.Failed == 1 {
-		err = reported{fault.Errorf(fault.NotArrived, "%s", own.Error)}
+	otherCause := func(g workflows.Group) bool { return g.Kind != workflows.KindNotArrived }
+	if cmd.Name() == "run" && results.Failed > 0 && ctx.Err() == nil && !slices.ContainsFunc(results.Failures, otherCause) {
+		err = reported{fault.Errorf(fault.NotArrived, "%w", err)}
 	}
 	if err != nil && results.Total > 0 && !errors.Is(err, starter.ErrOutcomeUnknown) {
 		a.adviseRetry(cmd, w, b.Input, results)
