@@ -103,3 +103,29 @@ func TestLateRowsOfADateWithoutInputAreWarnedOf(t *testing.T) {
 		t.Errorf("a date with no rows anywhere reports %+v", report)
 	}
 }
+
+func TestARollingExportHasNoMisplacedRows(t *testing.T) {
+	p := newProject(t, "source: {path: 'in/{date}.csv', date_column: day}\nsink: {path: 'out/{run_id}'}")
+	p.write("in/"+d1+".csv", "id,day | 0,2024-02-29 | 1,"+d1)
+	p.write("in/"+d2+".csv", "id,day | 0,2024-02-29 | 1,"+d1+" | 2,"+d2)
+	p.write("in/2024-03-03.csv", "id,day | 1,"+d1+" | 2,"+d2+" | 3,"+d2)
+	for _, date := range []string{d1, d2} {
+		if r := p.publish(date); len(r.Warnings) > 0 || r.Counts.Rejected > 0 || r.RowsWritten != 1 {
+			t.Errorf("%s: %+v", date, r)
+		}
+	}
+	if r := p.publish("2024-03-03"); r.Counts.Rejected != 2 || strings.Contains(strings.Join(r.Warnings, " "), "set late") {
+		t.Errorf("with a row that only the last export has: %+v", r)
+	}
+}
+
+func TestANeighboursMarkerIsNoInput(t *testing.T) {
+	p := newProject(t, "source: {path: 'in/{date}', ready: 'in/{date}/manifest.json', date_column: day, late: 1}\nsink: {path: 'out/{run_id}'}")
+	for _, date := range []string{d1, d2} {
+		p.write("in/"+date+"/a.csv", "id,day | 1,"+date)
+		p.write("in/"+date+"/manifest.json", `{"files": 1}`)
+	}
+	if r := p.publish(d1); r.Counts.Read != 2 {
+		t.Errorf("the report is %+v", r)
+	}
+}

@@ -120,3 +120,19 @@ func TestALookupCannotChangeTheOutputsSchema(t *testing.T) {
 	p.define(perDate + "\nlookups: {c: {path: c.csv, columns: {n: text}}}" + join)
 	p.publish(d2)
 }
+
+func TestARenamedJSONKeyThatAStepUsesFails(t *testing.T) {
+	p := newProject(t, "source: {path: 'in/{date}.jsonl'}\ntransform: [{sql: 'SELECT id, amount FROM input'}]\nsink: {path: 'out/{run_id}'}")
+	p.write("in/"+d1+".jsonl", `{"id": 1, "amount": 2}`)
+	p.write("in/"+d2+".jsonl", `{"id": 1, "amt": 2}`)
+	p.publish(d1)
+	p.fails(d2, fault.Data, "amt")
+}
+
+func TestRowsThatBeginWithAHashAreKeptWithoutAHeader(t *testing.T) {
+	p := newProject(t, "source: {path: in.csv, header: false, bad_rows: {max: 1}}\nsink: {path: 'out/{run_id}'}")
+	p.write("in.csv", "#1001,ann,5 | #1002,bo,6 | #1003,cy,7 | Total,18")
+	if r := p.publish(d1); r.RowsWritten != 3 {
+		t.Errorf("the report is %+v", r)
+	}
+}

@@ -114,7 +114,7 @@ func (j *Job) staleness(ctx context.Context, e evidence) (State, string, error) 
 	for _, name := range slices.Sorted(maps.Keys(e.pins)) {
 		if was, is := current.Inputs[name], e.pins[name].Input; was.Digest != is.Digest {
 			changes = append(changes, name+" changed"+describeChange(was, is))
-		} else if name == mainInput && is.HasNewMisplaced(was) {
+		} else if name == mainInput && current.Rules > 0 && is.HasNewMisplaced(was) { // edition 0 recorded none
 			changes = append(changes, "its path has gained rows that no date takes")
 		}
 	}

@@ -18,7 +18,7 @@ import (
 )
 
 // sharesKey is the condition that a row of the target has a unique key that a staged row has.
-// A partial key may be no clash and names no row, so it counts only if partial is set.
+// A key of a partial index counts only if partial is set: the index may leave out both rows.
 func (t *session) sharesKey(staged []sink.Staging, partial bool) (database.SQL, error) {
 	keys := map[string][]string{}
 	var key, column string

@@ -103,7 +103,7 @@ func (p *piece) columnSizes() []uint32 {
 	return sums[:len(p.names)]
 }
 
-// locatePortable takes one field of each row, at bounds[row]. It nonData where
+// locatePortable takes one field of each row, at bounds[row]. It notes where
 // each starts in the text, and continues offsets from offsets[0]. It returns
 // which fields are not empty, and all their lengths ORed together.
 func locatePortable(starts *[tileRows]uint32, offsets []int32, bounds, rows []uint32) (valid uint64, lengths uint32) {

@@ -64,7 +64,8 @@ func findHeader(file string, rows []record) (int, error) {
 // there, so it passes over only the comments that are not as wide as the table.
 func findFirstRow(file string, rows []record, padRows bool) (int, error) {
 	top, body := 0, slices.IndexFunc(rows, func(r record) bool { return !r.comment })
-	for top < body && len(rows[top].cells) != len(rows[body].cells) {
+	usual, _ := usualWidth(rows)
+	for top < body && len(rows[top].cells) != len(rows[body].cells) && (len(rows[top].cells) != usual || usual == 1) {
 		top++
 	}
 	first := rows[top]

@@ -206,7 +206,7 @@ func (l *structure) setColumns(header []string, rows []record, settings pipeline
 	folded := map[string]bool{}
 	for name, column := range settings.Columns {
 		for _, name := range append([]string{name}, column.Aliases...) {
-			folded[schema.Fold(name)] = true
+			folded[schema.Fold(name)] = column.Type != "" || len(column.Aliases) == 0 && !column.Optional // these two say nothing of the values
 		}
 	}
 	declared := make([]bool, len(names))

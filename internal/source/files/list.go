@@ -86,6 +86,7 @@ func (s *Source) list(ctx context.Context, date period.Period) (listing, error) 
 	all.files = slices.DeleteFunc(all.files, repeated)
 	all.own = len(all.files)
 	for _, other := range s.neighbours(date) {
+		seen[s.pipeline.Locate(other.Expand(s.settings.Ready))] = true
 		more, err := s.find(ctx, other)
 		if err != nil && fault.KindOf(err) != fault.NotArrived {
 			return listing{}, err

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/idemdata/idem/internal/digest"
+	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/schema"
 	"github.com/idemdata/idem/internal/source"
@@ -34,6 +35,8 @@ type visitor struct {
 	// setting is late or early, and periods the least value of it that takes the rows.
 	setting string
 	periods int
+	// rolling says that the path repeats rows of another, so that searching both would take those twice.
+	rolling bool
 }
 
 // visitors lists the other dates that have rows in a date's own path, in order.
@@ -52,12 +55,12 @@ func (s *Source) visitors(date period.Period, in listing, index *split.Index) (f
 			if before == nil {
 				before = distances(date, period.Period.Prev, shares)
 			}
-			found = append(found, visitor{other, "late", before[start]})
+			found = append(found, visitor{date: other, setting: "late", periods: before[start]})
 		default:
 			if after == nil {
 				after = distances(date, period.Period.Next, shares)
 			}
-			found = append(found, visitor{other, "early", after[start]})
+			found = append(found, visitor{date: other, setting: "early", periods: after[start]})
 		}
 	}
 	return found
@@ -82,6 +85,9 @@ func (s *Source) searches(v visitor) bool {
 }
 
 func (v visitor) advice() string {
+	if v.rolling {
+		return "each file repeats rows of others, so to take corrections from later ones, name only the newest export in path"
+	}
 	if v.periods == 0 {
 		return fmt.Sprintf("%s reaches no further than %d periods, so mend the date or move the row", v.setting, farthest)
 	}
@@ -94,15 +100,49 @@ func (l listing) ownPath() listing {
 	return l
 }
 
+// misplaced returns the visitors whose rows no date takes. A rolling export holds
+// the last days again and again: rows that the neighbouring path has too are not misplaced.
+func (s *Source) misplaced(ctx context.Context, date period.Period, in listing, index *split.Index, bound schema.Schema) ([]visitor, error) {
+	found := slices.DeleteFunc(s.visitors(date, in, index), s.searches)
+	if len(found) == 0 {
+		return nil, nil
+	}
+	own, _, err := s.split(ctx, in.ownPath(), bound)
+	if err != nil {
+		return nil, err
+	}
+	for _, neighbour := range []period.Period{date.Prev(), date.Next()} {
+		if neighbour.Expand(s.settings.Path) == date.Expand(s.settings.Path) {
+			continue
+		}
+		other, err := s.hashed(ctx, neighbour)
+		var theirs *split.Index
+		if err == nil {
+			theirs, _, err = s.split(ctx, other.ownPath(), bound)
+		}
+		if err != nil && fault.KindOf(err) == fault.Transient {
+			return nil, err
+		} else if err != nil {
+			continue // it is that date's to report
+		}
+		all := len(found)
+		found = slices.DeleteFunc(found, func(v visitor) bool { return theirs.RowsOf(v.date).Digest == own.RowsOf(v.date).Digest })
+		for i := range found {
+			found[i].rolling = len(found) < all
+		}
+		break
+	}
+	return found, nil
+}
+
 // pinMisplaced records and warns of the rows in the date's own path that no date takes.
 func (s *Source) pinMisplaced(ctx context.Context, date period.Period, in listing, index *split.Index, bound schema.Schema, pin *source.Pin) error {
-	visitors := s.visitors(date, in, index)
-	if err := s.warnOfWaitingRows(ctx, date, visitors, pin); err != nil {
+	if err := s.warnOfWaitingRows(ctx, date, s.visitors(date, in, index), pin); err != nil {
 		return err
 	}
-	misplaced := slices.DeleteFunc(visitors, s.searches)
+	misplaced, err := s.misplaced(ctx, date, in, index, bound)
 	if len(misplaced) == 0 {
-		return nil
+		return err
 	}
 	own, _, err := s.split(ctx, in.ownPath(), bound)
 	if err != nil {
@@ -152,9 +192,9 @@ func (s *Source) warnOfWaitingRows(ctx context.Context, date period.Period, visi
 
 // rejectMisplaced hands the misplaced rows to req.Reject, and counts them.
 func (s *Source) rejectMisplaced(ctx context.Context, date period.Period, in listing, index *split.Index, req source.Request) (count int64, err error) {
-	misplaced := slices.DeleteFunc(s.visitors(date, in, index), s.searches)
+	misplaced, err := s.misplaced(ctx, date, in, index, req.Bound)
 	if len(misplaced) == 0 {
-		return 0, nil
+		return 0, err
 	}
 	own, content, err := s.openSplit(ctx, in.ownPath(), req.Bound)
 	if err != nil {

@@ -77,7 +77,7 @@ func (s *Source) tableAround(ctx context.Context, folder, pattern string, found 
 
 // sidecarName matches what exporters call their manifests, checksums and descriptions.
 var sidecarName = regexp.MustCompile(`(?i)^(readme(\.(md|txt))?|(md5|sha\d+)sums?(\.txt)?|(schema|metadata|datapackage)\.json|symlink\.txt|` +
-	`manifest-(summary|files)\.json|.*manifest(\.json)?|.*[0-9a-f]{12}-manifest\.csv|.*\.(metadata|checksum|crc|md5|sha\d+))$`)
+	`manifest-(summary|files)\.json|(.*[.-])?manifest\.json|.*manifest|.*[0-9a-f]{12}-manifest\.csv|.*\.(metadata|checksum|crc|md5|sha\d+))$`)
 
 // refuseSidecars fails if a folder or glob takes in both data and a file that only describes it, unless the glob spells its name out.
 func (s *Source) refuseSidecars(date period.Period, files []file) error {
@@ -85,7 +85,7 @@ func (s *Source) refuseSidecars(date period.Period, files []file) error {
 	for _, f := range files {
 		switch name := path.Base(f.Path); {
 		case f.Size == 0:
-		case sidecarName.MatchString(name) && !strings.Contains(s.settings.Path, name):
+		case sidecarName.MatchString(name) && !strings.Contains(date.Expand(s.settings.Path), name):
 			sidecars = append(sidecars, f)
 		default:
 			data = append(data, f)

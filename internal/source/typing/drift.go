@@ -43,6 +43,14 @@ func (r *rules) dropUnused(chunk *raw.Chunk) {
 	if len(r.bound) == 0 || r.Source.AllowNewColumns {
 		return
 	}
+	// Where an absent key is null, a new one may be a key that the steps use, under another name.
+	lacks := func(c schema.Column) bool {
+		return !c.Optional && !r.mayVary(c.Name) && !slices.Contains(r.optional, c.Name) &&
+			!slices.ContainsFunc(chunk.Columns, func(has raw.Column) bool { return schema.Fold(has.Name) == schema.Fold(c.Name) })
+	}
+	if chunk.Sparse && r.Unused != nil && slices.ContainsFunc(r.bound, lacks) {
+		return
+	}
 	chunk.Columns = slices.DeleteFunc(chunk.Columns, func(column raw.Column) bool {
 		if _, known := r.boundIndex[schema.Fold(column.Name)]; known || !r.mayVary(column.Name) {
 			return false

@@ -22,7 +22,7 @@ func (c *schemaStats) inferSchema() (schema.Schema, error) {
 	var ambiguous *ambiguousOrder
 	for i, e := range c.entries {
 		optional, err := e.optional(len(c.bound) > 0, c.Source.AllowNewColumns)
-		if err != nil && c.mayVary(e.name) {
+		if err != nil && c.mayVary(e.name) && (e.known != nil || len(c.bound) == 0) { // a new column is here only if dropUnused has spared it
 			optional, err = e.known == nil, nil
 		} else if err != nil {
 			return nil, err
