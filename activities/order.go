@@ -23,6 +23,7 @@ import (
 
 // runAhead returns the ID of an open workflow that a date has to wait for, because its pipeline reads
 // its own sink and that workflow runs only earlier dates. Waits all point to the past, so they cannot deadlock.
+// A project's workflow may run dates beyond its range, and so only its single dates are waited for.
 func (s *Set) runAhead(ctx context.Context, job *engine.Job, req wire.Request) (string, error) {
 	date, err := job.Date(req.Date, req.Now)
 	if err != nil {
@@ -57,6 +58,9 @@ func (s *Set) runAhead(ctx context.Context, job *engine.Job, req wire.Request) (
 			return "", err
 		}
 		for _, open := range page.GetExecutions() {
+			if wire.BackfillID(open.GetExecution().GetRunId()) == req.Run.Backfill {
+				continue // it waits for this run
+			}
 			last, ours, err := s.lastDateOf(ctx, job, open)
 			if err != nil && !isNotFound(err) {
 				return "", err
@@ -88,7 +92,10 @@ func isNotFound(err error) bool {
 // lastDateOf returns the latest date that an open workflow runs, if it is one of the job's that is due.
 func (s *Set) lastDateOf(ctx context.Context, job *engine.Job, open *workflowpb.WorkflowExecutionInfo) (_ period.Period, ours bool, err error) {
 	// The ID stands in for an input that a codec has made unreadable.
-	var in struct{ Pipeline, Date, To string }
+	var in struct {
+		Pipeline, Date, To   string
+		Upstream, Downstream bool
+	}
 	id, name := open.GetExecution().GetWorkflowId(), job.Pipeline().Name
 	in.Pipeline, in.Date, _ = strings.Cut(id, "/")
 	_, in.To, _ = strings.Cut(in.Date, "..")
@@ -106,7 +113,7 @@ func (s *Set) lastDateOf(ctx context.Context, job *engine.Job, open *workflowpb.
 	}
 	started, at, decoder := first.GetWorkflowExecutionStartedEventAttributes(), first.GetEventTime().AsTime(), converter.GetDefaultDataConverter()
 	_ = decoder.FromPayloads(started.GetInput(), &in)
-	if in.Pipeline != name || started.GetCronSchedule() != "" { // a cron workflow never ends
+	if in.Pipeline != name || in.Upstream || in.Downstream || started.GetCronSchedule() != "" { // a cron workflow never ends
 		return period.Period{}, false, nil
 	}
 	last := job.Calendar().At(at).Prev()

@@ -234,8 +234,7 @@ func (a *app) adviseKept(ctx context.Context, w *workspace, results starter.Resu
 	if err != nil {
 		return
 	}
-	// The date before tells a purge of the oldest dates from a gap. Where this machine cannot see the data, the warnings must do.
-	statuses, _ := job.Status(ctx, first.Prev(), last, sink.Glance)
+	statuses, _ := job.Status(ctx, first, last, sink.Glance) // where this machine cannot see the data, the warnings must do
 	_, notes := a.advise(w, results.Pipeline, statuses)
 	for _, note := range notes {
 		if note.Command != "" {

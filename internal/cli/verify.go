@@ -20,7 +20,7 @@ func (a *app) verifyCommand() *cobra.Command {
 		Short: "Read the published data and find damage",
 		Long: `Reads what is published and compares it with the ledger. It finds missing,
 extra, cut and altered files, and changed rows in a table, and then exits 1.
-A plain run or backfill repairs what it finds.
+A plain run or backfill repairs what it finds, unless the date is held or frozen.
 
 With --recompute it also builds each up-to-date date again, aside, and requires
 the same result.`,

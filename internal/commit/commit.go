@@ -4,7 +4,8 @@
 // open. Three rules decide what becomes of one whose run fails or dies:
 //
 //   - An intent that has not touched published data is published by its own run
-//     or not at all. It is dropped when its run is shut out.
+//     or not at all. It is dropped when its run is shut out. A back end without
+//     a lock cannot tell, and takes every intent for one that has.
 //   - One that has touched it is completed by the next run, so that readers get a
 //     whole version again.
 //   - One that cannot be completed, or whose run has ended, is undone and

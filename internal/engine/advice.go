@@ -43,7 +43,7 @@ func (s Status) rebuildable() bool {
 // repairable reports whether a backfill, with all that is upstream, would help the date without a person's decision.
 func (s Status) repairable() bool {
 	switch {
-	case s.State == OK || s.is(Held):
+	case s.State == OK || s.is(Held) || !s.ended && s.Entry.Current == nil:
 		return false
 	case s.State == Waiting || s.State == UpstreamStale:
 		return s.upstreamRepairs
@@ -131,18 +131,9 @@ func (j *Job) notes(statuses []Status) (notes []Note) {
 	return notes
 }
 
-// movedFrom returns the dates whose rows may have moved to others. A source that is purged
-// loses its oldest dates. Any other date that it has emptied points to rows that were moved.
+// movedFrom returns the dates whose rows may have moved to others.
 func movedFrom(statuses []Status) []Status {
-	published := where(statuses, func(s Status) bool { return s.Entry.Current != nil && !s.is(Frozen) && !s.is(Expired) })
-	purged := 0
-	for purged < len(published) && published[purged].State == InputGone {
-		purged++
-	}
-	if purged > 1 {
-		published = published[purged:]
-	}
-	return where(published, func(s Status) bool { return s.State == InputGone && s.emptied })
+	return where(statuses, func(s Status) bool { return s.State == InputGone && s.emptied })
 }
 
 func where(statuses []Status, wanted func(Status) bool) []Status {

@@ -45,6 +45,7 @@ func (p Project) Plan(ctx context.Context, in wire.BackfillRequest) (wire.Flow, 
 	}
 	request := graph.Request{
 		Asked: map[string]period.Span{}, Upstream: in.Upstream, Downstream: in.Downstream, ReadersOnly: in.ReadersOnly, Follow: in.Follow,
+		Now: in.Now,
 	}
 	for _, name := range named {
 		if request.Asked[name], err = p.asked(p.Node(name), in, wire.NamesSeveral(in.Pipeline)); err != nil {
@@ -256,9 +257,10 @@ func (p Project) order(flow wire.Flow, spans []period.Span, next []int, limit in
 func (j *Job) decideInFlow(flow wire.Flow, d *wire.FlowDate, s Status) bool {
 	part := flow.Parts[d.Part]
 	asked, needed := part.Asked.Has(d.Number), part.Needed.Has(d.Number)
-	// A follower of earlier dates has no other firing than this, which comes while its own period runs.
-	due := s.ended || flow.Follow && j.pipeline.Source.Pipeline != "" && j.age(s.Date) == -1
-	if !asked && s.Entry.Current == nil && (!due || !part.Wanted.Has(d.Number)) {
+	// A new date is built before its period ends only if a person asks for that, or if it follows earlier dates alone.
+	due := s.ended || asked && flow.Guards.Rerun != wire.RerunRepairable ||
+		flow.Follow && j.pipeline.Source.Pipeline != "" && j.age(s.Date) == -1
+	if s.Entry.Current == nil && (!due || !part.Wanted.Has(d.Number)) {
 		return false
 	}
 	// A date that is not required is skipped if it lacks input, where others fail.
@@ -266,7 +268,7 @@ func (j *Job) decideInFlow(flow wire.Flow, d *wire.FlowDate, s Status) bool {
 	switch {
 	case asked && flow.Direct:
 		d.Force = flow.Force
-	case asked && required:
+	case asked && (required || !s.is(Waiting)):
 		d.Force, d.Guards = flow.Force, &flow.Guards
 	case required && flow.Guards.Rerun != wire.RerunRepairable && !s.overwrites:
 		d.Guards = &wire.Guards{Rerun: wire.RerunStale}

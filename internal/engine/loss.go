@@ -14,6 +14,7 @@ import (
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/source"
+	"github.com/idemdata/idem/internal/source/upstream"
 )
 
 // findLoss adds InputGone to a published date that a run would shrink for want of
@@ -63,13 +64,31 @@ func (j *Job) findLostRows(ctx context.Context, e evidence, s *Status) error {
 	}
 	switch {
 	case rows == 0:
-		s.emptied = !lost
+		s.emptied = !lost && !j.isPurged(ctx, e)
 		s.add(InputGone, fmt.Sprintf("the source had %d rows for this date, and has none now", had))
 	// A delivery under all new names that keeps most of the rows is a correction.
 	case lost && (rows < had || unseen > 0 && othersStay || 2*unseen > len(current.Sample)):
 		s.add(InputGone, "the source has lost files"+describeChange(was, is.Input))
 	}
 	return nil
+}
+
+// isPurged reports whether a date has lost its rows with the other old dates: the nearest earlier
+// date that had rows has none now, or else the nearest later one. It is true if that cannot be told.
+func (j *Job) isPurged(ctx context.Context, e evidence) bool {
+	const nearby = 31
+	for _, direction := range []int{-1, 1} {
+		for n := 1; n <= nearby; n++ {
+			date := e.date.Add(direction * n)
+			entry, err := upstream.Entry(ctx, j.sink, date)
+			if err == nil && (entry.Live() == nil || entry.Current.Counts.Passed() == 0) {
+				continue
+			}
+			pin, err := j.sources[mainInput].Pin(ctx, date, e.bound)
+			return err != nil || pin.Rows == 0
+		}
+	}
+	return false
 }
 
 // lostFiles reports whether one of the files that a date was made from has gone,

@@ -131,6 +131,9 @@ func TestARowThatMovedIsToldFromAPurge(t *testing.T) {
 	if got := notes(); len(got) != 1 || slices.ContainsFunc(got, func(n Note) bool { return n.Run != nil }) {
 		t.Errorf("after a purge: %+v", got)
 	}
+	if advice := p.job.Advise([]Status{p.is(d2, InputGone)}); advice.Notes[0].Run != nil {
+		t.Errorf("for one of the purged dates: %+v", advice)
+	}
 	days(1, 4, 3, 4)
 	got := notes()
 	if len(got) != 1 || got[0].Run == nil || !strings.Contains(got[0].Text, "count in both") {

@@ -33,7 +33,9 @@ func (j *Job) findUpstream(name string) (upstream.Pipeline, error) {
 			return upstream.Pipeline{}, err
 		}
 	}
-	expired := func(date period.Period) bool { return found.whyExpired(date) != "" }
+	expired := func(date period.Period) bool {
+		return found.whyExpired(date) != "" || found.whyMissed(date) != "" && found.age(date) > 0
+	}
 	return upstream.Pipeline{Pipeline: found.pipeline, Sink: found.sink, Expired: expired}, nil
 }
 

@@ -24,12 +24,16 @@ func (p *project) reader(definition string) *project {
 	return r
 }
 
+func (r *project) withUpstream() Project {
+	up, _ := r.job.Upstream("test")
+	jobs := map[string]*Job{"test": up, "reader": r.job}
+	return Project{graph.New([]*pipeline.Pipeline{up.pipeline, r.job.pipeline}), func(name string) (*Job, error) { return jobs[name], nil }}
+}
+
 // surveyed checks a reader's state with all that is upstream of it.
 func (r *project) surveyed(date string, want State, mentions ...string) {
 	r.Helper()
-	up, _ := r.job.Upstream("test")
-	jobs := map[string]*Job{"test": up, "reader": r.job}
-	all := Project{graph.New([]*pipeline.Pipeline{up.pipeline, r.job.pipeline}), func(name string) (*Job, error) { return jobs[name], nil }}
+	all := r.withUpstream()
 	statuses, err := all.Survey(r.Context()).Status("reader", period.Span{First: r.date(date), Last: r.date(date)}, sink.Glance)
 	r.must(err)
 	for _, mention := range append(mentions, "") {
@@ -148,4 +152,51 @@ func TestAnEmptyUpstreamDateStillHasItsColumns(t *testing.T) {
 		r.publish(d1)
 		r.holds(d1, "0,BIGINT")
 	})
+}
+
+// planned returns the dates that a flow over a reader and its upstream would run.
+func (r *project) planned(in wire.BackfillRequest) (dates string) {
+	r.Helper()
+	all := r.withUpstream()
+	in.Now = r.job.Now()
+	flow, err := all.Plan(r.Context(), in)
+	r.must(err)
+	page, _, err := all.Page(r.Context(), wire.FlowRequest{Flow: flow, Next: make([]int, len(flow.Parts)), Limit: -1})
+	r.must(err)
+	for _, d := range page.Dates {
+		if d.Outcome == "" {
+			dates += fmt.Sprintf("%s %s, ", flow.Parts[d.Part].Pipeline, d.Date)
+		}
+	}
+	return strings.TrimSuffix(dates, ", ")
+}
+
+func TestWhichDatesAFlowRuns(t *testing.T) {
+	p := newProject(t, perDate)
+	r := p.reader("source: {pipeline: test, window: -2..-2}\nschedule: {follow: true}")
+	p.at(4)
+	r.at(4)
+	for day := 1; day <= 4; day++ {
+		p.write("in/"+march(day)+".csv", "id | 1")
+	}
+	p.publish(d1)
+	want := func(what, want string, in wire.BackfillRequest) {
+		t.Helper()
+		if got := r.planned(in); got != want {
+			t.Errorf("%s runs %q, want %q", what, got, want)
+		}
+	}
+	one, both, everywhere := wire.Named{Pipeline: "test"}, wire.Named{Pipeline: "test,reader"}, wire.Reach{Upstream: true, Downstream: true}
+	want("a firing", "reader 2024-03-03",
+		wire.BackfillRequest{Named: one, From: march(3), To: march(3), Reach: wire.Reach{Downstream: true, ReadersOnly: true, Follow: true}})
+	want("a repair that reaches into today", "test 2024-03-02, test 2024-03-03, reader 2024-03-03",
+		wire.BackfillRequest{Named: both, From: march(3), To: march(4), Reach: everywhere, Guards: wire.Guards{Rerun: wire.RerunRepairable}})
+}
+
+func TestAReaderOfAMissedSnapshotIsSkipped(t *testing.T) {
+	p := newProject(t, "source: {path: in.csv, snapshot: true}\nsink: {path: 'out/{run_id}'}")
+	r := p.reader("source: {pipeline: test}")
+	p.at(9)
+	r.surveyed(d1, Missing, "not taken in its time")
+	r.expect(backfilled(d1, false), wire.Skipped)
 }

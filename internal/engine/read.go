@@ -138,9 +138,12 @@ func (j *Job) pinAndDecide(ctx context.Context, req wire.Request, e evidence, ou
 	if req.Guards != nil && status.Shrinks() { // only --allow-shrink gets this far
 		e.pinAbsence(len(j.sources))
 	}
-	if req.Guards != nil && status.overwrites && !status.is(Frozen) {
-		out.Report.Warnings = append(out.Report.Warnings, "the source has no dates, so today's rows replace those that the date had: "+
-			"if it shows only the present, roll this back and set source.snapshot: true")
+	if req.Guards != nil && status.overwrites {
+		next := "if it shows only the present, roll this back and set source.snapshot: true"
+		if j.pipeline.Source.Snapshot {
+			next = "to keep its snapshot, roll this back"
+		}
+		out.Report.Warnings = append(out.Report.Warnings, "the source has no dates, so today's rows replace those that the date had: "+next)
 	}
 	if err := cmp.Or(e.pinErr, e.expired); err != nil {
 		return err

@@ -79,7 +79,7 @@ type Status struct {
 
 	// found holds every state that the date is in, with its reason.
 	found map[State]string
-	// emptied says that the source is there, but has no rows left for the date.
+	// emptied says that the source is there, but has no rows left for the date, and not because old dates are purged.
 	emptied bool
 	// overwrites says that a run would put the present rows of a source without dates in the place of earlier ones.
 	overwrites bool
@@ -87,7 +87,7 @@ type Status struct {
 	follows *period.Period
 	// ended says that the date's period is over.
 	ended bool
-	// restamp says that an input has been touched since the date's last run.
+	// restamp says that an upstream date has been replaced, so that every look reads it until a run records that.
 	restamp bool
 	// root describes the date furthest upstream that makes this one Waiting or UpstreamStale.
 	root string

@@ -90,7 +90,7 @@ func (j *Job) assess(ctx context.Context, e evidence) (Status, error) {
 	is, pinned := e.pins[mainInput]
 	s.overwrites = pinned && !j.variesByDate(mainInput) && is.Digest != current.Inputs[mainInput].Digest && s.ended
 	for name, pin := range e.pins {
-		s.restamp = s.restamp || pin.Stamp != current.Inputs[name].Stamp
+		s.restamp = s.restamp || j.settings(name).Pipeline != "" && pin.Stamp != current.Inputs[name].Stamp
 	}
 	err = j.findLoss(ctx, e, &s)
 	return s, err

@@ -2,6 +2,7 @@ package project
 
 import (
 	"maps"
+	"time"
 
 	"github.com/idemdata/idem/internal/period"
 )
@@ -16,11 +17,12 @@ type Request struct {
 	ReadersOnly bool
 	// Follow goes only to the pipelines that follow, and wants every date that it reaches there.
 	Follow bool
+	Now    time.Time
 	// Latest returns the last date of a pipeline that Downstream can reach.
 	Latest func(*Node) period.Period
 }
 
-// Part is one pipeline's share of a command. Each span lies within the next.
+// Part is one pipeline's share of a command.
 type Part struct {
 	*Node
 	// Asked takes the command's own options.
@@ -67,6 +69,10 @@ func (g *Graph) Plan(r Request) []Part {
 				reached = reached.Join(in.Affects(changed[in.Upstream.Name]))
 				inRange[n.Name] = inRange[n.Name].Join(n.Calendar.Overlapping(inRange[in.Upstream.Name]).From(n.First))
 			}
+			// A date that reads only earlier ones may be whole before it has ended, and no later firing would come back to it.
+			if ended := n.Calendar.At(r.Now).Prev(); r.Follow && !named && !reached.Empty() && reached.First.Start.After(ended.Start) {
+				reached = reached.Join(period.Span{First: ended, Last: ended}).From(n.First)
+			}
 			if own := reached.Join(changed[n.Name]); n.ReadsItself() && !own.Empty() {
 				reached = reached.Join(period.Span{First: own.First.Next(), Last: r.Latest(n)})
 			}
@@ -79,6 +85,9 @@ func (g *Graph) Plan(r Request) []Part {
 			part.Wanted = part.Needed
 		default:
 			part.Wanted = part.Needed.Join(inRange[n.Name])
+		}
+		if named && asked.Empty() && !r.ReadersOnly {
+			part.Asked = part.Wanted // a reader without a range of its own has that of what it reads
 		}
 		if part.All = part.Wanted.Join(reached); !part.All.Empty() {
 			parts = append(parts, part)

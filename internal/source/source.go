@@ -20,8 +20,9 @@ var ErrAbsent = errors.New("no input")
 var (
 	// ErrWaiting means that a date which it needs is not published.
 	ErrWaiting = errors.New("waiting")
-	// ErrExpired means that one is no longer retained. Source.Stamp then returns a stamp too.
-	ErrExpired = errors.New("has expired")
+	// ErrExpired means that one is no longer retained, or is a snapshot that was missed.
+	// Source.Stamp then returns a stamp too.
+	ErrExpired = errors.New("has expired, or was not taken in its time")
 )
 
 // IsOptional reports whether the settings allow the date to have no input.

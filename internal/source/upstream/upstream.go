@@ -24,7 +24,7 @@ import (
 type Pipeline struct {
 	*pipeline.Pipeline
 	Sink sink.Viewer
-	// Expired reports whether a date is older than the pipeline retains.
+	// Expired reports whether it is too late for a date that is not published: it is older than the pipeline retains, or a past snapshot.
 	Expired func(period.Period) bool
 }
 
