@@ -36,8 +36,8 @@ type Date struct {
 type Repair struct {
 	Purpose string `json:"purpose"`
 	Command string `json:"command"`
-	// Routine says that it needs no decision, and so can be part of one command for a whole project.
-	Routine     bool          `json:"-"`
+	// These let the repairs of several pipelines be joined.
+	Force       bool          `json:"-"`
 	First, Last period.Period `json:"-"`
 }
 

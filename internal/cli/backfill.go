@@ -247,6 +247,9 @@ func (a *app) adviseKept(ctx context.Context, w *workspace, results starter.Resu
 func (a *app) adviseRetry(cmd *cobra.Command, w *workspace, in workflows.BackfillInput, results starter.Results) {
 	from, to, purpose := in.From, in.To, "carry on"
 	failed := slices.DeleteFunc(slices.Clone(results.Dates), func(r workflows.Result) bool { return r.Error == "" })
+	if slices.ContainsFunc(failed, func(r workflows.Result) bool { return strings.Contains(r.Error, "idem backfill ") }) {
+		return // the error has given a command that differs from this one
+	}
 	// In a project, and after a date that others need, the whole range has dates that were held back.
 	if results.Pipelines == nil && !w.Node(w.named[0]).ReadsItself() && results.Done == results.Total && len(failed) > 0 && len(failed) == results.Failed {
 		from, to, purpose = failed[0].Date, failed[len(failed)-1].Date, "retry the failed dates"

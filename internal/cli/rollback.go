@@ -68,15 +68,19 @@ func (a *app) rollback(cmd *cobra.Command, w *workspace, in workflows.RollbackIn
 		return err
 	}
 	var results starter.Results
+	verb := "restored"
+	if in.Downstream {
+		verb = "replaced" // the readers are built again
+	}
 	if in.Date == "" {
-		watch, stopWatching := a.watchDates("restored")
+		watch, stopWatching := a.watchDates(verb)
 		results, err = s.pipeline.Rollback(ctx, in, watch)
 		stopWatching()
 	} else {
 		results, err = s.pipeline.Rollback(ctx, in, nil)
 	}
 	if in.Date == "" || in.Downstream || err != nil || a.json || len(results.Dates) != 1 {
-		err = a.finishDates(ctx, w, results, "restored", s.adviseRepeat(cmd, err))
+		err = a.finishDates(ctx, w, results, verb, s.adviseRepeat(cmd, err))
 		a.adviseReaders(cmd, w, results.Dates)
 		return s.finish(ctx, err)
 	}

@@ -163,7 +163,7 @@ func (a *app) advise(w *workspace, name string, statuses []engine.Status) ([]cal
 		if r.Rerun != "" {
 			args = append(args, "--rerun", string(r.Rerun))
 		}
-		repairs = append(repairs, calendar.Repair{Purpose: r.Purpose, Command: a.commandLine(args...), Routine: !r.Force, First: r.First, Last: r.Last})
+		repairs = append(repairs, calendar.Repair{Purpose: r.Purpose, Command: a.commandLine(args...), Force: r.Force, First: r.First, Last: r.Last})
 	}
 	var notes []calendar.Note
 	for _, n := range advice.Notes {
@@ -203,22 +203,21 @@ func (a *app) printStatus(report calendar.Report, asCalendar bool) {
 	a.printSummary(report)
 }
 
-// printProjectStatus ends with the one command that repairs all the pipelines. Without a view it lists only what is wrong.
+// printProjectStatus ends with commands for all the pipelines at once. Without a view it lists only what is wrong.
 func (a *app) printProjectStatus(w *workspace, reports []calendar.Report, view string) {
 	if a.json {
 		printProject(a, reports)
 		return
 	}
-	var from, to string
+	type joined struct{ purpose, from, to string }
+	repairs := map[bool]joined{}
 	for _, report := range reports {
-		report.Repairs = slices.DeleteFunc(slices.Clone(report.Repairs), func(r calendar.Repair) bool {
+		for _, r := range report.Repairs {
 			// Every pipeline can read a day as a range of its own.
 			first, last := r.First.Start.Format(time.DateOnly), r.Last.End.Add(-time.Second).Format(time.DateOnly)
-			if r.Routine {
-				from, to = min(cmp.Or(from, first), first), max(to, last)
-			}
-			return r.Routine
-		})
+			repairs[r.Force] = joined{r.Purpose, min(cmp.Or(repairs[r.Force].from, first), first), max(repairs[r.Force].to, last)}
+		}
+		report.Repairs = nil
 		if view != "" || len(report.Dates) == 0 {
 			a.printStatus(report, view == "calendar")
 			a.printf("")
@@ -227,9 +226,14 @@ func (a *app) printProjectStatus(w *workspace, reports []calendar.Report, view s
 		a.printSummary(report)
 		a.printProblems(report.Problems(), "  ")
 	}
-	if from != "" {
-		args := slices.Concat([]string{"backfill"}, w.args, []string{"--from", from, "--to", to, "--rerun", string(wire.RerunRepairable)})
-		a.printf("To repair:\n  %s", a.commandLine(args...))
+	for _, force := range []bool{true, false} {
+		if r, ok := repairs[force]; ok {
+			args := slices.Concat([]string{"backfill"}, w.args, []string{"--from", r.from, "--to", r.to, "--rerun", string(wire.RerunRepairable)})
+			if force {
+				args = append(args, "--force")
+			}
+			a.printf("%s:\n  %s", r.purpose, a.commandLine(args...))
+		}
 	}
 }
 

@@ -53,22 +53,20 @@ func (s Status) repairable() bool {
 
 // Advise returns the advice for consecutive dates.
 func (j *Job) Advise(statuses []Status) Advice {
-	return Advice{Repairs: append(releases(statuses), j.repair(statuses)...), Notes: j.notes(statuses)}
+	return Advice{Repairs: append(release(statuses), j.repair(statuses)...), Notes: j.notes(statuses)}
 }
 
-// releases replace held dates. Each covers only such dates, since --force would replace frozen ones too.
-func releases(statuses []Status) (repairs []Repair) {
-	for _, s := range statuses {
-		switch last := len(repairs) - 1; {
-		case !s.is(Held) || !s.rebuildable():
-		case last >= 0 && repairs[last].Last.End.Equal(s.Date.Start):
-			repairs[last].Last = s.Date
-		default:
-			const purpose = "To replace what was rolled back, once its cause is mended"
-			repairs = append(repairs, Repair{Purpose: purpose, First: s.Date, Last: s.Date, Force: true})
-		}
+// release is the backfill that replaces the held dates, if there are any.
+func release(statuses []Status) []Repair {
+	held := where(statuses, func(s Status) bool { return s.is(Held) && s.rebuildable() })
+	if len(held) == 0 {
+		return nil
 	}
-	return repairs
+	r := Repair{Purpose: "To replace what was rolled back, once its cause is mended", First: held[0].Date, Last: held[len(held)-1].Date, Force: true}
+	if period.Between(r.First, r.Last) >= len(held) {
+		r.Rerun = wire.RerunRepairable // --force alone would replace the frozen dates between them
+	}
+	return []Repair{r}
 }
 
 // repair is the one backfill that mends all that needs no decision, if anything does.
@@ -111,7 +109,9 @@ func (j *Job) notes(statuses []Status) (notes []Note) {
 	note(where(statuses, func(s Status) bool { return s.overwrites && !s.is(Frozen) && !s.is(InputGone) }),
 		"the source has no dates and has changed since, so a rerun would put today's rows in the place of the earlier ones. "+
 			"If it shows only the present, set source.snapshot: true. If it holds all of history, set source.date_column.")
-	note(where(statuses, func(s Status) bool { return s.State == Missing && fault.KindOf(s.InputErr) == fault.NotArrived }),
+	note(where(statuses, func(s Status) bool {
+		return s.State == Missing && !s.is(missed) && fault.KindOf(s.InputErr) == fault.NotArrived
+	}),
 		"the input has not arrived. If none is due on some days, set source.optional.")
 
 	const shown = 5

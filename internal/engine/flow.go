@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -52,13 +53,12 @@ func (p Project) Plan(ctx context.Context, in wire.BackfillRequest) (wire.Flow, 
 			return flow, err
 		}
 	}
-	latest := map[*graph.Node]period.Period{}
-	for _, n := range reached {
-		if latest[n], err = p.latest(ctx, n, in); err != nil {
-			return flow, err
+	request.Chains = map[*graph.Node]period.Span{}
+	for _, n := range p.Reach(graph.Names(reached), in.Upstream, false) {
+		if err := p.addChain(ctx, n, in, request.Chains); err != nil {
+			return flow, fmt.Errorf("%s: %w", n.Name, err)
 		}
 	}
-	request.Latest = func(n *graph.Node) period.Period { return latest[n] }
 
 	for _, part := range p.Graph.Plan(request) {
 		number := func(s period.Span) wire.Range { return numbersIn(part.All, s) }
@@ -66,16 +66,9 @@ func (p Project) Plan(ctx context.Context, in wire.BackfillRequest) (wire.Flow, 
 		if span.Count > period.MaxRange {
 			return flow, fault.Errorf(fault.Settings, "this takes %d dates of %q, and the limit is %d: narrow the range", span.Count, part.Name, period.MaxRange)
 		}
-		job, err := p.Job(part.Name)
-		if err != nil {
-			return flow, err
-		}
-		inOrder, err := job.FeedsItself(ctx, part.All.Last)
-		if err != nil {
-			return flow, fmt.Errorf("%s: %w", part.Name, err)
-		}
+		_, chained := request.Chains[part.Node]
 		flow.Parts = append(flow.Parts, wire.Part{
-			Pipeline: part.Name, Span: span, InOrder: inOrder,
+			Pipeline: part.Name, Span: span, InOrder: chained && !part.ReadsItself(),
 			Asked: number(part.Asked), Needed: number(part.Needed), Wanted: number(part.Wanted),
 		})
 	}
@@ -107,20 +100,26 @@ func (p Project) asked(n *graph.Node, in wire.BackfillRequest, several bool) (pe
 	return period.Span{First: first, Last: last}.From(n.First), nil
 }
 
-// latest returns the last date that a change can reach in a pipeline that reads itself.
-func (p Project) latest(ctx context.Context, n *graph.Node, in wire.BackfillRequest) (period.Period, error) {
-	if !n.ReadsItself() || in.Follow && n.Follows() {
-		return n.Calendar.At(in.Now), nil
-	}
+// addChain records the dates of a pipeline that reads its earlier ones, by name or by a query.
+func (p Project) addChain(ctx context.Context, n *graph.Node, in wire.BackfillRequest, chains map[*graph.Node]period.Span) error {
 	job, err := p.Job(n.Name)
 	if err != nil {
-		return period.Period{}, err
+		return err
+	}
+	running := n.Calendar.At(in.Now)
+	if feeds, err := job.FeedsItself(ctx, running); err != nil || !feeds && !n.ReadsItself() {
+		return err
 	}
 	known, err := job.knownDates(ctx)
-	if len(known) == 0 {
-		return n.First, err
+	chain := period.Span{First: n.First}
+	if len(known) > 0 {
+		chain = period.Span{First: cmp.Or(n.First, known[0]), Last: known[len(known)-1]}
 	}
-	return known[len(known)-1], err
+	if in.Follow && n.Follows() {
+		chain.Last = running
+	}
+	chains[n] = chain
+	return err
 }
 
 // numbersIn returns the numbers of those of some dates that are in a part.
@@ -258,8 +257,8 @@ func (j *Job) decideInFlow(flow wire.Flow, d *wire.FlowDate, s Status) bool {
 	part := flow.Parts[d.Part]
 	asked, needed := part.Asked.Has(d.Number), part.Needed.Has(d.Number)
 	// A new date is built before its period ends only if a person asks for that, or if it follows earlier dates alone.
-	due := s.ended || asked && flow.Guards.Rerun != wire.RerunRepairable ||
-		flow.Follow && j.pipeline.Source.Pipeline != "" && j.age(s.Date) == -1
+	window, _ := period.ParseWindow(j.pipeline.Source.Window)
+	due := s.ended || asked && flow.Guards.Rerun != wire.RerunRepairable || flow.Follow && window.Last < 0 && j.age(s.Date) == -1
 	if s.Entry.Current == nil && (!due || !part.Wanted.Has(d.Number)) {
 		return false
 	}

@@ -49,6 +49,7 @@ func TestAnOptionalInputIsEmptyOnceItsTimeHasPassed(t *testing.T) {
 	p.must(os.Remove(p.path("in/" + d2 + ".csv")))
 	p.is(d2, InputGone)
 	p.expect(backfilled(d2, true), wire.Skipped)
+	p.fails(d2, fault.NotArrived, "restore")
 	p.holds(d2, "2")
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/zeebo/xxh3"
@@ -32,7 +33,8 @@ func (j *Job) findLoss(ctx context.Context, e evidence, s *Status) error {
 		was, is := current.Inputs[name], e.pins[name]
 		lost, _ := lostFiles(was, is)
 		switch {
-		case was.Digest == is.Digest || was.Digest == "" || was.Rows == 0 && was.Bytes == 0 || is.Whole:
+		case was.Digest == is.Digest || was.Digest == "" || was.Rows == 0 && was.Bytes == 0:
+		case is.Whole && (is.Marked == 0 || is.Marked != was.Marked): // a marker vouches only for the files of its time
 		case name == mainInput && current.Counts.Passed() == 0:
 		case is.Digest == absent:
 			s.add(InputGone, name+" had input for this date, and has none now")
@@ -64,8 +66,9 @@ func (j *Job) findLostRows(ctx context.Context, e evidence, s *Status) error {
 	}
 	switch {
 	case rows == 0:
-		s.emptied = !lost && !j.isPurged(ctx, e)
-		s.add(InputGone, fmt.Sprintf("the source had %d rows for this date, and has none now", had))
+		s.emptied = !lost && !is.Partial && !j.isPurged(ctx, e)
+		reason := fmt.Sprintf("the source had %d rows for this date, and has none now", had)
+		s.add(InputGone, strings.Join(append([]string{reason}, is.Warnings[:min(len(is.Warnings), 1)]...), "; "))
 	// A delivery under all new names that keeps most of the rows is a correction.
 	case lost && (rows < had || unseen > 0 && othersStay || 2*unseen > len(current.Sample)):
 		s.add(InputGone, "the source has lost files"+describeChange(was, is.Input))

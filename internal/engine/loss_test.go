@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/sink"
@@ -142,4 +143,17 @@ func TestARowThatMovedIsToldFromAPurge(t *testing.T) {
 	p.publish(got[0].Run.String())
 	p.is(d2, OK)
 	p.holds(d2, "")
+}
+
+func TestOnlyANewMarkerVouchesForFewerFiles(t *testing.T) {
+	p := newProject(t, between("{path: 'in/{date}/'}", "{path: 'out/{run_id}'}"))
+	marker := "in/" + d1 + "/_SUCCESS"
+	p.write("in/"+d1+"/part.csv", ids(1, 100))
+	p.write(marker, "")
+	p.publish(d1)
+	p.must(os.Remove(p.path("in/" + d1 + "/part.csv")))
+	p.write("in/"+d1+"/late.csv", ids(101, 103))
+	p.is(d1, InputGone)
+	p.must(os.Chtimes(p.path(marker), time.Time{}, time.Now().Add(time.Hour)))
+	p.is(d1, InputChanged)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/idemdata/idem/internal/period"
 	graph "github.com/idemdata/idem/internal/project"
 	"github.com/idemdata/idem/internal/sink"
+	"github.com/idemdata/idem/internal/testenv/sqltest"
 	"github.com/idemdata/idem/internal/wire"
 	"github.com/idemdata/idem/pipeline"
 )
@@ -199,4 +200,40 @@ func TestAReaderOfAMissedSnapshotIsSkipped(t *testing.T) {
 	p.at(9)
 	r.surveyed(d1, Missing, "not taken in its time")
 	r.expect(backfilled(d1, false), wire.Skipped)
+}
+
+func TestTypesThatDifferInAWindowNeverBecomeText(t *testing.T) {
+	const upstream = "source: {path: 'in/{date}.csv', columns: {v: %q}}\nsink: {path: 'out/{run_id}'}"
+	const reading = "source: {pipeline: test, window: -1..0%s}\ntransform: [{sql: 'SELECT max(v) FROM input'}]"
+	p := newProject(t, fmt.Sprintf(upstream, "decimal(10,2)"))
+	p.write("in/"+d1+".csv", "v | 9.50")
+	p.write("in/"+d2+".csv", "v | 10.25")
+	p.publish(d1)
+	p.define(fmt.Sprintf(upstream, "float"))
+	p.publish(d2)
+	p.reader(fmt.Sprintf(reading, "")).fails(d2, fault.Data, "decimal(10,2) on "+d1, "source.columns")
+	r := p.reader(fmt.Sprintf(reading, ", columns: {v: float}"))
+	r.publish(d2)
+	r.holds(d2, "10.25")
+}
+
+func TestAFlowFollowsAQueryThatReadsItsSink(t *testing.T) {
+	db := sqltest.SQLite(t)
+	db.Do("CREATE TABLE pay (day date, n integer); CREATE TABLE bal (day date, n integer)")
+	db.Do("INSERT INTO pay VALUES ('2024-03-01', 1), ('2024-03-02', 2)")
+	query := "SELECT n + coalesce((SELECT max(n) FROM bal WHERE day < $run_date), 0) AS n FROM pay WHERE day = $run_date"
+	p := newProject(t, between(fmt.Sprintf("{database: %q, query: %q}", db.Address, query), tableAt(db.Address, "bal")))
+	r := p.reader("source: {pipeline: test}")
+	p.publish(d1)
+	p.publish(d2)
+	r.publish(d2)
+	db.Do("UPDATE pay SET n = 5 WHERE day = '2024-03-01'")
+	for _, in := range []wire.BackfillRequest{
+		{Named: wire.Named{Pipeline: "test"}, Date: d1, Reach: wire.Reach{Downstream: true}},
+		{Named: wire.Named{Pipeline: "reader"}, Date: d2, Reach: wire.Reach{Upstream: true}},
+	} {
+		if got := r.planned(in); !strings.Contains(got, "test "+d1) || !strings.Contains(got, "test "+d2) {
+			t.Errorf("%+v runs %q", in, got)
+		}
+	}
 }

@@ -138,6 +138,13 @@ func (j *Job) pinAndDecide(ctx context.Context, req wire.Request, e evidence, ou
 	if req.Guards != nil && status.Shrinks() { // only --allow-shrink gets this far
 		e.pinAbsence(len(j.sources))
 	}
+	if req.Guards == nil && status.Shrinks() && e.pinErr == nil {
+		for name, pin := range e.pins {
+			if pin.Digest == absent && e.entry.Current.Inputs[name].Digest != absent {
+				return fault.Errorf(fault.NotArrived, "%s: optional does not empty a date that had input, so restore that", status.found[InputGone])
+			}
+		}
+	}
 	if req.Guards != nil && status.overwrites {
 		next := "if it shows only the present, roll this back and set source.snapshot: true"
 		if j.pipeline.Source.Snapshot {

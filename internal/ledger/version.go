@@ -89,6 +89,8 @@ type Input struct {
 	Files int `json:"files,omitempty"`
 	// Parts names the first MaxParts of those files, or the table.
 	Parts []Part `json:"parts,omitempty"`
+	// Marked is when the folder's _SUCCESS was written, in Unix nanoseconds.
+	Marked int64 `json:"marked,omitempty"`
 	// Names is a digest of all their names, if there are more.
 	Names string `json:"names,omitempty"`
 	// Misplaced holds digests of the rows in the date's path that belong to other dates, which do not look there.

@@ -18,8 +18,8 @@ type Request struct {
 	// Follow goes only to the pipelines that follow, and wants every date that it reaches there.
 	Follow bool
 	Now    time.Time
-	// Latest returns the last date of a pipeline that Downstream can reach.
-	Latest func(*Node) period.Period
+	// Chains holds all the dates of each pipeline whose dates need the earlier ones.
+	Chains map[*Node]period.Span
 }
 
 // Part is one pipeline's share of a command.
@@ -43,8 +43,8 @@ func (g *Graph) Plan(r Request) []Part {
 	}
 	for i := len(g.Nodes) - 1; i >= 0 && r.Upstream; i-- {
 		n := g.Nodes[i]
-		if n.ReadsItself() && !needed[n.Name].Empty() {
-			needed[n.Name] = needed[n.Name].Join(period.Span{First: n.First, Last: needed[n.Name].Last})
+		if chain, ok := r.Chains[n]; ok && !needed[n.Name].Empty() {
+			needed[n.Name] = needed[n.Name].Join(period.Span{First: chain.First, Last: needed[n.Name].Last})
 		}
 		for _, in := range n.Inputs {
 			needed[in.Upstream.Name] = needed[in.Upstream.Name].Join(in.Needs(needed[n.Name]))
@@ -73,8 +73,8 @@ func (g *Graph) Plan(r Request) []Part {
 			if ended := n.Calendar.At(r.Now).Prev(); r.Follow && !named && !reached.Empty() && reached.First.Start.After(ended.Start) {
 				reached = reached.Join(period.Span{First: ended, Last: ended}).From(n.First)
 			}
-			if own := reached.Join(changed[n.Name]); n.ReadsItself() && !own.Empty() {
-				reached = reached.Join(period.Span{First: own.First.Next(), Last: r.Latest(n)})
+			if own := reached.Join(changed[n.Name]); r.Chains[n].Last.Unit != "" && !own.Empty() {
+				reached = reached.Join(period.Span{First: own.First.Next(), Last: r.Chains[n].Last})
 			}
 			changed[n.Name] = changed[n.Name].Join(reached)
 		}

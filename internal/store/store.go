@@ -64,6 +64,8 @@ type Object struct {
 	Version string
 	// Stamp differs whenever the content may differ. It is empty when the store cannot tell.
 	Stamp string
+	// Modified is in Unix nanoseconds. A listing may leave it at zero.
+	Modified int64
 }
 
 // File reads an object from the start, or in parts. ReadAt may be called from several goroutines.

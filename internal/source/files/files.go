@@ -69,6 +69,10 @@ func (s *Source) Pin(ctx context.Context, date period.Period, bound schema.Schem
 	}
 	pin := source.Pin{Token: in.token, Whole: in.whole, Absent: in.absent}
 	pin.Input = ledger.Input{Digest: in.token, Stamp: s.stamp(in), Rows: -1}
+	if in.whole {
+		marker, _ := s.stores(in.marker).Stat(ctx, in.marker) // without its time, the marker counts as new
+		pin.Marked = marker.Modified
+	}
 	for _, f := range in.files {
 		pin.Bytes += f.Size
 	}

@@ -29,6 +29,8 @@ type listing struct {
 	keepText bool
 	// whole says that a marker declares the files complete.
 	whole bool
+	// marker is the path of that marker in the date's own folder.
+	marker string
 	// uncommitted says that a log which idem does not read decides which of the files count.
 	uncommitted bool
 	// absent is why there are only the files of other paths.
@@ -156,7 +158,9 @@ func (s *Source) walk(ctx context.Context, date period.Period, folder, pattern s
 	// tables holds the format of each folder that shows a sign of one. A glob may pass such a folder by.
 	tables := map[string]string{}
 	objects, err := s.stores(located).List(ctx, located, func(relative string, isFolder bool) bool {
-		found.whole = found.whole || relative == successMarker
+		if relative == successMarker {
+			found.whole, found.marker = true, located+"/"+relative
+		}
 		found.uncommitted = found.uncommitted || isCommitLog(path.Base(relative))
 		if root, format := tableSign(relative); format != "" {
 			tables[root] = format

@@ -57,6 +57,7 @@ func (s *Source) pin(
 		if pin.Warnings, err = s.checkRowSecurity(tx, from); err != nil {
 			return err
 		}
+		pin.Partial = len(pin.Warnings) > 0
 		undated, err := s.checkUndated(tx, from)
 		if err != nil {
 			return err

@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -40,7 +42,7 @@ func (s *Source) Open(ctx context.Context, date period.Period, req source.Reques
 	// Typing may open the rows again to survey them. The first stream is the one that it passes on.
 	var first *stream
 	open := func() (raw.Stream, error) {
-		opened := &stream{ctx: ctx, source: s, listing: l, left: l.versions}
+		opened := &stream{ctx: ctx, source: s, listing: l, left: l.versions, types: map[string][]firstSeen{}}
 		if first == nil {
 			first = opened
 		}
@@ -61,6 +63,54 @@ func (l listing) moved() error {
 type reader struct {
 	source.Reader
 	stream *stream
+}
+
+// Next refuses a column whose types differ so much between upstream dates that only text holds them all.
+func (r reader) Next() (arrow.RecordBatch, error) {
+	b, err := r.Reader.Next()
+	if err != nil && !batch.IsEnd(err) {
+		return nil, err
+	}
+	r.stream.mu.Lock()
+	defer r.stream.mu.Unlock()
+	for _, c := range r.Columns() {
+		types := r.stream.types[schema.Fold(c.Name)]
+		if len(types) < 2 || c.Type != schema.Text || r.stream.source.declares(c.Name) {
+			continue
+		}
+		if b != nil {
+			b.Release()
+		}
+		return nil, fault.Errorf(fault.Data, "the column %q of %s is %s on %s and %s on %s, and no type holds both exactly: "+
+			"give it one under %s.columns", c.Name, r.stream.Name, types[0].Type, types[0].date, types[1].Type, types[1].date, r.stream.source.key)
+	}
+	return b, err
+}
+
+func (s *Source) declares(column string) bool {
+	for name, c := range s.settings.Columns {
+		if schema.Fold(name) == schema.Fold(column) && c.Type != "" {
+			return true
+		}
+	}
+	return false
+}
+
+// firstSeen is a type, and the first date on which a column had values of it.
+type firstSeen struct {
+	schema.Type
+	date period.Period
+}
+
+func (s *stream) noteTypes(b arrow.RecordBatch) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for i, column := range b.Columns() {
+		name, t := schema.Fold(b.ColumnName(i)), batch.TypeOf(column.DataType())
+		if column.NullN() < column.Len() && !slices.ContainsFunc(s.types[name], func(seen firstSeen) bool { return seen.Type == t }) {
+			s.types[name] = append(s.types[name], firstSeen{t, s.left[0].date})
+		}
+	}
 }
 
 func (r reader) Report() source.Report {
@@ -84,6 +134,9 @@ type stream struct {
 	// inView says that rows reads what readers see, which a commit may replace meanwhile.
 	inView           bool
 	outside, undated atomic.Int64
+
+	mu    sync.Mutex
+	types map[string][]firstSeen
 }
 
 func (s *stream) Next() (raw.Piece, error) {
@@ -92,6 +145,7 @@ func (s *stream) Next() (raw.Piece, error) {
 		return nil, err
 	}
 	defer b.Release()
+	s.noteTypes(b)
 	// A column that only some of the dates have is null in the others.
 	chunk := &raw.Chunk{File: s.Name + " " + s.left[0].date.String(), Rows: int(b.NumRows()), Sparse: true}
 	for i, field := range b.Schema().Fields() {

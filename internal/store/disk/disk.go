@@ -121,7 +121,7 @@ func stat(name string) (*unix.Stat_t, error) {
 }
 
 func object(name string, info *unix.Stat_t) store.Object {
-	o := store.Object{Path: name, Size: info.Size}
+	o := store.Object{Path: name, Size: info.Size, Modified: info.Mtim.Nano()}
 	// File times tick coarsely, so a file changed just now could change again and keep its stamp.
 	tick := 20 * time.Millisecond
 	if info.Ctim.Nsec == 0 {

@@ -128,6 +128,7 @@ func (s *Store) Stat(ctx context.Context, path string) (store.Object, error) {
 		return store.Object{}, err
 	}
 	o := object(path, head.ContentLength, head.ETag)
+	o.Modified = aws.ToTime(head.LastModified).UnixNano()
 	if version := aws.ToString(head.VersionId); version != "null" {
 		o.Version = version
 	}
