@@ -85,6 +85,7 @@ type arena struct {
 	oracle    oracle
 	traps     traps
 	tally     tally
+	cues      chan cue
 
 	started   atomic.Int64
 	processes sync.Map
@@ -104,7 +105,7 @@ func newArena(t *testing.T, sink, idem string) *arena {
 	dir, err := os.MkdirTemp("", "idem-torture-") // PostgreSQL's user must be able to enter it
 	must(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
-	a := &arena{logf: t.Logf, began: time.Now()}
+	a := &arena{logf: t.Logf, began: time.Now(), cues: make(chan cue)}
 	a.dir, err = filepath.EvalSymlinks(dir)
 	must(t, err)
 	a.idem, err = filepath.Abs(idem)
@@ -127,6 +128,9 @@ var errOver = errors.New("the round is over")
 // torture returns the first violation, if there is one.
 func (a *arena) torture(faults int) error {
 	a.redefine()
+	if a.hasDownstream() {
+		a.replace(downstreamFile, []byte(downstreamDefinition))
+	}
 	for date := range dateCount {
 		a.changeInput(date)
 	}
@@ -138,6 +142,7 @@ func (a *arena) torture(faults int) error {
 		faults -= len(deck.races) + len(deck.cards)
 		a.bout(bout, deck)
 		a.settle()
+		a.settleDownstream()
 		deadline.Stop()
 		a.logf("%d faults in %.0f s", a.tally.sum("faults"), time.Since(a.began).Seconds())
 	}

@@ -36,6 +36,7 @@ func (a *arena) bout(number uint64, d *deck) {
 	}
 	played := make(chan struct{})
 	errands.Go(func() { a.runErrands(a.random(number, 1), played) })
+	errands.Go(func() { a.runDownstream(a.random(number, 2+lanes), played) })
 	victims.Wait()
 	close(played)
 	errands.Wait()

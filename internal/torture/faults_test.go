@@ -306,6 +306,9 @@ func (a *arena) step(s step) verdict {
 			a.look(date)
 		}
 	}
+	if s.moment == commit {
+		a.offer(s.date)
+	}
 	t := a.traps.spring(s)
 	if t == nil {
 		return pass
