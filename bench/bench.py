@@ -1,15 +1,18 @@
 """Times idem against its peers, as whole processes, and checks that their outputs agree.
 
-usage: bench.py --idem BINARY [--floor BINARY] [--runs N] [--work DIR] [JOB...]
+usage: bench.py --idem BINARY [--floor BINARY] [--publish BINARY] [--runs N] [--work DIR] [JOB...]
 
 Run it with the Python that .ci/tools installs. The parking input and the
 reference job come from ../shared/bench. With no JOB, all of them run.
 """
 
 import argparse
+import collections
 import datetime
 import itertools
+import json
 import shutil
+import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
@@ -182,12 +185,55 @@ def iceberg(b: Bench) -> None:
     b.note(f"the parking job into an Iceberg table: {times['iceberg']} against a folder's {times['idem']}")
 
 
-JOBS = {job.__name__: job for job in (parking, shapes, scale, rerun, sample, aggregate, split, dates, table, iceberg)}
+def project(b: Bench) -> None:
+    """Chains of five pipelines, against the same pipelines when each reads files. The figures are CPU seconds."""
+    days = [datetime.date(2021, 1, 1) + datetime.timedelta(n) for n in range(1000)]
+    dates = ["--from", str(days[0]), "--to", str(days[-1])]
+    (b.work / "days").mkdir(exist_ok=True)
+    for day in days:
+        if not (file := b.work / f"days/{day}.csv").exists():
+            file.write_text(f"id,amount\n{day.toordinal()},1\n")
+    folders = list(itertools.product(("connected", "unconnected"), (5, 50)))
+    for kind, size in folders:
+        (b.work / f"{kind}{size}").mkdir(exist_ok=True)
+        for n in range(size):
+            source = "path: '../days/{date}.csv'"
+            if kind == "connected" and n % 5 > 0:
+                source = f"pipeline: p{n - 1}, window: {'0..0' if n % 5 % 2 else '-6..0'}"
+            sink = f"path: '../{kind}/p{n}/{{date}}'"  # the five are the first of the fifty
+            pipeline(b, f"{kind}{size}/p{n}", f"start: {days[0]}\nsource: {{{source}}}\nsink: {{{sink}}}")
+    if not (built := b.work / "project.built").exists():
+        # One chain is built. The other pipelines would publish the same, so they get links to its files.
+        b.once(Contender("publish", [b.publish, *dates[1::2], *(f"connected5/p{n}.yaml" for n in range(5))]))
+        (b.work / "unconnected").mkdir()
+        for kind, n, like in [("connected", n, n % 5) for n in range(5, 50)] + [("unconnected", n, 0) for n in range(50)]:
+            for suffix in ("", ".idem"):
+                subprocess.run(["cp", "-al", f"connected/p{like}{suffix}", f"{kind}/p{n}{suffix}"], cwd=b.work, check=True)
+            head = b.work / f"{kind}/p{n}.idem/head.json"
+            text = head.read_text().replace(f'"p{like}"', f'"p{n}"')
+            head.unlink()
+            head.write_text(text)
+        built.touch()
+    for verb, field, wanted in (("status", "state", "ok"), ("backfill", "outcome", "unchanged")):
+        contenders = [Contender(f"{kind} {size}", [b.idem, verb, f"{kind}{size}", *dates, "--json"]) for kind, size in folders]
+
+        def check(c: Contender, output: str) -> None:
+            found = [d[field] for p in json.loads(output)["pipelines"] for d in p["dates"]]
+            if found != [wanted] * len(days) * int(c.name.split()[1]):
+                raise SystemExit(f"{verb} of {c.name} found {collections.Counter(found)}")
+
+        cpu = {name: f.cpu_seconds for name, f in b.race(*(replace(c, check=check) for c in contenders)).items()}
+        for ours, theirs, target in (("connected 5", "unconnected 5", 1.5), ("connected 50", "unconnected 50", 1.5), ("connected 50", "connected 5", 11)):
+            b.note(f"{verb}: {cpu[ours] / cpu[theirs]:.2f} x (target {target}): {ours} {cpu[ours]:.2f} s CPU against {theirs} {cpu[theirs]:.2f} s")
+
+
+JOBS = {job.__name__: job for job in (parking, shapes, scale, rerun, sample, aggregate, split, dates, table, iceberg, project)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--idem", required=True, type=Path)
     parser.add_argument("--floor", type=Path, help="bench/floor, built; the jobs split and dates need it")
+    parser.add_argument("--publish", type=Path, help="bench/publish, built; the job project needs it")
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--work", type=Path, help="keeps the generated input between calls; it takes 8 GB")
     parser.add_argument("jobs", nargs="*", choices=list(JOBS), metavar="JOB", help=", ".join(JOBS))
@@ -195,9 +241,11 @@ if __name__ == "__main__":
     chosen = args.jobs or list(JOBS)
     if args.floor is None and {"split", "dates"} & set(chosen):
         parser.error("split and dates need --floor")
+    if args.publish is None and "project" in chosen:
+        parser.error("project needs --publish")
     work = (args.work or Path(tempfile.mkdtemp(prefix="idem-bench-"))).resolve()
     work.mkdir(parents=True, exist_ok=True)
-    bench = Bench(args.idem.resolve(), args.floor and args.floor.resolve(), work, args.runs)
+    bench = Bench(args.idem.resolve(), args.floor and args.floor.resolve(), args.publish and args.publish.resolve(), work, args.runs)
     try:
         for name in chosen:
             JOBS[name](bench)

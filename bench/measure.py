@@ -18,6 +18,8 @@ class Contender:
     # Untimed preparation: folders to remove, and anything else.
     clear: list[str] = field(default_factory=list)
     before: Callable[[], object] = lambda: None
+    # Is given the contender and what it printed.
+    check: Callable[["Contender", str], None] = lambda *_: None
 
 
 @dataclass(order=True)
@@ -46,6 +48,7 @@ sys.exit(status != 0)
 class Bench:
     idem: Path
     floor: Path | None
+    publish: Path | None
     work: Path
     runs: int
     lines: list[str] = field(default_factory=list)
@@ -63,6 +66,7 @@ class Bench:
             if done.returncode != 0:
                 raise SystemExit(f"{c.name} failed:\n{done.stderr[-2000:]}")
             seconds, cpu_seconds, mebibytes = map(float, figures.read().split())
+        c.check(c, done.stdout)
         return Figure(seconds, cpu_seconds, mebibytes, c.name)
 
     def race(self, *contenders: Contender) -> dict[str, Figure]:
