@@ -182,7 +182,7 @@ func (ps *problems) checkMarks(at key, s Source) {
 	}
 }
 
-// checkColumnNames makes sure that a name means one column, and that a database's columns have only settings that apply there.
+// checkColumnNames makes sure that a name means one column.
 func (ps *problems) checkColumnNames(at key, s Source) {
 	owners := map[string]string{}
 	for name := range s.Columns {
@@ -190,10 +190,8 @@ func (ps *problems) checkColumnNames(at key, s Source) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Columns)) {
 		at, c := at.child("columns").child(name), s.Columns[name]
-		if s.Database != "" {
-			ps.refuse(at, setKeys(c), "a database, where a query can do the same", "aliases", "optional", "timezone")
-		}
 		for i, alias := range c.Aliases {
+			alias = schema.Sibling(name, alias) // fields of two structs may have one alias
 			if owner, taken := owners[schema.Fold(alias)]; taken && owner != name {
 				ps.add(at.child("aliases").index(i), "%s also names the column %s: keep one of them", quote(alias), quote(owner))
 			}

@@ -83,6 +83,20 @@ func Drift(s pipeline.Source) string {
 	return ""
 }
 
+// DriftItems returns a digest for each alias and each optional column, in order.
+func DriftItems(s pipeline.Source) (items []string) {
+	for name, c := range s.Columns {
+		for _, alias := range c.Aliases {
+			items = append(items, digest.Of(name, alias)[:8])
+		}
+		if c.Optional {
+			items = append(items, digest.Of(name)[:8])
+		}
+	}
+	slices.Sort(items)
+	return items
+}
+
 func drifting(s pipeline.Source) map[string]pipeline.Column {
 	columns := map[string]pipeline.Column{}
 	for name, c := range s.Columns {

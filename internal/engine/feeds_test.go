@@ -277,8 +277,8 @@ func TestSparksINT96IsAnInstant(t *testing.T) {
 	p.writeINT96("spark.parquet", instant, version, "3.5.1")
 	p.writeINT96("other.parquet", instant)
 	for _, definition := range []string{
-		feed("spark.parquet", "date_column: t", zone), feed("spark.parquet", "date_column: t, columns: {t: timestamptz}", zone),
-		feed("spark.parquet", "", zone), feed("other.parquet", "date_column: t, columns: {t: {timezone: UTC}}", zone),
+		feed("spark.parquet", "date_column: t", zone), feed("spark.parquet", "", zone),
+		feed("spark.parquet", "date_column: t, columns: {t: timestamptz}", zone), feed("other.parquet", "date_column: t, columns: {t: {timezone: UTC}}", zone),
 	} {
 		p.define(definition)
 		p.quietly(d1, d2+"T02:00:00Z")

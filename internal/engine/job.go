@@ -9,6 +9,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -48,10 +49,9 @@ type Job struct {
 
 	// parts tells which of the definition's parts a version was made with.
 	parts map[string]string
-	// strictSource and strictKey are the source's part and the schemaKey without allow_new_columns.
-	// Turning that on keeps the schema, and changes no date that was published.
-	strictSource, strictKey string
-	review                  review
+	// earlier gives definition.Earlier of the source.
+	earlier func() map[string][]string
+	review  review
 	// schemaKey names the definitions that share one schema.
 	schemaKey string
 	// definition and oldDefinition come from definition.Hash and definition.OldHash.
@@ -79,11 +79,8 @@ func New(p *pipeline.Pipeline, funcs map[string]transform.Func) (*Job, error) {
 	}
 	j := &Job{Now: time.Now, pipeline: p, calendar: calendar, plan: plan, parts: definition.Parts(p, versions)}
 	j.worker = rand.Text()[:12]
-	strict, strictParts := p.Source, maps.Clone(j.parts)
-	strict.AllowNewColumns = false
-	j.strictSource = definition.Reading(strict)
-	strictParts[mainInput] = j.strictSource
-	j.schemaKey, j.strictKey = schemaKeyOf(j.parts, p.Source), schemaKeyOf(strictParts, p.Source)
+	j.earlier = sync.OnceValue(func() map[string][]string { return definition.Earlier(p.Source) })
+	j.schemaKey = schemaKeyOf(j.parts, definition.DriftItems(p.Source))
 	j.definition = digest.Of(definition.Hash(p), j.schemaKey)[:16]
 	j.oldDefinition = digest.Of(definition.OldHash(p), j.schemaKey)[:16]
 	if err := j.open(); err != nil {
@@ -92,16 +89,14 @@ func New(p *pipeline.Pipeline, funcs map[string]transform.Func) (*Job, error) {
 	return j, nil
 }
 
-func schemaKeyOf(parts map[string]string, settings pipeline.Source) string {
+func schemaKeyOf(parts map[string]string, drift []string) string {
 	key := digest.New()
 	for _, part := range slices.Sorted(maps.Keys(parts)) {
 		if part != definition.Checks {
 			key.Add(part, parts[part])
 		}
 	}
-	if drift := definition.Drift(settings); drift != "" {
-		key.Add(drift)
-	}
+	key.Add(drift...)
 	return key.String()[:16]
 }
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/idemdata/idem/internal/definition"
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/period"
@@ -43,6 +44,7 @@ func (p *pass) settle(ctx context.Context, v *ledger.Version) error {
 		if (hasInput || p.bound != nil && !p.columns.Equal(p.bound)) && !h.Settle(j.schemaKey, date, p.bound, p.columns) {
 			return errSchemaTaken
 		}
+		h.NoteDrift(j.schemaKey, definition.DriftItems(j.pipeline.Source))
 		for name, columns := range lookups {
 			h.SettleLookup(j.schemaKey, name, columns)
 		}
@@ -100,7 +102,7 @@ func (j *Job) prepareSchema(ctx context.Context, first, last period.Period) erro
 	if err == nil {
 		err = j.settleSchema(ctx, head, first, last)
 	}
-	if err == nil && j.pipeline.Source.AllowNewColumns {
+	if err == nil && j.mayGrow() {
 		err = j.growSchema(ctx, first, last)
 	}
 	if err != nil || !j.hasSchema() {
@@ -138,8 +140,19 @@ func (j *Job) settleAhead(ctx context.Context, date period.Period, bound, column
 	}
 	return j.sink.UpdateHead(ctx, func(h *ledger.Head) error {
 		h.Settle(j.schemaKey, date.String(), bound, columns)
+		h.NoteDrift(j.schemaKey, definition.DriftItems(j.pipeline.Source))
 		return nil
 	})
+}
+
+// mayGrow reports whether a date can bring a column, or an optional field, that the schema lacks.
+func (j *Job) mayGrow() bool {
+	for name, c := range j.pipeline.Source.Columns {
+		if c.Optional && strings.Contains(name, ".") {
+			return true
+		}
+	}
+	return j.pipeline.Source.AllowNewColumns
 }
 
 // growSchema adds the columns that a range brings, in the order of its dates,

@@ -100,7 +100,7 @@ func (j *Job) staleness(ctx context.Context, e evidence) (State, string, error) 
 	current := e.entry.Current
 	var parts []string
 	for _, part := range sortedUnion(current.Definition, j.parts) {
-		if was := current.Definition[part]; was != j.parts[part] && (part != mainInput || was != j.strictSource) {
+		if was := current.Definition[part]; was != j.parts[part] && (part != mainInput || !j.readsAlike(e.head, current)) {
 			parts = append(parts, part)
 		}
 	}

@@ -76,6 +76,9 @@ func (j *Job) whyMistyped(ctx context.Context, e evidence) (string, error) {
 // whyRetyped says how the types that a version was built with differ from those that it would get now, if they do.
 func (j *Job) whyRetyped(head ledger.Head, date period.Period, v *ledger.Version) string {
 	settled, bound := head.Of(j.schemaKey), head.Bound(j.schemaKey, date.String())
+	if v.Rules == 0 && settled.Misread != "" && (v.Schema != "" || j.surveysWhole()) {
+		return "an earlier release " + settled.Misread
+	}
 	assumed := v.Assumed
 	if v.Rules == 0 && v.Schema != "" {
 		assumed, bound = map[string]schema.Schema{mainInput: settled.WasText}, settled.Columns

@@ -17,10 +17,11 @@ import (
 
 // This file finds what edition 0 of ledger.Rules left wrong. Its ledgers do not say, so the inputs have to.
 
-// review is the outcome of reviewColumns for one schema, which a job works out only once.
+// review is the outcome of findMisreading and reviewColumns for one schema, which a job works out only once.
 type review struct {
 	sync.Mutex
 	of, columns schema.Schema
+	misread     string
 }
 
 // viewHead returns the head, with the pipeline's schema as the present rules have it.
@@ -29,7 +30,7 @@ func (j *Job) viewHead(ctx context.Context) (ledger.Head, error) {
 	if err != nil {
 		return head, err
 	}
-	head.Inherit(j.schemaKey, j.strictKey)
+	j.inherit(&head)
 	return j.upgraded(ctx, head)
 }
 
@@ -43,9 +44,9 @@ func (j *Job) currentHead(ctx context.Context) (ledger.Head, error) {
 }
 
 func (j *Job) storeUpgraded(ctx context.Context, head ledger.Head) (ledger.Head, error) {
-	if head.Inherit(j.schemaKey, j.strictKey) {
+	if j.inherit(&head) {
 		if err := j.sink.UpdateHead(ctx, func(h *ledger.Head) error {
-			h.Inherit(j.schemaKey, j.strictKey)
+			j.inherit(h)
 			return nil
 		}); err != nil {
 			return head, err
@@ -59,7 +60,7 @@ func (j *Job) storeUpgraded(ctx context.Context, head ledger.Head) (ledger.Head,
 	}
 	return head, j.sink.UpdateHead(ctx, func(h *ledger.Head) error {
 		if now := h.Of(j.schemaKey); now.Rules == 0 && now.Columns.Equal(old.Columns) {
-			h.Review(j.schemaKey, reviewed.Columns)
+			h.Review(j.schemaKey, reviewed.Columns, reviewed.Misread)
 		}
 		return nil
 	})
@@ -67,20 +68,23 @@ func (j *Job) storeUpgraded(ctx context.Context, head ledger.Head) (ledger.Head,
 
 func (j *Job) upgraded(ctx context.Context, head ledger.Head) (ledger.Head, error) {
 	old := head.Of(j.schemaKey)
-	if old.Rules > 0 || len(old.Users) == 0 || !slices.ContainsFunc(old.Columns, j.inferredAsText) {
+	if old.Rules > 0 || len(old.Users) == 0 {
 		return head, nil
 	}
 	j.review.Lock()
 	defer j.review.Unlock()
 	if !j.review.of.Equal(old.Columns) {
-		columns, err := j.reviewColumns(ctx, old)
+		misread, columns, err := j.findMisreading(ctx, old)
+		if err == nil && misread == "" {
+			columns, err = j.reviewColumns(ctx, old)
+		}
 		if err != nil {
 			return head, err
 		}
-		j.review.of, j.review.columns = old.Columns, columns
+		j.review.of, j.review.columns, j.review.misread = old.Columns, columns, misread
 	}
 	head.Schemas = slices.Clone(head.Schemas)
-	head.Review(j.schemaKey, j.review.columns)
+	head.Review(j.schemaKey, j.review.columns, j.review.misread)
 	return head, nil
 }
 

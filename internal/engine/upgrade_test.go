@@ -15,10 +15,12 @@ import (
 
 // released opens one pipeline of a project in which the release 29d4422 has run d1, d2 and d3, in that order.
 // In in/, d1 has columns without values. In days/, d1 has only a header and d2 has 0 bytes.
-func released(t *testing.T, name string) *project {
+func released(t *testing.T, name string) *project { return stored(t, "untyped", name) }
+
+func stored(t *testing.T, archive, name string) *project {
 	t.Parallel()
 	p := &project{T: t, dir: t.TempDir()}
-	sample, err := zip.OpenReader("testdata/untyped-29d4422.zip")
+	sample, err := zip.OpenReader("testdata/" + archive + "-29d4422.zip")
 	p.must(err)
 	defer sample.Close()
 	p.must(os.CopyFS(p.dir, sample))
@@ -77,6 +79,41 @@ func TestWhatTheReleaseLeftWrongIsStale(t *testing.T) {
 					p.hasTypes(c.types, date)
 				}
 			}
+		})
+	}
+}
+
+// The release has backfilled d1 and d2 of each of these pipelines.
+func TestWhatTheReleaseMisreadIsStale(t *testing.T) {
+	for name, c := range map[string]struct{ reason, rows string }{
+		"dashes":   {"no row", ""},
+		"counted":  {"no row", "ann,Rome"},
+		"comments": {"no row", "1,a,5 | 2,b,6"},
+		"chained":  {"partition folders", "1,1.10 | 2,1.1"},
+		"int96":    {"source changed", "1," + d2 + "T02:00:00Z"},
+		"words":    {},
+		"numbered": {},
+		"local":    {},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := stored(t, "misread", name)
+			if c.reason == "" {
+				p.backfillBoth(wire.Unchanged, wire.Unchanged)
+				return
+			}
+			for _, date := range []string{d1, d2} {
+				if name == "int96" { // the copy has new stamps, so its rows are sorted by date again
+					p.is(date, InputChanged, c.reason)
+				} else {
+					p.is(date, DefinitionChanged, c.reason)
+				}
+			}
+			if c.rows == "" {
+				p.fails(d1, fault.Data, "underlines")
+				return
+			}
+			p.backfillBoth(wire.Published, wire.Published)
+			p.holds(d1, c.rows)
 		})
 	}
 }

@@ -38,10 +38,14 @@ type Schema struct {
 	Users []string `json:"users"`
 	// Lookups holds the columns that each lookup has shown, for the dates on which it has no values. It binds nothing.
 	Lookups map[string]schema.Schema `json:"lookups,omitempty"`
+	// Drift holds a digest for each of the definition's aliases and optional columns.
+	Drift []string `json:"drift,omitempty"`
 	// Rules is the edition of the rules by which Columns were inferred.
 	Rules int `json:"rules,omitempty"`
 	// WasText holds the columns that edition 0 bound as text for want of values.
 	WasText schema.Schema `json:"was_text,omitempty"`
+	// Misread says how edition 0 misread the files, if it did.
+	Misread string `json:"misread,omitempty"`
 	// TextOutput holds the columns that it wrote as text, if one of those has since been given another type.
 	TextOutput schema.Schema `json:"text_output,omitempty"`
 }
@@ -129,11 +133,12 @@ func Retyped(before, now schema.Schema) (retyped schema.Schema) {
 }
 
 // Review brings a schema of edition 0 to the present one, in which its columns are these.
-func (h *Head) Review(definition string, columns schema.Schema) {
+func (h *Head) Review(definition string, columns schema.Schema, misread string) {
 	s := h.open(definition)
-	for i, c := range columns {
-		if c.Untyped || c.Type != s.Columns[i].Type {
-			s.WasText = append(s.WasText, s.Columns[i])
+	find := s.Columns.Finder()
+	for _, c := range columns {
+		if was, _ := find(c.Name); was.Type == schema.Text && (c.Untyped || c.Type != was.Type) {
+			s.WasText = append(s.WasText, was)
 		}
 	}
 	if len(Retyped(s.WasText, columns)) > 0 {
@@ -142,7 +147,10 @@ func (h *Head) Review(definition string, columns schema.Schema) {
 		}
 		s.Output = nil
 	}
-	s.Columns, s.Rules = columns, Rules
+	if misread != "" {
+		s.Output = nil
+	}
+	s.Columns, s.Rules, s.Misread = columns, Rules, misread
 }
 
 // WroteAsText reports whether edition 0 may have written a column's numbers or dates as text, for want of first values.
@@ -181,17 +189,21 @@ func (h *Head) Written() schema.Schema {
 	return s.Columns
 }
 
-// Inherit starts a definition that has no schema with that of another, and reports whether it did.
-func (h *Head) Inherit(definition, from string) bool {
+// Inherit starts a definition with the schema of another, in which some columns' types have since been declared.
+func (h *Head) Inherit(definition, from string, declared []string) {
 	s := h.Of(from)
-	if h.schemaOf(definition) >= 0 || len(s.Users) == 0 {
-		return false
+	s.Definition, s.Users, s.Lookups, s.Columns = definition, slices.Clone(s.Users), maps.Clone(s.Lookups), slices.Clone(s.Columns)
+	for i, c := range s.Columns {
+		if _, err := schema.Find(declared, c.Name); err == nil {
+			s.Columns[i].Untyped = false
+		}
 	}
-	s.Definition, s.Users, s.Lookups = definition, slices.Clone(s.Users), maps.Clone(s.Lookups)
 	h.Schemas = slices.Clone(h.Schemas)
 	*h.open(definition) = s
-	return true
 }
+
+// NoteDrift records a definition's Schema.Drift.
+func (h *Head) NoteDrift(definition string, drift []string) { h.open(definition).Drift = drift }
 
 // Of returns a definition's schema, which is zero if it has none.
 func (h *Head) Of(definition string) Schema {

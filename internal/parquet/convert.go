@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -29,12 +30,17 @@ const (
 
 // conversion turns what the decoder gives into one of the plain types that batches allow.
 type conversion struct {
-	to       arrow.DataType
-	meaning  string
-	int96    bool
-	children []conversion
+	to      arrow.DataType
+	meaning string
+	// int96 marks such a leaf, and instant one to which the file's Arrow schema gives a zone.
+	int96, instant bool
+	children       []conversion
 	// convert is nil if the values' bytes stay as they are.
 	convert func(from arrow.ArrayData, to arrow.DataType) (arrow.ArrayData, error)
+}
+
+func (c conversion) hasInt96() bool {
+	return c.int96 || slices.ContainsFunc(c.children, conversion.hasInt96)
 }
 
 // typeMapper chooses the conversion for each field of a file.
@@ -92,7 +98,7 @@ func (p typeMapper) leafConversion(field pqarrow.SchemaField, stated schemaNode)
 		if fine {
 			to.Unit = arrow.Nanosecond
 		}
-		return conversion{to: to, int96: true, convert: fromFixedBytes(fromInt96(to.Unit))}, err
+		return conversion{to: to, int96: true, instant: stated.zone() != "", convert: fromFixedBytes(fromInt96(to.Unit))}, err
 	}
 	switch declared.LogicalType().(type) {
 	case parquetschema.StringLogicalType, parquetschema.EnumLogicalType:

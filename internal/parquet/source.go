@@ -63,9 +63,9 @@ func (s *stream) Next() (raw.Piece, error) {
 	}
 	for i, field := range s.file.fields {
 		column := raw.Column{Name: s.names[i], Kind: raw.Typed, Values: values[i], Meaning: meaningOf(field)}
-		if int96 := s.file.conversions[i].int96; int96 && s.file.spark.wrote {
+		if c := s.file.conversions[i]; c.instant || c.int96 && s.file.spark.wrote {
 			column.Stated = schema.TimestampTZ
-		} else if int96 {
+		} else if c.hasInt96() {
 			column.Stated = schema.Timestamp
 		}
 		if s.file.spark.julian && hasOldDates(values[i]) {

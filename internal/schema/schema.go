@@ -74,6 +74,8 @@ type Column struct {
 	Optional bool `json:"optional,omitempty"`
 	// Untyped marks a column that has had no value. Type only stands in for the one that its values will give it.
 	Untyped bool `json:"untyped,omitempty"`
+	// Annotated marks text that its input calls JSON or the like, and that declaring it text would make plain.
+	Annotated bool `json:"annotated,omitempty"`
 }
 
 // Schema lists columns in order.
@@ -157,6 +159,14 @@ func (s Schema) TypedBy(other Schema) Schema {
 // Fold returns the form in which column names are compared: without letter
 // case, and without spaces around them.
 func Fold(name string) string { return strings.ToLower(strings.TrimSpace(name)) }
+
+// Sibling returns the path of a field beside the one that path names. A name that has dots is a path already.
+func Sibling(path, name string) string {
+	if strings.Contains(name, ".") {
+		return name
+	}
+	return path[:strings.LastIndexByte(path, '.')+1] + name
+}
 
 // Find returns the index of the name that a user means: the exact one if it is
 // there, and otherwise the first that folds alike. The error lists the names.

@@ -51,14 +51,15 @@ func (p *piece) decode() (*raw.Chunk, error) {
 	}
 	lines := sync.OnceValue(p.rowLines)
 	return &raw.Chunk{
-		File:    p.file,
-		Rows:    len(p.rows),
-		Columns: p.columns(),
-		Line:    func(row int) int64 { return lines()[row] },
-		Text:    p.rowText,
-		Rejects: rejects,
-		Bytes:   p.bytes,
-		Done:    sync.OnceFunc(p.recycle),
+		File:     p.file,
+		Warnings: p.warnings,
+		Rows:     len(p.rows),
+		Columns:  p.columns(),
+		Line:     func(row int) int64 { return lines()[row] },
+		Text:     p.rowText,
+		Rejects:  rejects,
+		Bytes:    p.bytes,
+		Done:     sync.OnceFunc(p.recycle),
 
 		AssumedEncoding: p.decoder.Assumed(),
 	}, nil

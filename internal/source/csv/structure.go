@@ -3,6 +3,7 @@ package csv
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
@@ -34,6 +35,7 @@ type structure struct {
 	// firstLine is the line after the header.
 	firstLine int64
 	guesses   map[string]string
+	warnings  []string
 	// padRows and quotedEmpty are the settings pad_rows and quoted_empty: text.
 	padRows, quotedEmpty bool
 }
@@ -92,6 +94,11 @@ func (l *structure) read(s sample, text *charset.Reader, settings pipeline.Sourc
 	first := rows[0]
 	if settings.Header != nil && !*settings.Header {
 		l.firstLine = first.line
+		data := slices.IndexFunc(rows, func(r record) bool { return !strings.HasPrefix(r.cells[0], "#") })
+		if data > 0 && settings.SkipRows == nil {
+			l.warnings = []string{fmt.Sprintf("the first row starts with #, and is read as data since it is as wide as the others: "+
+				"set skip_rows: %d if it is a comment, or else skip_rows: %d", rows[data].line-1, first.line-1)}
+		}
 		width := len(first.cells)
 		if l.padRows {
 			width = max(width, usedWidth(rows))

@@ -2,65 +2,42 @@ package files
 
 import (
 	"context"
-	"maps"
-	"slices"
 
 	"github.com/idemdata/idem/internal/batch"
 	"github.com/idemdata/idem/internal/definition"
-	"github.com/idemdata/idem/internal/digest"
-	"github.com/idemdata/idem/internal/schema"
+	"github.com/idemdata/idem/internal/source/drift"
 )
 
-// Aliases and optional columns are no part of the definition. A date's digest
-// covers those that apply to its files, so an edit makes only those dates stale.
-
-// withDrift adds to a digest what the settings do to the columns of some files. It returns the digest itself if that is nothing.
+// withDrift adds to a digest what the aliases and optional columns do to some files.
 func (s *Source) withDrift(ctx context.Context, sum string, files []file) (string, error) {
 	if definition.Drift(s.settings) == "" {
 		return sum, nil
 	}
-	applied := map[string]bool{}
+	var all []string
 	for _, f := range files {
-		has, err := s.columnsOf(ctx, f)
+		needs, err := s.needsOf(ctx, f)
 		if err != nil {
 			return "", err
 		}
-		for name, column := range s.settings.Columns {
-			found := has[schema.Fold(name)]
-			for _, alias := range column.Aliases {
-				// The digest of a date's own rows covers their columns' names already.
-				if found = found || has[schema.Fold(alias)]; has[schema.Fold(alias)] && s.settings.DateColumn == "" {
-					applied[alias+"\x00"+name] = true
-				}
-			}
-			if column.Optional && !found {
-				applied[name] = true
-			}
-		}
+		all = append(all, needs...)
 	}
-	if len(applied) == 0 {
-		return sum, nil
-	}
-	return digest.Of(append(slices.Sorted(maps.Keys(applied)), sum)...), nil
+	return drift.Digest(sum, all), nil
 }
 
-// columnsOf returns the folded names of a file's own columns. A format without a header is read on,
+// needsOf returns the settings that apply to a file. A format without a header is read on,
 // for as long as a name that the settings give may still come.
-func (s *Source) columnsOf(ctx context.Context, f file) (map[string]bool, error) {
-	return s.headers.get(ctx, f.name+"\x00"+f.digest, func() (map[string]bool, error) {
-		has := map[string]bool{}
-		for _, key := range hiveKeys(f.relative) {
-			has[schema.Fold(key.column)] = true
-		}
+func (s *Source) needsOf(ctx context.Context, f file) ([]string, error) {
+	return s.needs.get(ctx, f.name+"\x00"+f.digest, func() ([]string, error) {
+		seen := drift.Watch(s.settings.Columns)
 		if f.Size == 0 {
-			return has, nil
+			return seen.Needs(), nil
 		}
 		d, err := s.decode(ctx, f, func(int64) {})
 		if err != nil {
 			return nil, err
 		}
 		defer d.close()
-		for sparse := true; sparse && !s.hasAllNames(has); {
+		for sparse := true; sparse && !seen.Complete(); {
 			piece, err := d.Next()
 			if batch.IsEnd(err) {
 				break
@@ -71,31 +48,20 @@ func (s *Source) columnsOf(ctx context.Context, f file) (map[string]bool, error)
 			if err != nil {
 				return nil, err
 			}
-			for _, column := range chunk.Columns {
-				has[schema.Fold(column.Name)] = true
+			addKeys(chunk, hiveKeys(f.relative))
+			sparse, err = chunk.Sparse, seen.Add(chunk)
+			if chunk.Release(); err != nil {
+				return nil, err
 			}
-			sparse = chunk.Sparse
-			chunk.Release()
 		}
-		return has, nil
+		if s.settings.DateColumn != "" {
+			return seen.Absent(), nil // the digest of a date's own rows covers their columns' names already
+		}
+		return seen.Needs(), nil
 	})
-}
-
-func (s *Source) hasAllNames(has map[string]bool) bool {
-	for name, column := range s.settings.Columns {
-		lacks := func(name string) bool { return !has[schema.Fold(name)] }
-		if column.Optional && lacks(name) || slices.ContainsFunc(column.Aliases, lacks) {
-			return false
-		}
-	}
-	return true
 }
 
 // stamp is a listing's, and differs too when the settings that withDrift applies do.
 func (s *Source) stamp(in listing) string {
-	stamp, drift := in.stamp(), definition.Drift(s.settings)
-	if stamp == "" || drift == "" {
-		return stamp
-	}
-	return digest.Of(stamp, drift)[:16]
+	return drift.Stamp(in.stamp(), s.settings)
 }

@@ -33,8 +33,8 @@ type Source struct {
 	splits   splits
 	// tables holds the table format of the folders above the input.
 	tables memo[string]
-	// headers holds the columns of files.
-	headers memo[map[string]bool]
+	// needs holds the aliases and optional columns that apply to each file.
+	needs memo[[]string]
 }
 
 var _ source.Source = (*Source)(nil)
@@ -45,7 +45,7 @@ func New(p *pipeline.Pipeline, settings pipeline.Source, calendar period.Calenda
 ) *Source {
 	return &Source{
 		pipeline: p, settings: settings, calendar: calendar, stores: stores, output: output,
-		splits: newSplits(), tables: memo[string]{limit: 1000}, headers: memo[map[string]bool]{limit: 1000},
+		splits: newSplits(), tables: memo[string]{limit: 1000}, needs: memo[[]string]{limit: 1000},
 	}
 }
 
@@ -88,6 +88,7 @@ func (s *Source) Pin(ctx context.Context, date period.Period, bound schema.Schem
 	if pin.Digest, err = s.withDrift(ctx, pin.Digest, feeding); err != nil {
 		return source.Pin{}, s.explain(ctx, date, in.token, err)
 	}
+	pin.Warnings = append(pin.Warnings, copyWarnings(in.files)...)
 	if in.uncommitted {
 		pin.Warnings = append(pin.Warnings, fmt.Sprintf("%q has Spark's log of committed files, which idem does not read: "+
 			"files that a failed or replaced write left there are read too, so remove those", date.Expand(s.settings.Path)))

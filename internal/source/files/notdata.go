@@ -2,6 +2,7 @@ package files
 
 import (
 	"context"
+	"fmt"
 	"path"
 	"regexp"
 	"slices"
@@ -78,6 +79,20 @@ func (s *Source) tableAround(ctx context.Context, folder, pattern string, found 
 // sidecarName matches what exporters call their manifests, checksums and descriptions.
 var sidecarName = regexp.MustCompile(`(?i)^(readme(\.(md|txt))?|(md5|sha\d+)sums?(\.txt)?|(schema|metadata|datapackage)\.json|symlink\.txt|` +
 	`manifest-(summary|files)\.json|(.*[.-])?manifest\.json|.*manifest|.*[0-9a-f]{12}-manifest\.csv|.*\.(metadata|checksum|crc|md5|sha\d+))$`)
+
+// copyName matches what editors and uploads call a backup, or a file that is still being written.
+var copyName = regexp.MustCompile(`(?i)(\.(bak|old|orig|tmp|temp|part|partial|filepart|crdownload|_COPYING_)|~)$`)
+
+// copyWarnings warns of a file that is named like a copy of the data beside it.
+func copyWarnings(files []file) []string {
+	isCopy := func(f file) bool { return copyName.MatchString(f.Path[max(len(f.Path)-12, 0):]) }
+	i := slices.IndexFunc(files, isCopy)
+	if i < 0 || !slices.ContainsFunc(files, func(f file) bool { return !isCopy(f) }) {
+		return nil
+	}
+	return []string{fmt.Sprintf("%q is named like a backup or an unfinished copy, and is read as rows: "+
+		"if it is one, narrow the path with a glob that leaves it out", files[i].name)}
+}
 
 // refuseSidecars fails if a folder or glob takes in both data and a file that only describes it, unless the glob spells its name out.
 func (s *Source) refuseSidecars(date period.Period, files []file) error {

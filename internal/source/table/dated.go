@@ -1,8 +1,10 @@
 package table
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
@@ -15,6 +17,35 @@ import (
 	"github.com/idemdata/idem/internal/source/typing"
 )
 
+// dateColumn finds the date column under its name or an alias. The database picks a date's rows by one column only.
+func (s *Source) dateColumn(tx *database.Tx, columns []database.Column) (database.Column, error) {
+	dated, err := tx.Find(columns, s.settings.DateColumn)
+	declared, _ := s.declared(s.settings.DateColumn)
+	for _, alias := range declared.Aliases {
+		switch other, missing := tx.Find(columns, alias); {
+		case missing != nil:
+		case err != nil:
+			dated, err = other, nil
+		case other.Name != dated.Name:
+			return dated, fault.Errorf(fault.Settings, "source.date_column: %s has both %q and %q: "+
+				"take the alias out, and join them with coalesce in source.query", s.place, dated.Name, other.Name)
+		}
+	}
+	if err != nil {
+		return dated, fault.Errorf(fault.Settings, "source.date_column: in %s %w", s.place, err)
+	}
+	return dated, nil
+}
+
+// onItsClock returns a period with its bounds in the zone that is declared for a column's times.
+func (s *Source) onItsClock(dated database.Column, date period.Period) period.Period {
+	declared, _ := s.declared(dated.Name)
+	if zone, err := time.LoadLocation(declared.Timezone); declared.Timezone != "" && err == nil && s.db.Dialect.Family(dated) != database.Date {
+		date.Start, date.End = date.Start.In(zone), date.End.In(zone)
+	}
+	return date
+}
+
 // hasFormats reports whether the date column is one that only idem can read.
 func (s *Source) hasFormats(dated database.Column) bool {
 	declared, _ := s.declared(dated.Name)
@@ -25,8 +56,8 @@ func (s *Source) hasFormats(dated database.Column) bool {
 // It parses each of the column's values, and has the database pick the rows that have the period's.
 func (s *Source) byFormats(tx *database.Tx, all database.SQL, dated database.Column, date period.Period) (within database.SQL, undated int64, err error) {
 	declared, _ := s.declared(dated.Name)
-	column := schema.Column{Name: dated.Name, Formats: declared.Formats}
-	if column.Type, err = schema.ParseType(declared.Type); err != nil {
+	column := schema.Column{Name: s.settings.DateColumn, Formats: declared.Formats}
+	if column.Type, err = schema.ParseType(cmp.Or(declared.Type, string(schema.TimestampTZ))); err != nil {
 		return nil, 0, err
 	}
 	texts := array.NewStringBuilder(memory.DefaultAllocator)
@@ -36,7 +67,7 @@ func (s *Source) byFormats(tx *database.Tx, all database.SQL, dated database.Col
 	parse := func() error {
 		values := texts.NewStringArray()
 		defer values.Release()
-		micros, ok, err := typing.Instants(raw.Column{Name: dated.Name, Kind: raw.String, Values: values}, column, s.typingOptions())
+		micros, ok, err := typing.Instants(raw.Column{Name: column.Name, Kind: raw.String, Values: values}, column, s.typingOptions())
 		for i, at := range micros {
 			if !ok[i] {
 				undated += counts[i]

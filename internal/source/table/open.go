@@ -15,8 +15,10 @@ import (
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/schema"
 	"github.com/idemdata/idem/internal/source"
+	"github.com/idemdata/idem/internal/source/drift"
 	"github.com/idemdata/idem/internal/source/raw"
 	"github.com/idemdata/idem/internal/source/typing"
+	"github.com/idemdata/idem/pipeline"
 )
 
 // Open implements source.Source. The rows come sorted by their first column, then their second, and so on.
@@ -87,6 +89,7 @@ func (r *reader) Close() error {
 
 type stream struct {
 	place   string
+	columns map[string]pipeline.Column
 	extract *extract.Reader
 	begun   bool
 }
@@ -94,7 +97,7 @@ type stream struct {
 func (s *Source) stream(r *extract.Reader) (raw.Stream, error) {
 	for i, c := range r.Columns {
 		declared, ok := s.declared(c.Name)
-		if c.Mixed && (!ok || c.Type != schema.Text) {
+		if c.Mixed && (!ok || declared.Type == "" || c.Type != schema.Text) {
 			return nil, fault.Errorf(fault.Data, "the column %q of %s mixes kinds of values (numbers, text, bytes) "+
 				"that no one type holds exactly: declare its type in source.columns, or CAST it in source.query", c.Name, s.place)
 		}
@@ -102,7 +105,7 @@ func (s *Source) stream(r *extract.Reader) (raw.Stream, error) {
 			r.Columns[i].Type = schema.Text // with the digits that each value has
 		}
 	}
-	return &stream{place: s.place, extract: r}, nil
+	return &stream{place: s.place, columns: s.settings.Columns, extract: r}, nil
 }
 
 func (s *stream) Guesses() map[string]string { return nil }
@@ -125,6 +128,10 @@ func (s *stream) Next() (raw.Piece, error) {
 		for i, c := range s.extract.Columns {
 			b.Column(i).Retain()
 			chunk.Columns = append(chunk.Columns, raw.Column{Name: c.Name, Kind: raw.Typed, Values: b.Column(i), Meaning: c.Meaning})
+		}
+		if _, err := drift.Rename(chunk, s.columns); err != nil {
+			chunk.Release()
+			return nil, err
 		}
 		return chunk, nil
 	}, nil

@@ -15,6 +15,7 @@ import (
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/schema"
 	"github.com/idemdata/idem/internal/source"
+	"github.com/idemdata/idem/internal/source/drift"
 )
 
 // Pin implements source.Source. It extracts the date's rows into the cache.
@@ -33,7 +34,7 @@ func (s *Source) Pin(ctx context.Context, date period.Period, _ schema.Schema) (
 // readAsText warns of the columns that have lost their type to a value.
 func (s *Source) readAsText(columns []extract.Column) (warnings []string) {
 	for _, c := range columns {
-		if _, declared := s.declared(c.Name); c.Misfit != "" && !c.Mixed && !declared {
+		if declared, _ := s.declared(c.Name); c.Misfit != "" && !c.Mixed && declared.Type == "" {
 			warnings = append(warnings,
 				fmt.Sprintf("the column %q of %s is read as text, because its own type in idem cannot hold %s", c.Name, s.place, c.Misfit))
 		}
@@ -46,6 +47,7 @@ func (s *Source) pin(
 	ctx context.Context, date period.Period, measure func(*database.Tx, selection, *source.Pin) error,
 ) (source.Pin, error) {
 	pin := source.Pin{Whole: s.settings.Ready != ""}
+	seen := drift.Watch(s.settings.Columns)
 	err := s.read(ctx, func(tx *database.Tx) error {
 		if err := s.checkReady(tx, date); err != nil {
 			return err
@@ -54,6 +56,7 @@ func (s *Source) pin(
 		if err != nil {
 			return err
 		}
+		seen.AddNames(database.Names(from.columns))
 		if pin.Warnings, err = s.checkRowSecurity(tx, from); err != nil {
 			return err
 		}
@@ -72,7 +75,8 @@ func (s *Source) pin(
 	if err != nil {
 		return source.Pin{}, err
 	}
-	pin.Token, pin.Parts = pin.Digest, []ledger.Part{{Name: s.place, Digest: pin.Digest}}
+	pin.Token, pin.Digest = pin.Digest, drift.Digest(pin.Digest, seen.Needs())
+	pin.Parts = []ledger.Part{{Name: s.place, Digest: pin.Digest}}
 	return pin, nil
 }
 

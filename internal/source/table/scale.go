@@ -9,6 +9,7 @@ import (
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/schema"
+	"github.com/idemdata/idem/internal/source/drift"
 )
 
 // widened gives each numeric that has no scale of its own the largest one in the
@@ -16,8 +17,8 @@ import (
 func (s *Source) widened(ctx context.Context, date period.Period, inferred schema.Schema) (schema.Schema, error) {
 	open := map[string]int{}
 	for i, c := range inferred {
-		_, declared := s.declared(c.Name)
-		if precision, _, _ := c.Type.Decimal(); precision == schema.MaxPrecision && !declared {
+		declared, _ := s.declared(c.Name)
+		if precision, _, _ := c.Type.Decimal(); precision == schema.MaxPrecision && declared.Type == "" {
 			open[c.Name] = i
 		}
 	}
@@ -35,9 +36,11 @@ func (s *Source) widened(ctx context.Context, date period.Period, inferred schem
 			return err
 		}
 		scales, err := extract.Scales(tx, all, described)
-		for name, i := range open {
-			if _, scale, _ := columns[i].Type.Decimal(); scales[name] > scale {
-				columns[i].Type = schema.Decimal(schema.MaxPrecision, scales[name])
+		for found, largest := range scales {
+			name, _ := drift.NameOf(found, s.settings.Columns)
+			if i, ok := open[name]; ok {
+				_, scale, _ := columns[i].Type.Decimal()
+				columns[i].Type = schema.Decimal(schema.MaxPrecision, max(scale, largest))
 			}
 		}
 		return err

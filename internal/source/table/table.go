@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -115,13 +116,13 @@ func (s *Source) describe(tx *database.Tx, date period.Period) (from selection, 
 	if err := s.checkNames(from.columns); err != nil || s.settings.DateColumn == "" {
 		return from, err
 	}
-	if from.dated, err = tx.Find(from.columns, s.settings.DateColumn); err != nil {
-		return from, fault.Errorf(fault.Settings, "source.date_column: in %s %w", s.place, err)
+	if from.dated, err = s.dateColumn(tx, from.columns); err != nil {
+		return from, err
 	}
 	if s.hasFormats(from.dated) {
 		return from, nil
 	}
-	within, err := tx.Dialect.InPeriod(from.dated, date)
+	within, err := tx.Dialect.InPeriod(from.dated, s.onItsClock(from.dated, date))
 	if err != nil {
 		return from, fmt.Errorf("%s: %w", s.place, err)
 	}
@@ -172,10 +173,10 @@ func (s *Source) checkNames(columns []database.Column) error {
 	return nil
 }
 
-// declared returns what source.columns says of a column.
+// declared returns what source.columns says of a column, under its name or an alias.
 func (s *Source) declared(name string) (pipeline.Column, bool) {
 	for key, column := range s.settings.Columns {
-		if schema.Fold(key) == schema.Fold(name) {
+		if slices.ContainsFunc(append([]string{key}, column.Aliases...), func(own string) bool { return schema.Fold(own) == schema.Fold(name) }) {
 			return column, true
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/idemdata/idem/internal/batch"
 	"github.com/idemdata/idem/internal/schema"
+	"github.com/idemdata/idem/internal/source/drift"
 )
 
 var (
@@ -45,6 +46,12 @@ func (c *schemaStats) wideningAdvice(mismatched map[string]bool) string {
 		}
 		widened := schema.Column{Name: e.name, Type: schema.Text}
 		if found, err := c.infer(e, sharedMark); err == nil {
+			if was, is := arrowTypeOf(e.known.Type), arrowTypeOf(found.Type); is != nil && drift.IsContainer(was) && sameContainer(was, is) {
+				for _, field := range widerFields(e.name, was, is) {
+					fmt.Fprintf(&lines, "\n    %s", ColumnLine(field))
+				}
+				continue
+			}
 			widened.Type = commonType(e.known.Type, found.Type)
 		}
 		note := ""

@@ -56,6 +56,9 @@ func (q *dateProfile) chooseOrder(name string, given schema.Column) (dateOrder, 
 		return noOrder, nil
 	}
 	at := cmp.Or(q.ambiguous, q.unordered)
+	if !slices.Contains(best, yearFirst) && slices.Contains(best, dayFirst) && strings.Contains(q.patterns[0], "%3") {
+		best = append(best, yearFirst) // as in 24/03/01, which is never inferred so
+	}
 	var choices strings.Builder
 	for _, o := range best {
 		column := schema.Column{Name: name, Type: q.narrowest(), Formats: q.formats(o)}

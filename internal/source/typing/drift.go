@@ -12,6 +12,7 @@ import (
 
 	"github.com/idemdata/idem/internal/batch"
 	"github.com/idemdata/idem/internal/schema"
+	"github.com/idemdata/idem/internal/source/drift"
 	"github.com/idemdata/idem/internal/source/raw"
 )
 
@@ -25,10 +26,20 @@ func (r *rules) addOptional(chunk *raw.Chunk) {
 		has[schema.Fold(column.Name)] = true
 	}
 	for _, name := range r.optional {
-		if !has[schema.Fold(name)] {
+		if !has[schema.Fold(name)] && !r.isField(chunk, name) {
 			chunk.Columns = append(slices.Clip(chunk.Columns), raw.Column{Name: name, Values: batch.Nulls(arrow.BinaryTypes.String, chunk.Rows)})
 		}
 	}
+}
+
+// isField reports whether a name with dots is the path of a field, and not a column's own name.
+func (r *rules) isField(chunk *raw.Chunk, name string) bool {
+	if _, known := r.boundIndex[schema.Fold(name)]; known || !strings.Contains(name, ".") {
+		return false
+	}
+	return slices.ContainsFunc(r.optional, func(other string) bool { return drift.Within(name, other) && r.Source.Columns[other].Type == "" }) ||
+		slices.ContainsFunc(r.bound, func(c schema.Column) bool { return drift.Within(name, c.Name) && isNested(c.Type) }) ||
+		slices.ContainsFunc(chunk.Columns, func(c raw.Column) bool { return drift.Within(name, c.Name) && drift.IsContainer(c.Values.DataType()) })
 }
 
 // mayVary reports whether a column may come and go without a setting, because nothing uses it.
@@ -38,7 +49,7 @@ func (r *rules) mayVary(name string) bool {
 	return r.Unused != nil && (r.Source.Header == nil || *r.Source.Header) && !declared && !r.isDateColumn(schema.Fold(name)) && r.Unused(name)
 }
 
-// dropUnused takes out of a chunk the columns that are new to the pipeline's schema, if nothing uses them.
+// dropUnused takes out of a chunk the columns that are new to the pipeline's schema, or whose fields have changed, if nothing uses them.
 func (r *rules) dropUnused(chunk *raw.Chunk) {
 	if len(r.bound) == 0 || r.Source.AllowNewColumns {
 		return
@@ -52,11 +63,13 @@ func (r *rules) dropUnused(chunk *raw.Chunk) {
 		return
 	}
 	chunk.Columns = slices.DeleteFunc(chunk.Columns, func(column raw.Column) bool {
-		if _, known := r.boundIndex[schema.Fold(column.Name)]; known || !r.mayVary(column.Name) {
+		at, known := r.boundIndex[schema.Fold(column.Name)]
+		t := column.Values.DataType()
+		if known && (!drift.IsContainer(t) || batch.TypeOf(t) == r.bound[at].Type) || !r.mayVary(column.Name) {
 			return false
 		}
 		column.Values.Release()
-		if len(chunk.Warnings) < maxTextWarnings {
+		if !known && len(chunk.Warnings) < maxTextWarnings {
 			chunk.Warn(fmt.Sprintf("the column %q is new, and is left out since no step uses it: "+
 				"if it is another name for a column, list it under that one's aliases", shorten(column.Name)))
 		}
@@ -112,13 +125,21 @@ func (r *rules) readINT96(chunk *raw.Chunk, column *raw.Column, key string) {
 	given, fixed := r.given(key)
 	stamp, _ := arrowTypeOf(given.Type).(*arrow.TimestampType)
 	switch {
+	case arrow.IsNested(column.Values.DataType().ID()):
+		for path, t := range drift.Paths(column.Name, column.Values.DataType()) {
+			if stamp, ok := t.(*arrow.TimestampType); ok && stamp.TimeZone == "" && !declared && r.declared[path].zone == nil {
+				chunk.Warn(fmt.Sprintf(int96Warning, shorten(path), r.Zone))
+			}
+		}
 	case column.Stated == schema.TimestampTZ && (!fixed || stamp != nil && stamp.TimeZone != ""):
 		data := Relabel(column.Values.Data(), &arrow.TimestampType{Unit: column.Values.DataType().(*arrow.TimestampType).Unit, TimeZone: "UTC"})
 		defer data.Release()
 		column.Values.Release()
 		column.Values = array.MakeFromData(data)
 	case !declared || d.column.Type == schema.TimestampTZ:
-		chunk.Warn(fmt.Sprintf("the column %q is INT96, which names no zone, and most programs write it in UTC: "+
-			"under columns, give it timezone: UTC, or timezone: %s if it holds local times", shorten(column.Name), r.Zone))
+		chunk.Warn(fmt.Sprintf(int96Warning, shorten(column.Name), r.Zone))
 	}
 }
+
+const int96Warning = "the column %q is INT96, which names no zone, and most programs write it in UTC: " +
+	"under columns, give it timezone: UTC, or timezone: %s if it holds local times"

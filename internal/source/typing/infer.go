@@ -14,9 +14,6 @@ import (
 
 // inferSchema returns the schema that reads every value seen so far.
 func (c *schemaStats) inferSchema() (schema.Schema, error) {
-	if err := c.checkDeclared(); err != nil {
-		return nil, err
-	}
 	columns := make(schema.Schema, len(c.entries))
 	sharedMark := c.commonMark()
 	var ambiguous *ambiguousOrder
@@ -43,22 +40,24 @@ func (c *schemaStats) inferSchema() (schema.Schema, error) {
 		}
 		columns[i].Name, columns[i].Optional = e.name, optional
 	}
+	if err := c.checkDeclared(columns); err != nil {
+		return nil, err
+	}
 	if ambiguous != nil {
 		return nil, &fault.Error{Kind: fault.Data, Err: ambiguous}
 	}
 	return c.withStandIns(columns), nil
 }
 
-func (c *schemaStats) checkDeclared() error {
+func (c *schemaStats) checkDeclared(columns schema.Schema) error {
 	for _, key := range slices.Sorted(maps.Keys(c.declared)) {
-		if c.byKey[key] != nil || len(c.entries) == 0 {
+		if c.byKey[key] != nil || len(c.entries) == 0 || c.Source.Columns[c.declared[key].name].Optional {
 			continue
 		}
-		names := make([]string, len(c.entries))
-		for i, e := range c.entries {
-			names[i] = e.name
+		if _, found := TypeAt(columns, key); found {
+			continue
 		}
-		_, err := schema.Find(names, c.declared[key].name)
+		_, err := schema.Find(columns.Names(), c.declared[key].name)
 		return fault.Errorf(fault.Settings, "columns: %w. If only some dates have it, add optional: true to it, or its other name under aliases", err)
 	}
 	return nil

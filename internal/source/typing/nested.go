@@ -1,7 +1,11 @@
 package typing
 
 import (
+	"cmp"
+	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -9,15 +13,16 @@ import (
 	"github.com/idemdata/idem/internal/batch"
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/schema"
+	"github.com/idemdata/idem/internal/source/drift"
 	"github.com/idemdata/idem/internal/source/raw"
 )
 
 // The fields of a struct follow the rules for columns, at every depth: they are
-// matched by name, and only allow_new_columns lets them come and go.
+// matched by name, can be declared by their paths, and need a setting to come and go.
 
 // sameContainer reports whether two types are both structs, lists or maps.
 func sameContainer(a, b arrow.DataType) bool {
-	return a.ID() == b.ID() && (a.ID() == arrow.STRUCT || a.ID() == arrow.LIST || a.ID() == arrow.MAP)
+	return a.ID() == b.ID() && drift.IsContainer(a)
 }
 
 func isNested(name schema.Type) bool {
@@ -52,8 +57,12 @@ func mergeTypes(a, b arrow.DataType, leaf func(a, b arrow.DataType) arrow.DataTy
 		return leaf(a, b)
 	}
 	fields := fieldsOf(a)
+	for i, field := range fields {
+		fields[i].Nullable = field.Nullable || placeOf(b, field) < 0
+	}
 	for _, field := range fieldsOf(b) {
 		if i := placeOf(a, field); i < 0 {
+			field.Nullable = true
 			fields = append(fields, field)
 		} else if fields[i].Type = mergeTypes(fields[i].Type, field.Type, leaf); fields[i].Type == nil {
 			return nil
@@ -61,57 +70,134 @@ func mergeTypes(a, b arrow.DataType, leaf func(a, b arrow.DataType) arrow.DataTy
 			fields[i].Nullable = fields[i].Nullable || field.Nullable
 		}
 	}
-	switch a.ID() {
-	case arrow.STRUCT:
-		return arrow.StructOf(fields...)
-	case arrow.MAP:
-		entry := fieldsOf(fields[0].Type)
-		return arrow.MapOfFields(entry[0], entry[1])
-	}
-	return arrow.ListOfField(fields[0])
+	return drift.WithFields(a, fields)
 }
 
-// onlyIn returns the path of a field that a has and b lacks, or "".
-func onlyIn(a, b arrow.DataType) string {
+// onlyIn returns the path of a field that a has and b lacks, or "". It passes over those that mayVary, which can be nil.
+func onlyIn(parent string, a, b arrow.DataType, mayVary func(path string) bool) string {
 	if !sameContainer(a, b) {
 		return ""
 	}
 	for _, field := range fieldsOf(a) {
-		i := placeOf(b, field)
-		if i < 0 {
-			return "." + field.Name
+		path := drift.Path(parent, a, field)
+		if i := placeOf(b, field); i >= 0 {
+			path = onlyIn(path, field.Type, fieldsOf(b)[i].Type, mayVary)
+		} else if mayVary != nil && mayVary(path) {
+			continue
 		}
-		if path := onlyIn(field.Type, fieldsOf(b)[i].Type); path != "" && a.ID() == arrow.STRUCT {
-			return "." + field.Name + path
-		} else if path != "" {
+		if path != "" {
 			return path
 		}
 	}
 	return ""
 }
 
-// withFields returns a nested type with the fields that the input adds to it, or fails if fields may not come and go.
+// fieldMayVary reports whether a struct may come with or without a field. r may be nil.
+func (r *rules) fieldMayVary(path string) bool {
+	return r != nil && (r.Source.AllowNewColumns ||
+		slices.ContainsFunc(r.optional, func(name string) bool { return schema.Fold(name) == schema.Fold(path) }))
+}
+
+// withFields returns a nested type with the fields that the input adds to it, or fails if those may not come and go.
 func (c *schemaStats) withFields(e *columnStats, name schema.Type) (schema.Type, error) {
-	if len(e.types) == 0 || !isNested(name) {
+	if !isNested(name) {
 		return name, nil
 	}
 	t := arrowTypeOf(name)
 	for _, seen := range e.types {
-		for _, path := range []string{onlyIn(seen, t), onlyIn(t, seen)} {
-			if path != "" && !c.Source.AllowNewColumns {
-				return name, fault.Errorf(fault.Data, "the field %q is only in some of the pipeline's files: "+
-					"give them the same fields, or set allow_new_columns: true", shorten(e.name+path))
+		added, gone := onlyIn(e.name, seen, t, c.fieldMayVary), onlyIn(e.name, t, seen, c.fieldMayVary)
+		if path := cmp.Or(added, gone); path != "" {
+			advice := fmt.Sprintf("`%s: {optional: true}`", yamlKey(path))
+			if added != "" && gone != "" && parentOf(added) == parentOf(gone) {
+				advice = fmt.Sprintf("`%s: {aliases: [%s]}` if it was renamed, or else %s", yamlKey(gone), yamlKey(added), advice)
 			}
+			return name, fault.Errorf(fault.Data, "the field %q is only in some of the pipeline's files: "+
+				"under columns, write %s; or set allow_new_columns: true", shorten(path), advice)
 		}
 		t = mergeTypes(t, seen, func(bound, _ arrow.DataType) arrow.DataType { return bound })
 	}
-	return batch.TypeOf(t), nil
+	return batch.TypeOf(c.withDeclaredFields(e.name, t)), nil
+}
+
+func parentOf(path string) string { return path[:max(strings.LastIndexByte(path, '.'), 0)] }
+
+// withDeclaredFields gives fields their declared types, and adds those that are optional, typed and absent.
+func (r *rules) withDeclaredFields(path string, t arrow.DataType) arrow.DataType {
+	if d, declared := r.declared[schema.Fold(path)]; declared {
+		return batch.ArrowType(d.column.Type)
+	}
+	if !drift.IsContainer(t) {
+		return t
+	}
+	fields := fieldsOf(t)
+	for i, field := range fields {
+		fields[i].Type = r.withDeclaredFields(drift.Path(path, t, field), field.Type)
+	}
+	for _, key := range slices.Sorted(maps.Keys(r.declared)) {
+		d := r.declared[key]
+		if t.ID() != arrow.STRUCT || parentOf(key) != schema.Fold(path) || !r.Source.Columns[d.name].Optional {
+			continue
+		}
+		field := arrow.Field{Name: d.name[len(parentOf(d.name))+1:], Type: batch.ArrowType(d.column.Type), Nullable: true}
+		if placeOf(t, field) < 0 {
+			fields = append(fields, field)
+		}
+	}
+	return drift.WithFields(t, fields)
+}
+
+// TypeAt returns the type of the column or field that a path names.
+func TypeAt(columns schema.Schema, path string) (schema.Type, bool) {
+	if column, ok := columns.Column(path); ok {
+		return column.Type, true
+	}
+	for _, column := range columns {
+		if !drift.Within(path, column.Name) {
+			continue
+		}
+		for found, t := range drift.Paths(column.Name, arrowTypeOf(column.Type)) {
+			if found == schema.Fold(path) {
+				return batch.TypeOf(t), true
+			}
+		}
+	}
+	return "", false
+}
+
+// widerFields declares the fields of a container that another has in a type which they cannot hold.
+func widerFields(path string, known, found arrow.DataType) (wider schema.Schema) {
+	for _, field := range fieldsOf(found) {
+		i := placeOf(known, field)
+		if i < 0 {
+			continue
+		}
+		switch at, was := drift.Path(path, found, field), fieldsOf(known)[i].Type; {
+		case sameContainer(was, field.Type):
+			wider = append(wider, widerFields(at, was, field.Type)...)
+		case field.Type.ID() != arrow.NULL && !arrow.TypeEqual(widen(was, field.Type, false), was):
+			wider = append(wider, schema.Column{Name: at, Type: commonType(batch.TypeOf(was), batch.TypeOf(field.Type))})
+		}
+	}
+	return wider
+}
+
+func (t *target) fieldTarget(field arrow.Field) *target {
+	path := drift.Path(t.Name, t.dataType, field)
+	if t.rules != nil {
+		if d, declared := t.rules.declared[schema.Fold(path)]; declared {
+			d.column.Name = path
+			return t.rules.target(d.column)
+		}
+	}
+	inner := plainTarget(field.Type, t.zone)
+	inner.Name, inner.rules = path, t.rules
+	return inner
 }
 
 // fromContainer converts each field to its counterpart, and refuses the rows that hold a value which does not fit.
 func (c *conversion) fromContainer(values arrow.Array) arrow.Array {
 	data, from := values.Data(), values.DataType()
-	if onlyIn(from, c.dataType) != "" || !c.fieldsMayLack && onlyIn(c.dataType, from) != "" {
+	if onlyIn(c.Name, from, c.dataType, nil) != "" || onlyIn(c.Name, c.dataType, from, c.rules.fieldMayVary) != "" {
 		return c.refuseAll(values)
 	}
 	var children []arrow.ArrayData
@@ -121,8 +207,7 @@ func (c *conversion) fromContainer(values arrow.Array) arrow.Array {
 		if i := placeOf(from, field); i < 0 {
 			child = batch.Nulls(field.Type, data.Offset()+data.Len())
 		} else {
-			inner := conversion{target: plainTarget(field.Type, c.zone)}
-			inner.fieldsMayLack = c.fieldsMayLack
+			inner := conversion{target: c.fieldTarget(field)}
 			given := array.MakeFromData(data.Children()[i])
 			child = inner.convert(raw.Column{Kind: raw.Typed, Values: given}, nil)
 			given.Release()

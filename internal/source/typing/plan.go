@@ -43,8 +43,8 @@ type target struct {
 	dateFormats  []dateFormat
 	dateOrder    dateOrder
 	zone         *time.Location
-	// fieldsMayLack says that a struct without one of its fields has null there.
-	fieldsMayLack bool
+	// rules, if set, apply to its fields.
+	rules *rules
 }
 
 func (r *rules) target(column schema.Column) *target {
@@ -54,7 +54,7 @@ func (r *rules) target(column schema.Column) *target {
 		Column: column, dataType: arrowTypeOf(column.Type), declarable: batch.ArrowType(column.Type) != nil, declared: declared,
 		point: decimalMarks[mark], group: groupOf(column.Thousands),
 		dateFormats: d.dateFormats, dateOrder: orderOf(column.Formats), zone: r.zoneOf(column.Name, ""),
-		fieldsMayLack: r.Source.AllowNewColumns,
+		rules: r,
 	}
 }
 

@@ -319,6 +319,9 @@ func (r *reader) Columns() schema.Schema {
 			columns[i] = column
 		}
 	}
+	for i := range columns {
+		columns[i].Annotated = columns[i].Annotated || r.plan.arrow.Field(i).HasMetadata()
+	}
 	for i := range r.filled {
 		columns[i].Untyped = false
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/idemdata/idem/internal/schema"
 	"github.com/idemdata/idem/internal/sink"
 	"github.com/idemdata/idem/internal/source"
+	"github.com/idemdata/idem/internal/source/drift"
 	"github.com/idemdata/idem/internal/source/raw"
 	"github.com/idemdata/idem/internal/source/typing"
 )
@@ -36,7 +37,7 @@ func (s *Source) Open(ctx context.Context, date period.Period, req source.Reques
 	req.Bound = nil
 	for _, v := range l.versions {
 		if v.Columns != nil {
-			req.Like = v.Columns
+			req.Like = drift.Redeclare(v.Columns, s.settings.Columns)
 		}
 	}
 	// Typing may open the rows again to survey them. The first stream is the one that it passes on.
@@ -146,6 +147,17 @@ func (s *stream) Next() (raw.Piece, error) {
 	}
 	defer b.Release()
 	s.noteTypes(b)
+	chunk := s.chunkOf(b)
+	return func() (*raw.Chunk, error) {
+		if _, err := drift.Rename(chunk, s.source.settings.Columns); err != nil {
+			chunk.Release()
+			return nil, err
+		}
+		return chunk, nil
+	}, nil
+}
+
+func (s *stream) chunkOf(b arrow.RecordBatch) *raw.Chunk {
 	// A column that only some of the dates have is null in the others.
 	chunk := &raw.Chunk{File: s.Name + " " + s.left[0].date.String(), Rows: int(b.NumRows()), Sparse: true}
 	for i, field := range b.Schema().Fields() {
@@ -153,7 +165,25 @@ func (s *stream) Next() (raw.Piece, error) {
 		meaning, _ := field.Metadata.GetValue(batch.MeaningKey)
 		chunk.Columns = append(chunk.Columns, raw.Column{Name: field.Name, Kind: raw.Typed, Values: b.Column(i), Meaning: meaning})
 	}
-	return func() (*raw.Chunk, error) { return chunk, nil }, nil
+	return chunk
+}
+
+// needsOf returns the aliases and optional columns that apply to a version.
+func (s *Source) needsOf(ctx context.Context, l listing, v version) ([]string, error) {
+	rows, seen := &stream{ctx: ctx, source: s, listing: l, left: []version{v}}, drift.Watch(s.settings.Columns)
+	defer rows.Close()
+	b, err := rows.nextBatch()
+	if batch.IsEnd(err) {
+		seen.AddNames(v.Columns.Names())
+		return seen.Needs(), nil
+	} else if err != nil {
+		return nil, err
+	}
+	defer b.Release()
+	chunk := rows.chunkOf(b)
+	defer chunk.Release()
+	err = seen.Add(chunk)
+	return seen.Needs(), err
 }
 
 func (s *stream) nextBatch() (arrow.RecordBatch, error) {
@@ -226,16 +256,22 @@ func (s *stream) cut(b arrow.RecordBatch) (arrow.RecordBatch, error) {
 		return b, nil
 	}
 	defer b.Release()
-	i, err := schema.Find(batch.Names(b.Schema()), settings.DateColumn)
-	if err != nil {
+	chunk := s.chunkOf(b)
+	defer chunk.Release()
+	if _, err := drift.Rename(chunk, settings.Columns); err != nil {
+		return nil, err
+	}
+	i := chunk.Find(settings.DateColumn)
+	if i < 0 {
+		_, err := schema.Find(batch.Names(b.Schema()), settings.DateColumn)
 		return nil, fault.Errorf(fault.Settings, "date_column: in %s %s, %w", s.Name, s.left[0].date, err)
 	}
 	// A time without a zone is the upstream's. A day is the day of that name for the reader.
 	options := typing.Options{Source: settings, Zone: s.source.reader.Calendar.Zone}
-	if b.Column(i).DataType().ID() == arrow.TIMESTAMP {
+	if chunk.Columns[i].Values.DataType().ID() == arrow.TIMESTAMP {
 		options.Zone = s.left[0].date.Start.Location()
 	}
-	micros, ok, err := typing.Instants(raw.Column{Name: b.ColumnName(i), Kind: raw.Typed, Values: b.Column(i)}, schema.Column{}, options)
+	micros, ok, err := typing.Instants(chunk.Columns[i], schema.Column{}, options)
 	if err != nil {
 		return nil, err
 	}

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/idemdata/idem/internal/definition"
 	"github.com/idemdata/idem/internal/digest"
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/ledger"
@@ -17,6 +18,7 @@ import (
 	"github.com/idemdata/idem/internal/schema"
 	"github.com/idemdata/idem/internal/sink"
 	"github.com/idemdata/idem/internal/source"
+	"github.com/idemdata/idem/internal/source/drift"
 	"github.com/idemdata/idem/pipeline"
 )
 
@@ -98,7 +100,7 @@ func (s *Source) list(ctx context.Context, date period.Period) (listing, error) 
 			stamp.Add(needed.String(), entry.Current.Content())
 		}
 	}
-	l.stamp = stamp.String()[:16]
+	l.stamp = drift.Stamp(stamp.String()[:16], s.settings)
 	switch {
 	case len(expired) > 0:
 		return l, fault.Errorf(fault.NotArrived, "it needs %s, which %w", nameDates(up.Name, expired), source.ErrExpired)
@@ -138,6 +140,13 @@ func (s *Source) Pin(ctx context.Context, date period.Period, _ schema.Schema) (
 			if content, rows, err = s.digestInside(ctx, l, v); err != nil {
 				return source.Pin{}, err
 			}
+		}
+		if definition.Drift(s.settings) != "" {
+			needs, err := s.needsOf(ctx, l, v)
+			if err != nil {
+				return source.Pin{}, err
+			}
+			content = drift.Digest(content, needs)
 		}
 		all.Add(v.date.String(), content)
 		if pin.Rows += rows; rows < 0 || pin.Rows < rows {
