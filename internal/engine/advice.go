@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
@@ -53,7 +54,38 @@ func (s Status) repairable() bool {
 
 // Advise returns the advice for consecutive dates.
 func (j *Job) Advise(statuses []Status) Advice {
-	return Advice{Repairs: append(release(statuses), j.repair(statuses)...), Notes: j.notes(statuses)}
+	repairs := release(statuses)
+	return Advice{Repairs: append(repairs, j.repair(statuses, len(repairs) > 0)...), Notes: j.notes(statuses)}
+}
+
+// markExposed finds the dates that a repair must cover although they may be right as yet: all, if it
+// may give a column its first values, and those from a held date on, if they read their sink.
+func (j *Job) markExposed(ctx context.Context, statuses []Status) error {
+	from := slices.IndexFunc(statuses, func(s Status) bool { return s.is(Held) && s.rebuildable() })
+	if slices.ContainsFunc(statuses, Status.awaitsType) {
+		from = 0
+	} else if from < 0 {
+		return nil
+	} else if feeds, err := j.FeedsItself(ctx, statuses[from].Date); !feeds || err != nil {
+		return err
+	}
+	for i := from; i < len(statuses); i++ {
+		statuses[i].exposed = statuses[i].Entry.Current != nil && statuses[i].rebuildable()
+	}
+	return nil
+}
+
+// awaitsType reports whether the date was built with a column that had no type yet.
+func (s Status) awaitsType() bool {
+	if s.Entry.Current == nil || !s.rebuildable() {
+		return false
+	}
+	for _, columns := range s.Entry.Current.Assumed {
+		if len(columns.Untyped()) > 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // release is the backfill that replaces the held dates, if there are any.
@@ -70,16 +102,19 @@ func release(statuses []Status) []Repair {
 }
 
 // repair is the one backfill that mends all that needs no decision, if anything does.
-func (j *Job) repair(statuses []Status) []Repair {
-	stale := where(statuses, Status.repairable)
-	if len(stale) == 0 {
-		return nil
+func (j *Job) repair(statuses []Status, afterRelease bool) []Repair {
+	stale, purpose := where(statuses, func(s Status) bool { return s.repairable() || s.exposed }), "To repair"
+	if !slices.ContainsFunc(stale, Status.repairable) {
+		if !afterRelease || !slices.ContainsFunc(stale, func(s Status) bool { return s.State == OK }) {
+			return nil
+		}
+		purpose = "Then, to repair the dates that this makes stale"
 	}
 	if _, keyed := j.sink.(sink.Keyed); keyed { // a row may be unable to enter its new date until it leaves its old one
 		stale = append(stale, movedFrom(statuses)...)
 		slices.SortFunc(stale, func(a, b Status) int { return period.Compare(a.Date, b.Date) })
 	}
-	r := Repair{Purpose: "To repair", First: stale[0].Date, Last: stale[len(stale)-1].Date}
+	r := Repair{Purpose: purpose, First: stale[0].Date, Last: stale[len(stale)-1].Date}
 	if r.Upstream = slices.ContainsFunc(stale, func(s Status) bool { return s.root != "" }); r.Upstream {
 		r.Rerun = wire.RerunRepairable
 	}

@@ -93,6 +93,8 @@ type Status struct {
 	root string
 	// upstreamRepairs says that running what is upstream would help, and leave it waiting for nothing.
 	upstreamRepairs bool
+	// exposed says that mending other dates may make this one stale.
+	exposed bool
 }
 
 // add records a state that the date is in, unless there is no reason for it.

@@ -23,6 +23,9 @@ func (j *Job) Status(ctx context.Context, first, last period.Period, depth sink.
 	if err == nil {
 		err = j.markFollowers(ctx, statuses, true)
 	}
+	if err == nil {
+		err = j.markExposed(ctx, statuses)
+	}
 	return statuses, err
 }
 
