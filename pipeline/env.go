@@ -2,7 +2,6 @@ package pipeline
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"regexp"
 	"strings"
@@ -12,6 +11,11 @@ var (
 	reference    = regexp.MustCompile(`\$\$\{|\$\{[^}]*\}?`)
 	variableName = regexp.MustCompile(`^\$\{([A-Za-z_][A-Za-z0-9_]*)\}$`)
 )
+
+// unsetError is about a variable that has no value.
+type unsetError string
+
+func (e unsetError) Error() string { return string(e) }
 
 // expand fills each ${VAR} from the environment, once: what a variable holds
 // is never expanded again. An empty variable is refused like an unset one,
@@ -32,9 +36,9 @@ func expand(text string) (string, error) {
 		}
 		value, set := os.LookupEnv(m[1])
 		if !set {
-			err = fmt.Errorf("the environment variable %s is not set: export it", m[1])
+			err = unsetError("the environment variable " + m[1] + " is not set: export it")
 		} else if value == "" {
-			err = fmt.Errorf("the environment variable %s is empty: give it a value", m[1])
+			err = unsetError("the environment variable " + m[1] + " is empty: give it a value")
 		}
 		return value
 	})

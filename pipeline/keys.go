@@ -16,6 +16,7 @@ var sections = []struct {
 	{reflect.TypeFor[Source](), "under source"},
 	{reflect.TypeFor[Sink](), "under sink"},
 	{reflect.TypeFor[Schedule](), "under schedule"},
+	{reflect.TypeFor[Alerts](), "under alerts"},
 	{reflect.TypeFor[Step](), "in a step under transform"},
 	{reflect.TypeFor[Check](), "in an item under checks"},
 	{reflect.TypeFor[Column](), "in a column under source.columns"},

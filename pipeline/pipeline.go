@@ -30,6 +30,9 @@ type Pipeline struct {
 	Checks   []Check   `yaml:"checks" json:"checks,omitempty"`
 	Sink     Sink      `yaml:"sink" json:"sink"`
 	Schedule *Schedule `yaml:"schedule" json:"schedule,omitempty"`
+	// Timeout ends a date's run that has worked for this long, with the old data in place.
+	Timeout time.Duration `yaml:"timeout" json:"timeout,omitempty"`
+	Alerts  Alerts        `yaml:"alerts" json:"alerts,omitzero"`
 
 	// Dir is the folder that relative paths start from: that of the pipeline
 	// file, or the working directory when empty.
@@ -184,6 +187,15 @@ type Schedule struct {
 	Lookback Lookback `yaml:"lookback" json:"lookback,omitempty"`
 	// Follow runs a date whenever a scheduled run has changed a date that it reads. Cron may then be empty.
 	Follow bool `yaml:"follow" json:"follow,omitempty"`
+}
+
+// Alerts says when a date is late, and who is told when dates fail, are late and recover.
+type Alerts struct {
+	// Webhook is the URL that gets a JSON POST for each incident. It is a secret. Load leaves
+	// a variable that is not set as it is written, so that only those who post need it.
+	Webhook string `yaml:"webhook" json:"-"`
+	// Deadline is how long after its period's end a date that is not published is late.
+	Deadline time.Duration `yaml:"deadline" json:"deadline,omitempty"`
 }
 
 // Lookback is how many earlier periods each scheduled run rechecks for late data.

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"errors"
 	"reflect"
 	"regexp"
 	"strconv"
@@ -25,7 +26,9 @@ func (d *decoder) decodeScalar(at key, node ast.Node, into reflect.Value) {
 		return
 	}
 	text, err := expand(written)
-	if err != nil {
+	if _, unset := errors.AsType[unsetError](err); unset && at == "alerts.webhook" {
+		text = written
+	} else if err != nil {
 		d.fail(line, at, "%v", err)
 		return
 	}

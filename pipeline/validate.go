@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"maps"
+	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
@@ -37,6 +38,7 @@ func (p *Pipeline) problems() (ps problems) {
 	}
 
 	ps.checkLife(p)
+	ps.checkUnattended(p)
 	ps.checkSource("source", p.Source)
 	ps.checkLookups(p.Lookups)
 	for i, step := range p.Transform {
@@ -67,6 +69,21 @@ func (ps *problems) checkLife(p *Pipeline) {
 	}
 	if days := len(p.Source.Optional); p.Period == string(period.Month) && days > 0 && days < 7 {
 		ps.add("source.optional", "a month has no day of the week: write true")
+	}
+}
+
+func (ps *problems) checkUnattended(p *Pipeline) {
+	if p.Timeout < 0 {
+		ps.add("timeout", "it cannot be negative")
+	}
+	if p.Alerts.Deadline < 0 {
+		ps.add("alerts.deadline", "it cannot be negative")
+	}
+	// The message leaves the value out, since it is a secret.
+	if webhook := p.Alerts.Webhook; webhook != "" && !strings.Contains(webhook, "${") {
+		if u, err := url.Parse(webhook); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
+			ps.add("alerts.webhook", "it is not a URL: give one that starts with https:// or http://")
+		}
 	}
 }
 

@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"time"
+
 	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/wire"
@@ -76,6 +78,8 @@ type Status struct {
 	Entry ledger.Entry
 	// InputErr is why the input could not be pinned, with which a run would fail.
 	InputErr error
+	// LateSince is when the date should have been published, if it is late.
+	LateSince time.Time
 
 	// found holds every state that the date is in, with its reason.
 	found map[State]string
@@ -121,6 +125,14 @@ func shown(state State) State {
 		return Missing
 	}
 	return state
+}
+
+// Late reports whether the date is not published, and should be by now.
+func (s Status) Late() bool { return !s.LateSince.IsZero() }
+
+// Stale reports whether the date is published, and a run would give it other rows.
+func (s Status) Stale() bool {
+	return s.State == InputChanged || s.State == DefinitionChanged || s.State == UpstreamStale || s.State == Waiting && s.Entry.Current != nil
 }
 
 // Shrinks reports whether a run would leave the date smaller for want of input.

@@ -26,6 +26,11 @@ func (j *Job) Status(ctx context.Context, first, last period.Period, depth sink.
 	if err == nil {
 		err = j.markExposed(ctx, statuses)
 	}
+	for i, s := range statuses {
+		if !s.is(Unmanaged) && !s.is(missed) {
+			statuses[i].LateSince = j.lateSince(s.Date, s.Entry)
+		}
+	}
 	return statuses, err
 }
 
@@ -133,6 +138,11 @@ func (j *Job) KnownRange(ctx context.Context, from, to string, now time.Time) (f
 		if known, err = j.knownDates(ctx); err != nil {
 			return first, last, false, err
 		}
+	}
+	// A deadline makes dates due whether or not anything has tried to run them.
+	if deadline := j.pipeline.Alerts.Deadline; deadline > 0 && to == "" {
+		known = append(known, j.calendar.At(now.Add(-deadline)).Prev())
+		slices.SortFunc(known, period.Compare)
 	}
 	if len(known) == 0 && from == "" && j.pipeline.Start == "" {
 		return first, last, false, nil
