@@ -10,7 +10,7 @@ import (
 )
 
 // followRepairs runs what status advises for the first two dates, and wants both to be ok then.
-func (p *project) followRepairs() {
+func (p *fixture) followRepairs() {
 	p.Helper()
 	statuses, err := p.job.Status(p.Context(), p.date(d1), p.date(d2), sink.Glance)
 	p.must(err)

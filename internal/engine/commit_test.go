@@ -17,7 +17,7 @@ import (
 )
 
 // cleared publishes the row 1, and leaves a run that would replace it with 2 between Clear and Write.
-func (p *project) cleared() wire.Staged {
+func (p *fixture) cleared() wire.Staged {
 	p.Helper()
 	p.write("in/"+d1+".csv", "id | 1")
 	p.publish(d1)
@@ -28,7 +28,7 @@ func (p *project) cleared() wire.Staged {
 }
 
 // interrupt has a Write fail after the named step, and at every step from then on.
-func (p *project) interrupt(staged wire.Staged, after string) {
+func (p *fixture) interrupt(staged wire.Staged, after string) {
 	p.Helper()
 	broken := false
 	_, err := p.job.Write(sink.Inject(p.Context(), func(step string) error {
@@ -40,7 +40,7 @@ func (p *project) interrupt(staged wire.Staged, after string) {
 	p.wantError(err, fault.Transient, "away")
 }
 
-func (p *project) gc(idle time.Duration, dryRun bool) Collected {
+func (p *fixture) gc(idle time.Duration, dryRun bool) Collected {
 	p.Helper()
 	c, err := p.job.GC(p.Context(), idle, dryRun)
 	p.must(err)
@@ -140,9 +140,9 @@ func TestWhatCleanUpCannotRemoveIsAWarning(t *testing.T) {
 
 func TestWorkersMustShareTheSink(t *testing.T) {
 	here := newProject(t, perDate)
-	there := &project{T: t, dir: t.TempDir()}
+	there := &fixture{T: t, dir: t.TempDir()}
 	there.define(perDate)
-	for _, p := range []*project{here, there} {
+	for _, p := range []*fixture{here, there} {
 		p.write("in/"+d1+".csv", "id | 1")
 		p.write("in/"+d2+".csv", "id | 1")
 	}
@@ -165,7 +165,7 @@ func TestWorkersMustShareTheSink(t *testing.T) {
 }
 
 func TestNobodyCompletesACommitThatIsBeingUndone(t *testing.T) {
-	p := &project{T: t, dir: t.TempDir()}
+	p := &fixture{T: t, dir: t.TempDir()}
 	p.define(between("{path: 'in/{date}.csv'}", "{path: '"+s3test.Fake(t).Bucket(t)+"/out/{run_id}'}"))
 	staged := p.cleared()
 	p.interrupt(staged, "removed the marker")

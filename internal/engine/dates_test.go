@@ -122,7 +122,7 @@ func TestAPipelineGoesStaleWhereItsUpstreamChanged(t *testing.T) {
 	const upstream = "source: {path: in.csv, date_column: day}\nsink: {path: 'out/{run_id}', partition_by: [k]}"
 	up := newProject(t, upstream)
 	up.write("in.csv", "id,day,k | 1,"+d1+",a/b | 2,"+d1+",c | 3,"+d2+",c")
-	down := &project{T: t, dir: t.TempDir()}
+	down := &fixture{T: t, dir: t.TempDir()}
 	down.define("source: {path: '" + up.path("out/{run_id}") + "'}\nsink: {path: 'out/{run_id}'}")
 	for _, date := range []string{d1, d2, "2024-03-03"} {
 		up.publish(date)

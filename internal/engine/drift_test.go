@@ -51,7 +51,7 @@ func TestFieldsAreRenamedDroppedAddedAndWidened(t *testing.T) {
 	}
 }
 
-func (p *project) status(date string) State {
+func (p *fixture) status(date string) State {
 	p.Helper()
 	statuses, err := p.job.DryRun(p.Context(), p.date(date), p.date(date), false)
 	p.must(err)
@@ -158,11 +158,11 @@ func TestADeclaredTypeThatChangesRowsMakesThemStale(t *testing.T) {
 	p.backfillBoth(wire.Unchanged, wire.Published)
 	p.holds(d2, "2 | 7")
 
-	up := &project{T: t, dir: t.TempDir()}
+	up := &fixture{T: t, dir: t.TempDir()}
 	up.define(feed("in.csv", "", `transform: [{sql: 'SELECT n::JSON AS n FROM input'}]`))
 	up.write("in.csv", "n | 1")
 	up.publish(d1)
-	p = &project{T: t, dir: t.TempDir()}
+	p = &fixture{T: t, dir: t.TempDir()}
 	p.define(feed(up.path("out/{run_id}"), ""))
 	p.publish(d1)
 	p.define(feed(up.path("out/{run_id}"), "columns: {n: text}"))

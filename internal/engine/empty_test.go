@@ -13,7 +13,7 @@ import (
 const d3 = "2024-03-03"
 
 // backfillBackwards runs the dates from d1 on, the latest first, and expects them all to be ok then.
-func (p *project) backfillBackwards(last string) {
+func (p *fixture) backfillBackwards(last string) {
 	p.Helper()
 	p.must(p.job.PrepareBackfill(p.Context(), p.date(d1), p.date(last), wire.Guards{}))
 	var dates []string
@@ -30,12 +30,12 @@ func (p *project) backfillBackwards(last string) {
 }
 
 // emptyInputs are the ways in which a date's folder holds no rows.
-var emptyInputs = map[string]func(p *project, folder string){
-	"absent":      func(*project, string) {},
-	"marker only": func(p *project, folder string) { p.write(folder+"/_SUCCESS", "") },
-	"header only": func(p *project, folder string) { p.write(folder+"/x.csv", "id,amt") },
-	"blank JSON":  func(p *project, folder string) { p.write(folder+"/x.jsonl", "") },
-	"0 bytes": func(p *project, folder string) {
+var emptyInputs = map[string]func(p *fixture, folder string){
+	"absent":      func(*fixture, string) {},
+	"marker only": func(p *fixture, folder string) { p.write(folder+"/_SUCCESS", "") },
+	"header only": func(p *fixture, folder string) { p.write(folder+"/x.csv", "id,amt") },
+	"blank JSON":  func(p *fixture, folder string) { p.write(folder+"/x.jsonl", "") },
+	"0 bytes": func(p *fixture, folder string) {
 		p.write(folder+"/x.csv", "")
 		p.must(os.Truncate(p.path(folder+"/x.csv"), 0))
 	},

@@ -32,7 +32,7 @@ func feed(path, settings string, keys ...string) string {
 	return fmt.Sprintf("source: {path: '%s', %s}\nsink: {path: 'out/{run_id}'}\n%s", path, settings, strings.Join(keys, "\n"))
 }
 
-func (p *project) quietly(date, want string) {
+func (p *fixture) quietly(date, want string) {
 	p.Helper()
 	if report := p.publish(date); len(report.Warnings) > 0 {
 		p.Fatalf("%s warns: %q", date, report.Warnings)
@@ -40,7 +40,7 @@ func (p *project) quietly(date, want string) {
 	p.holds(date, want)
 }
 
-func (p *project) hasColumns(date, want string) {
+func (p *fixture) hasColumns(date, want string) {
 	p.Helper()
 	r, err := p.job.sink.Scan(p.Context(), p.date(date), ledger.Published, nil)
 	p.must(err)
@@ -227,7 +227,7 @@ func TestPartitionColumnsOfIdemsOutputKeepTheirTypes(t *testing.T) {
 	up.write("in.csv", "code,flag,price,v | 1.10,true,2.25,1 | 1.1,,3,2")
 	up.publish(d1)
 	for path, settings := range map[string]string{"a/dt={date}/": "", "a/dt={date}/**/*.parquet": "", "a": "date_column: dt"} {
-		down := &project{T: t, dir: t.TempDir()}
+		down := &fixture{T: t, dir: t.TempDir()}
 		down.define(feed(up.path(path), settings, "transform: [{sql: 'SELECT code, flag, price, n FROM input'}]"))
 		down.quietly(d1, "1.1,(null),3,7 | 1.10,true,2.25,7")
 		down.hasColumns(d1, "code text, flag text, price decimal(5,2), n int32")
@@ -248,7 +248,7 @@ func TestAFolderWithALeadingZeroFollowsOneWithout(t *testing.T) {
 }
 
 // writeINT96 writes a file with one timestamp, t, and with pairs of keys and values in its footer.
-func (p *project) writeINT96(name string, t time.Time, footer ...string) {
+func (p *fixture) writeINT96(name string, t time.Time, footer ...string) {
 	p.Helper()
 	root, err := parquetschema.NewGroupNode("schema", parquet.Repetitions.Required,
 		parquetschema.FieldList{parquetschema.NewInt96Node("t", parquet.Repetitions.Required, -1)}, -1)
@@ -311,7 +311,7 @@ func TestOldDatesInSparksLegacyCalendarWarn(t *testing.T) {
 }
 
 // writeParquet writes a file with the column v, whose values are given as a JSON array.
-func (p *project) writeParquet(name string, t arrow.DataType, values string) {
+func (p *fixture) writeParquet(name string, t arrow.DataType, values string) {
 	p.Helper()
 	column, _, err := array.FromJSON(memory.DefaultAllocator, t, strings.NewReader(values), array.WithUseNumber())
 	p.must(err)
@@ -389,7 +389,7 @@ func TestDurationsAndNanosecondsInSQL(t *testing.T) {
 }
 
 // backfillBoth backfills the two dates, which must end as given.
-func (p *project) backfillBoth(first, second wire.Outcome) {
+func (p *fixture) backfillBoth(first, second wire.Outcome) {
 	p.Helper()
 	p.must(p.job.PrepareBackfill(p.Context(), p.date(d1), p.date(d2), wire.Guards{}))
 	p.expect(guarded(d1, wire.Guards{}), first)

@@ -11,7 +11,7 @@ import (
 
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/period"
-	graph "github.com/idemdata/idem/internal/project"
+	"github.com/idemdata/idem/internal/project"
 	"github.com/idemdata/idem/internal/source/upstream"
 	"github.com/idemdata/idem/internal/text"
 	"github.com/idemdata/idem/internal/wire"
@@ -20,7 +20,7 @@ import (
 // Named returns the pipelines that a workflow's input names: one, several between commas, or all for "*".
 func (p Project) Named(names string) ([]string, error) {
 	if names == "*" {
-		return graph.Names(p.Nodes), nil
+		return project.Names(p.Nodes), nil
 	}
 	named := strings.FieldsFunc(names, func(r rune) bool { return r == ',' || r == ' ' })
 	for _, name := range named {
@@ -39,12 +39,12 @@ func (p Project) Plan(ctx context.Context, in wire.BackfillRequest) (wire.Flow, 
 		return flow, err
 	}
 	reached := p.Reach(named, false, in.Downstream)
-	for _, n := range p.Reach(graph.Names(reached), true, false) {
+	for _, n := range p.Reach(project.Names(reached), true, false) {
 		if problems := p.Check(n); len(problems) > 0 {
 			return flow, fault.Errorf(fault.Settings, "the pipeline %q: %s: %s", n.Name, problems[0].Key, problems[0].Message)
 		}
 	}
-	request := graph.Request{
+	request := project.Request{
 		Asked: map[string]period.Span{}, Upstream: in.Upstream, Downstream: in.Downstream, ReadersOnly: in.ReadersOnly, Follow: in.Follow,
 		Now: in.Now,
 	}
@@ -53,8 +53,8 @@ func (p Project) Plan(ctx context.Context, in wire.BackfillRequest) (wire.Flow, 
 			return flow, err
 		}
 	}
-	request.Chains = map[*graph.Node]period.Span{}
-	for _, n := range p.Reach(graph.Names(reached), in.Upstream, false) {
+	request.Chains = map[*project.Node]period.Span{}
+	for _, n := range p.Reach(project.Names(reached), in.Upstream, false) {
 		if err := p.addChain(ctx, n, in, request.Chains); err != nil {
 			return flow, fmt.Errorf("%s: %w", n.Name, err)
 		}
@@ -76,7 +76,7 @@ func (p Project) Plan(ctx context.Context, in wire.BackfillRequest) (wire.Flow, 
 }
 
 // asked returns a pipeline's own reading of a range. Among several pipelines, none runs before its start.
-func (p Project) asked(n *graph.Node, in wire.BackfillRequest, several bool) (period.Span, error) {
+func (p Project) asked(n *project.Node, in wire.BackfillRequest, several bool) (period.Span, error) {
 	job, err := p.Job(n.Name)
 	if err != nil {
 		return period.Span{}, err
@@ -101,7 +101,7 @@ func (p Project) asked(n *graph.Node, in wire.BackfillRequest, several bool) (pe
 }
 
 // addChain records the dates of a pipeline that reads its earlier ones, by name or by a query.
-func (p Project) addChain(ctx context.Context, n *graph.Node, in wire.BackfillRequest, chains map[*graph.Node]period.Span) error {
+func (p Project) addChain(ctx context.Context, n *project.Node, in wire.BackfillRequest, chains map[*project.Node]period.Span) error {
 	job, err := p.Job(n.Name)
 	if err != nil {
 		return err

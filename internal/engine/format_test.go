@@ -54,8 +54,8 @@ func TestStoredSamplesOpen(t *testing.T) {
 	}
 }
 
-func sampleProject(t *testing.T) (*project, *s3test.Server) {
-	p, server := &project{T: t, dir: t.TempDir()}, s3test.Fake(t)
+func sampleProject(t *testing.T) (*fixture, *s3test.Server) {
+	p, server := &fixture{T: t, dir: t.TempDir()}, s3test.Fake(t)
 	_, err := server.Client.CreateBucket(t.Context(), &s3.CreateBucketInput{Bucket: new(sampleBucket)})
 	p.must(err)
 	return p, server

@@ -34,28 +34,28 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// project is a folder with a pipeline file in it.
-type project struct {
+// fixture is a folder with a pipeline file in it.
+type fixture struct {
 	*testing.T
 	dir string
 	job *Job
 }
 
-func newProject(t *testing.T, definition string) *project {
+func newProject(t *testing.T, definition string) *fixture {
 	t.Parallel()
-	p := &project{T: t, dir: t.TempDir()}
+	p := &fixture{T: t, dir: t.TempDir()}
 	p.define(definition)
 	return p
 }
 
-func (p *project) must(err error) {
+func (p *fixture) must(err error) {
 	p.Helper()
 	if err != nil {
 		p.Fatal(err)
 	}
 }
 
-func (p *project) define(definition string) {
+func (p *fixture) define(definition string) {
 	p.Helper()
 	p.write("test.yaml", definition)
 	loaded, err := pipeline.Load(p.path("test.yaml"))
@@ -66,16 +66,16 @@ func (p *project) define(definition string) {
 	p.Cleanup(func() { p.must(job.Close()) })
 }
 
-func (p *project) path(name string) string { return filepath.Join(p.dir, name) }
+func (p *fixture) path(name string) string { return filepath.Join(p.dir, name) }
 
 // write makes a file, in which " | " separates lines.
-func (p *project) write(name, content string) {
+func (p *fixture) write(name, content string) {
 	p.Helper()
 	p.must(os.MkdirAll(filepath.Dir(p.path(name)), 0o755))
 	p.must(os.WriteFile(p.path(name), []byte(strings.ReplaceAll(content, " | ", "\n")+"\n"), 0o644))
 }
 
-func (p *project) date(name string) period.Period {
+func (p *fixture) date(name string) period.Period {
 	p.Helper()
 	date, err := p.job.Date(name, time.Time{})
 	p.must(err)
@@ -93,7 +93,7 @@ func guarded(date string, g wire.Guards) wire.Request {
 }
 
 // attempt takes a request through the steps, as the workflow does.
-func (p *project) attempt(req wire.Request) (wire.Report, error) {
+func (p *fixture) attempt(req wire.Request) (wire.Report, error) {
 	pinned, err := p.job.Read(p.Context(), req)
 	if err != nil || pinned.Report.Outcome != "" {
 		return pinned.Report, err
@@ -105,7 +105,7 @@ func (p *project) attempt(req wire.Request) (wire.Report, error) {
 	return p.commit(staged)
 }
 
-func (p *project) commit(staged wire.Staged) (wire.Report, error) {
+func (p *fixture) commit(staged wire.Staged) (wire.Report, error) {
 	if staged.Report.Outcome != "" {
 		return staged.Report, nil
 	}
@@ -123,7 +123,7 @@ func (p *project) commit(staged wire.Staged) (wire.Report, error) {
 }
 
 // stage leaves a run just before Clear.
-func (p *project) stage(req wire.Request) wire.Staged {
+func (p *fixture) stage(req wire.Request) wire.Staged {
 	p.Helper()
 	pinned, err := p.job.Read(p.Context(), req)
 	p.must(err)
@@ -132,7 +132,7 @@ func (p *project) stage(req wire.Request) wire.Staged {
 	return staged
 }
 
-func (p *project) expect(req wire.Request, want wire.Outcome) wire.Report {
+func (p *fixture) expect(req wire.Request, want wire.Outcome) wire.Report {
 	p.Helper()
 	report, err := p.attempt(req)
 	if err != nil || report.Outcome != want {
@@ -141,18 +141,18 @@ func (p *project) expect(req wire.Request, want wire.Outcome) wire.Report {
 	return report
 }
 
-func (p *project) publish(date string) wire.Report {
+func (p *fixture) publish(date string) wire.Report {
 	p.Helper()
 	return p.expect(request(date), wire.Published)
 }
 
-func (p *project) fails(date string, kind fault.Kind, mentions ...string) {
+func (p *fixture) fails(date string, kind fault.Kind, mentions ...string) {
 	p.Helper()
 	_, err := p.attempt(request(date))
 	p.wantError(err, kind, mentions...)
 }
 
-func (p *project) wantError(err error, kind fault.Kind, mentions ...string) {
+func (p *fixture) wantError(err error, kind fault.Kind, mentions ...string) {
 	p.Helper()
 	if err == nil || fault.KindOf(err) != kind {
 		p.Fatalf("got the error %v of kind %q, want kind %q", err, fault.KindOf(err), kind)
@@ -165,7 +165,7 @@ func (p *project) wantError(err error, kind fault.Kind, mentions ...string) {
 }
 
 // rows returns a date's published rows, sorted, as "1,a | 2,b".
-func (p *project) rows(date string) string {
+func (p *fixture) rows(date string) string {
 	p.Helper()
 	r, err := p.job.sink.Scan(p.Context(), p.date(date), ledger.Published, nil)
 	p.must(err)
@@ -185,14 +185,14 @@ func (p *project) rows(date string) string {
 	return strings.Join(rows, " | ")
 }
 
-func (p *project) holds(date, want string) {
+func (p *fixture) holds(date, want string) {
 	p.Helper()
 	if got := p.rows(date); got != want {
 		p.Fatalf("%s holds %q, want %q", date, got, want)
 	}
 }
 
-func (p *project) is(date string, want State, mentions ...string) Status {
+func (p *fixture) is(date string, want State, mentions ...string) Status {
 	p.Helper()
 	statuses, err := p.job.Status(p.Context(), p.date(date), p.date(date), sink.Reread)
 	p.must(err)
@@ -203,21 +203,21 @@ func (p *project) is(date string, want State, mentions ...string) Status {
 	return s
 }
 
-func (p *project) stored(date string) int {
+func (p *fixture) stored(date string) int {
 	p.Helper()
 	stored, err := p.job.sink.Stored(p.Context(), p.date(date))
 	p.must(err)
 	return len(stored)
 }
 
-func (p *project) rollBack(date string) wire.Report {
+func (p *fixture) rollBack(date string) wire.Report {
 	p.Helper()
 	target, err := p.job.RollbackTarget(p.Context(), p.date(date), "")
 	p.must(err)
 	return p.restore(target)
 }
 
-func (p *project) restore(target wire.Target) wire.Report {
+func (p *fixture) restore(target wire.Target) wire.Report {
 	p.Helper()
 	staged, err := p.job.Restage(p.Context(), target, ledger.Run{ID: rand.Text()})
 	p.must(err)
@@ -236,7 +236,7 @@ func numbered(header, format string, n int) string {
 	return text.String()
 }
 
-func (p *project) rejects(date string) string {
+func (p *fixture) rejects(date string) string {
 	p.Helper()
 	r, err := p.job.Rejects(p.Context(), p.date(date))
 	p.must(err)

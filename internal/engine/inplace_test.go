@@ -26,7 +26,7 @@ func forbidExtracts(t *testing.T) {
 
 // route is one of two pipelines that differ only in whether their SQLite source and sink are one file.
 type route struct {
-	*project
+	*fixture
 	from, to *sqltest.DB
 }
 
@@ -34,7 +34,7 @@ type routes [2]route
 
 func newRoutes(t *testing.T, source string) (both routes) {
 	for i := range both {
-		r := route{project: &project{T: t, dir: t.TempDir()}, from: sqltest.SQLite(t)}
+		r := route{fixture: &fixture{T: t, dir: t.TempDir()}, from: sqltest.SQLite(t)}
 		if r.to = r.from; i == 1 {
 			r.to = sqltest.SQLite(t)
 		}
@@ -197,7 +197,7 @@ func TestRowsStayInTheirSQLiteFile(t *testing.T) {
 	db := sqltest.SQLite(t)
 	db.Do(`CREATE TABLE stage (id INTEGER, day TEXT, price DECIMAL(6,2), at DATETIME, ok BOOLEAN, b BLOB, s TEXT);
 		INSERT INTO stage VALUES (1, '2024-03-01', 1.5, '2024-03-01T10:00', 1, x'00', '0084'), (2, '2024-03-01', 2, NULL, 0, NULL, '')`)
-	p := &project{T: t, dir: t.TempDir()}
+	p := &fixture{T: t, dir: t.TempDir()}
 	p.must(os.Symlink(strings.TrimPrefix(db.Address, "sqlite:"), p.path("link.db")))
 	p.define(between(tableAt(db.Address, "stage"), tableAt("sqlite:link.db", "final")) +
 		"\nchecks: [{unique: [id, at, price]}, {not_null: [id]}, {accepted_values: {s: ['0084', ''], ok: ['true', 'false']}}]")
@@ -229,7 +229,7 @@ func TestABackfillInSQLiteTakesItsSchemaFromTheEarliestDate(t *testing.T) {
 	forbidExtracts(t)
 	db := sqltest.SQLite(t)
 	db.Do("CREATE TABLE stage (n, day DATE); INSERT INTO stage VALUES (1.5, '2024-03-01'), (2, '2024-03-02')")
-	p := &project{T: t, dir: t.TempDir()}
+	p := &fixture{T: t, dir: t.TempDir()}
 	p.define(between(tableAt(db.Address, "stage"), tableAt(db.Address, "final")))
 	p.must(p.job.PrepareBackfill(t.Context(), p.date("2024-02-29"), p.date(d2), wire.Guards{}))
 	p.publish(d2)
@@ -256,7 +256,7 @@ func TestSQLiteDatesRunInPlaceBesideAnotherWriter(t *testing.T) {
 				WITH RECURSIVE n (i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < 599)
 				INSERT INTO stage SELECT i, '2024-03-0' || (1 + i % 6) FROM n`)
 			// Two jobs have connections and queues of their own, as two workers would.
-			workers := []*project{{T: t, dir: t.TempDir()}, {T: t, dir: t.TempDir()}}
+			workers := []*fixture{{T: t, dir: t.TempDir()}, {T: t, dir: t.TempDir()}}
 			for _, p := range workers {
 				p.define(between(tableAt(db.Address, "stage"), tableAt(db.Address, "final")) + "\nchecks: [{unique: [id]}]")
 			}
@@ -283,7 +283,7 @@ func TestSQLiteDatesRunInPlaceBesideAnotherWriter(t *testing.T) {
 
 func TestASQLiteTableIsNotItsOwnSinkByAnotherPath(t *testing.T) {
 	db := sqltest.SQLite(t)
-	p := &project{T: t, dir: t.TempDir()}
+	p := &fixture{T: t, dir: t.TempDir()}
 	p.define(between(tableAt(db.Address, "stage"), tableAt("sqlite:link.db", "stage")))
 	db.Do("CREATE TABLE stage (id bigint, day date)")
 	p.must(os.Symlink(strings.TrimPrefix(db.Address, "sqlite:"), p.path("link.db")))

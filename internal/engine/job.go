@@ -19,7 +19,7 @@ import (
 	"github.com/idemdata/idem/internal/digest"
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/period"
-	graph "github.com/idemdata/idem/internal/project"
+	"github.com/idemdata/idem/internal/project"
 	"github.com/idemdata/idem/internal/sink"
 	"github.com/idemdata/idem/internal/source"
 	"github.com/idemdata/idem/internal/transform"
@@ -108,7 +108,7 @@ func (j *Job) open() error {
 	}
 	j.sink = out
 	j.sources = map[string]source.Source{}
-	for name, settings := range graph.Sources(j.pipeline) {
+	for name, settings := range project.Sources(j.pipeline) {
 		in, err := connect.Source(j.pipeline, name, settings, j.calendar, out, j.findUpstream)
 		if err != nil {
 			return err

@@ -17,7 +17,7 @@ import (
 )
 
 // at sets the job's clock to noon of a day in March 2024, whose first day is a Friday.
-func (p *project) at(day int) {
+func (p *fixture) at(day int) {
 	p.job.Now = func() time.Time { return time.Date(2024, 3, day, 12, 0, 0, 0, time.UTC) }
 }
 
@@ -123,10 +123,10 @@ func sinkKeys(t *testing.T) map[string]func(*testing.T) string {
 }
 
 // eachSink runs a test with the keys of every kind of sink.
-func eachSink(t *testing.T, test func(p *project, define func(keys string))) {
+func eachSink(t *testing.T, test func(p *fixture, define func(keys string))) {
 	for name, keys := range sinkKeys(t) {
 		t.Run(name, func(t *testing.T) {
-			p, place := &project{T: t, dir: t.TempDir()}, keys(t)
+			p, place := &fixture{T: t, dir: t.TempDir()}, keys(t)
 			test(p, func(more string) {
 				p.define(between("{path: 'in/{date}.csv', columns: {id: int}, bad_rows: {max: 1}}", "{"+place+more+"}"))
 			})
@@ -135,7 +135,7 @@ func eachSink(t *testing.T, test func(p *project, define func(keys string))) {
 }
 
 func TestExpiryRemovesADateWithAllThatItKeeps(t *testing.T) {
-	eachSink(t, func(p *project, define func(string)) {
+	eachSink(t, func(p *fixture, define func(string)) {
 		define(", retain: 2")
 		p.at(3)
 		for _, rows := range []string{"id | 1", "id | 2 | x"} {
@@ -185,7 +185,7 @@ func TestExpiryRemovesADateWithAllThatItKeeps(t *testing.T) {
 }
 
 func TestExpiryIsFencedAndSurvivesAnErrorAtEveryStep(t *testing.T) {
-	eachSink(t, func(p *project, define func(string)) {
+	eachSink(t, func(p *fixture, define func(string)) {
 		define(", retain: 1")
 		for day, reached := 1, true; reached; day++ {
 			date := p.date(d1)

@@ -13,7 +13,7 @@ func datedPath(path, settings string) string {
 	return "source: {path: '" + path + "', date_column: day, " + settings + "}\nsink: {path: 'out/{run_id}'}"
 }
 
-func (p *project) warns(report wire.Report, mentions ...string) {
+func (p *fixture) warns(report wire.Report, mentions ...string) {
 	p.Helper()
 	for _, mention := range mentions {
 		if !slices.ContainsFunc(report.Warnings, func(w string) bool { return strings.Contains(w, mention) }) {

@@ -39,7 +39,7 @@ func TestPreviewOfADateWhoseInputHasGone(t *testing.T) {
 }
 
 // previews requires the rows added and removed, the partitions added and removed, and the schema changes of an unmanaged date.
-func (p *project) previews(want string) {
+func (p *fixture) previews(want string) {
 	p.Helper()
 	v, err := p.job.Preview(p.Context(), p.is(d1, Unmanaged))
 	if got := fmt.Sprint(v.Report); err != nil || got != want {

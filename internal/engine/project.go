@@ -8,7 +8,7 @@ import (
 
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/period"
-	graph "github.com/idemdata/idem/internal/project"
+	"github.com/idemdata/idem/internal/project"
 	"github.com/idemdata/idem/internal/sink"
 	"github.com/idemdata/idem/internal/source"
 	"github.com/idemdata/idem/internal/source/upstream"
@@ -16,7 +16,7 @@ import (
 
 // Project is pipelines that may read each other.
 type Project struct {
-	*graph.Graph
+	*project.Graph
 	// Job returns a pipeline's job, whose Upstream finds the others.
 	Job func(name string) (*Job, error)
 }
@@ -67,12 +67,12 @@ func (j *Job) acceptExpiry(ctx context.Context, e *evidence) {
 type Survey struct {
 	Project
 	ctx   context.Context
-	known map[*graph.Node]map[int64]*Status
+	known map[*project.Node]map[int64]*Status
 }
 
 // Survey begins a look at the project, which lasts until ctx ends.
 func (p Project) Survey(ctx context.Context) *Survey {
-	return &Survey{Project: p, ctx: upstream.WithCache(ctx), known: map[*graph.Node]map[int64]*Status{}}
+	return &Survey{Project: p, ctx: upstream.WithCache(ctx), known: map[*project.Node]map[int64]*Status{}}
 }
 
 // Status is Job.Status with the state UpstreamStale, and with the root cause of that and of Waiting.
@@ -95,7 +95,7 @@ func (s *Survey) Status(name string, dates period.Span, depth sink.Depth) (statu
 }
 
 // cover finds the states of those of a span's dates that are not known yet.
-func (s *Survey) cover(n *graph.Node, dates period.Span, depth sink.Depth) error {
+func (s *Survey) cover(n *project.Node, dates period.Span, depth sink.Depth) error {
 	if s.known[n] == nil {
 		s.known[n] = map[int64]*Status{}
 	}
@@ -117,7 +117,7 @@ func (s *Survey) cover(n *graph.Node, dates period.Span, depth sink.Depth) error
 	return nil
 }
 
-func (s *Survey) look(n *graph.Node, dates period.Span, depth sink.Depth) error {
+func (s *Survey) look(n *project.Node, dates period.Span, depth sink.Depth) error {
 	job, err := s.Job(n.Name)
 	if err != nil {
 		return err
@@ -159,7 +159,7 @@ func (s Status) settled() bool {
 }
 
 // trace adds what the upstream dates say about a date.
-func (s *Survey) trace(n *graph.Node, status *Status) {
+func (s *Survey) trace(n *project.Node, status *Status) {
 	waiting, published := status.is(Waiting), status.Entry.Current != nil
 	var root string
 	anyRepairable, allWillCome := false, true

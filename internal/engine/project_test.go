@@ -10,7 +10,7 @@ import (
 
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/period"
-	graph "github.com/idemdata/idem/internal/project"
+	"github.com/idemdata/idem/internal/project"
 	"github.com/idemdata/idem/internal/sink"
 	"github.com/idemdata/idem/internal/testenv/sqltest"
 	"github.com/idemdata/idem/internal/wire"
@@ -18,21 +18,21 @@ import (
 )
 
 // reader returns a pipeline in a folder of its own that can read p's, which is named test.
-func (p *project) reader(definition string) *project {
-	r := &project{T: p.T, dir: p.TempDir()}
+func (p *fixture) reader(definition string) *fixture {
+	r := &fixture{T: p.T, dir: p.TempDir()}
 	r.define("name: reader\nsink: {path: 'out/{run_id}'}\n" + definition)
 	r.job.Upstream = func(string) (*Job, error) { return p.job, nil }
 	return r
 }
 
-func (r *project) withUpstream() Project {
+func (r *fixture) withUpstream() Project {
 	up, _ := r.job.Upstream("test")
 	jobs := map[string]*Job{"test": up, "reader": r.job}
-	return Project{graph.New([]*pipeline.Pipeline{up.pipeline, r.job.pipeline}), func(name string) (*Job, error) { return jobs[name], nil }}
+	return Project{project.New([]*pipeline.Pipeline{up.pipeline, r.job.pipeline}), func(name string) (*Job, error) { return jobs[name], nil }}
 }
 
 // surveyed checks a reader's state with all that is upstream of it.
-func (r *project) surveyed(date string, want State, mentions ...string) {
+func (r *fixture) surveyed(date string, want State, mentions ...string) {
 	r.Helper()
 	all := r.withUpstream()
 	statuses, err := all.Survey(r.Context()).Status("reader", period.Span{First: r.date(date), Last: r.date(date)}, sink.Glance)
@@ -45,7 +45,7 @@ func (r *project) surveyed(date string, want State, mentions ...string) {
 }
 
 func TestAReaderFollowsItsUpstreamOnEverySink(t *testing.T) {
-	eachSink(t, func(p *project, define func(string)) {
+	eachSink(t, func(p *fixture, define func(string)) {
 		define(", retain: 3")
 		p.at(3)
 		r := p.reader("source: {pipeline: test, window: -1..0}\ntransform: [{sql: 'SELECT sum(id)::INT, typeof(max(id)) FROM input'}]")
@@ -80,7 +80,7 @@ func TestAReaderFollowsItsUpstreamOnEverySink(t *testing.T) {
 }
 
 func TestAReaderNeverPublishesAMixOfVersions(t *testing.T) {
-	eachSink(t, func(p *project, define func(string)) {
+	eachSink(t, func(p *fixture, define func(string)) {
 		define("")
 		r := p.reader("source: {pipeline: test}\ntransform: [{sql: 'SELECT count(*), min(id), max(id) FROM input'}]")
 		version := func(n int) string { return fmt.Sprintf("%d,%[1]d,%[1]d", n) }
@@ -145,7 +145,7 @@ func TestADateColumnCutsTheUpstreamToTheWindow(t *testing.T) {
 }
 
 func TestAnEmptyUpstreamDateStillHasItsColumns(t *testing.T) {
-	eachSink(t, func(p *project, define func(string)) {
+	eachSink(t, func(p *fixture, define func(string)) {
 		define("")
 		r := p.reader("source: {pipeline: test}\ntransform: [{sql: 'SELECT count(*), typeof(max(id)) FROM input'}]")
 		p.write("in/"+d1+".csv", "id")
@@ -156,7 +156,7 @@ func TestAnEmptyUpstreamDateStillHasItsColumns(t *testing.T) {
 }
 
 // planned returns the dates that a flow over a reader and its upstream would run.
-func (r *project) planned(in wire.BackfillRequest) (dates string) {
+func (r *fixture) planned(in wire.BackfillRequest) (dates string) {
 	r.Helper()
 	all := r.withUpstream()
 	in.Now = r.job.Now()

@@ -8,7 +8,7 @@ import (
 	"github.com/idemdata/idem/internal/wire"
 )
 
-func (p *project) schemaIs(want ...schema.Type) {
+func (p *fixture) schemaIs(want ...schema.Type) {
 	p.Helper()
 	head, err := p.job.sink.Head(p.Context())
 	p.must(err)

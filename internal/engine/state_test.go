@@ -43,10 +43,10 @@ func TestDamageIsFoundAndRepaired(t *testing.T) {
 }
 
 func TestBackfillKeepsADateWhoseInputHasGone(t *testing.T) {
-	for name, lose := range map[string]func(*project){
-		"every file": func(p *project) { p.must(os.RemoveAll(p.path("in"))) },
-		"one file":   func(p *project) { p.must(os.Remove(p.path("in/b.csv"))) },
-		"every row":  func(p *project) { p.write("in/a.csv", "id"); p.write("in/b.csv", "id") },
+	for name, lose := range map[string]func(*fixture){
+		"every file": func(p *fixture) { p.must(os.RemoveAll(p.path("in"))) },
+		"one file":   func(p *fixture) { p.must(os.Remove(p.path("in/b.csv"))) },
+		"every row":  func(p *fixture) { p.write("in/a.csv", "id"); p.write("in/b.csv", "id") },
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := newProject(t, "source: {path: in}\nsink: {path: 'out/{run_id}'}")

@@ -186,7 +186,7 @@ func TestATableIsNotItsOwnSinkUnderAnotherSpelling(t *testing.T) {
 	postgres := sqltest.Postgres(t)
 	for spelling, db := range map[string]*sqltest.DB{postgres.Rows("SELECT current_schema()")[0] + ".stage": postgres, "STAGE": sqltest.SQLite(t)} {
 		db.Do("CREATE TABLE stage (id bigint, day date); INSERT INTO stage VALUES (1, '2024-03-01')")
-		p := &project{T: t, dir: t.TempDir()}
+		p := &fixture{T: t, dir: t.TempDir()}
 		p.define(between(tableAt(db.Address, "stage"), tableAt(db.Address, spelling)) + "\ntransform: [{filter: id > 1}]")
 		p.fails(d1, fault.Settings, "both input and sink")
 		db.Want("SELECT id FROM stage", "1")

@@ -12,7 +12,7 @@ import (
 )
 
 // backfillTogether does what a backfill of the first four days does, and returns their outcomes.
-func (p *project) backfillTogether() string {
+func (p *fixture) backfillTogether() string {
 	p.Helper()
 	span := wire.Span{First: d1, Last: "2024-03-04"}
 	outcomes := make([]string, 4)

@@ -16,7 +16,7 @@ import (
 const biggest = "\ntransform: [{sql: 'SELECT max(refund) AS biggest FROM input'}]"
 
 // types returns the types that a date is published with, as "int,text".
-func (p *project) types(date string) string {
+func (p *fixture) types(date string) string {
 	p.Helper()
 	r, err := p.job.sink.Scan(p.Context(), p.date(date), ledger.Published, nil)
 	p.must(err)
@@ -28,7 +28,7 @@ func (p *project) types(date string) string {
 	return strings.Join(types, ",")
 }
 
-func (p *project) hasTypes(want string, dates ...string) {
+func (p *fixture) hasTypes(want string, dates ...string) {
 	p.Helper()
 	for _, date := range dates {
 		if got := p.types(date); got != want {
@@ -157,7 +157,7 @@ func TestALookupsColumnWithoutValues(t *testing.T) {
 
 func TestAPipelineDownstreamFollowsTheType(t *testing.T) {
 	up := newProject(t, perDate)
-	down := &project{T: t, dir: up.dir}
+	down := &fixture{T: t, dir: up.dir}
 	down.define("source: {path: 'out/{run_id}/'}\nsink: {path: 'max/{run_id}'}" + biggest)
 	for _, day := range [][2]string{{d1, "id,refund | 1,"}, {d2, "id,refund | 2,9.5 | 3,10.25"}} {
 		up.write("in/"+day[0]+".csv", day[1])
@@ -192,7 +192,7 @@ func TestAPipelineDownstreamFollowsADeclaredType(t *testing.T) {
 	up := newProject(t, perDate)
 	up.write("in/"+d1+".csv", "refund | 1")
 	up.write("in/"+d2+".csv", "refund | 9.5 | 10.25")
-	down := &project{T: t, dir: up.dir}
+	down := &fixture{T: t, dir: up.dir}
 	down.define("source: {path: 'out/{run_id}/'}\nsink: {path: 'max/{run_id}'}" + biggest)
 	for _, c := range [][2]string{{"text", "9.5"}, {"float", "10.25"}} {
 		up.define(define(c[0]))
@@ -205,7 +205,7 @@ func TestAPipelineDownstreamFollowsADeclaredType(t *testing.T) {
 func TestEverySinkTakesTheTypeOfTheFirstValues(t *testing.T) {
 	for name, keys := range sinkKeys(t) {
 		t.Run(name, func(t *testing.T) {
-			p := &project{T: t, dir: t.TempDir()}
+			p := &fixture{T: t, dir: t.TempDir()}
 			p.define(between("{path: 'in/{date}.csv'}", "{"+keys(t)+"}"))
 			const header = "Refund Due,id,paid,never,seen | "
 			p.write("in/"+d1+".csv", header+",1,,,")
@@ -293,7 +293,7 @@ func TestAnSQLiteColumnWithoutATypeOrValues(t *testing.T) {
 }
 
 // python runs a script in the project's folder, and returns what it prints.
-func (p *project) python(script string, modules ...string) string {
+func (p *fixture) python(script string, modules ...string) string {
 	p.Helper()
 	cmd := exec.CommandContext(p.Context(), testenv.Python(p.T, append(modules, "pyarrow")...),
 		"-c", "import os, pyarrow as pa, pyarrow.parquet as pq, pyarrow.compute as pc\n"+script)

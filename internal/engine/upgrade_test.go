@@ -15,11 +15,11 @@ import (
 
 // released opens one pipeline of a project in which the release 29d4422 has run d1, d2 and d3, in that order.
 // In in/, d1 has columns without values. In days/, d1 has only a header and d2 has 0 bytes.
-func released(t *testing.T, name string) *project { return stored(t, "untyped", name) }
+func released(t *testing.T, name string) *fixture { return stored(t, "untyped", name) }
 
-func stored(t *testing.T, archive, name string) *project {
+func stored(t *testing.T, archive, name string) *fixture {
 	t.Parallel()
-	p := &project{T: t, dir: t.TempDir()}
+	p := &fixture{T: t, dir: t.TempDir()}
 	sample, err := zip.OpenReader("testdata/" + archive + "-29d4422.zip")
 	p.must(err)
 	defer sample.Close()
@@ -29,7 +29,7 @@ func stored(t *testing.T, archive, name string) *project {
 }
 
 // load is a new process, which knows only what is stored.
-func (p *project) load(name string) {
+func (p *fixture) load(name string) {
 	loaded, err := pipeline.Load(p.path(name + ".yaml"))
 	p.must(err)
 	job, err := New(loaded, nil)
@@ -131,7 +131,7 @@ func TestAColumnThatTheReleaseNeverSawFilledGetsItsType(t *testing.T) {
 }
 
 // misbuild leaves d1 and d2 as the release did, with numbers in a text column.
-func (p *project) misbuild() {
+func (p *fixture) misbuild() {
 	setRules := func(rules int) {
 		p.must(p.job.sink.UpdateHead(p.Context(), func(h *ledger.Head) error {
 			h.Schemas[0].Columns[1].Untyped, h.Schemas[0].Rules = false, rules
@@ -153,7 +153,7 @@ func (p *project) misbuild() {
 }
 
 func TestNumbersThatTheReleaseStoredAsText(t *testing.T) {
-	start := func(t *testing.T, sink string) *project {
+	start := func(t *testing.T, sink string) *fixture {
 		p := newProject(t, between("{path: 'in/{date}.csv'}", sink))
 		p.write("in/"+d1+".csv", "id,refund | 1,")
 		p.write("in/"+d2+".csv", "id,refund | 2,9.50 | 3,10.25")
