@@ -4,6 +4,8 @@ package testenv
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,7 +16,9 @@ import (
 
 // Isolate is for TestMain. It drops the machine's Temporal, AWS and PostgreSQL
 // settings, sets static credentials, switches off the instance metadata lookup,
-// and gives idem an empty cache. Call the result when the tests are over.
+// and gives idem an empty cache. Until a test names a server of its own, AWS
+// requests go to one on loopback that refuses them, so that a test with a
+// mistake cannot reach the real hosts. Call the result when the tests are over.
 func Isolate() (cleanUp func()) {
 	for _, pair := range os.Environ() {
 		name, _, _ := strings.Cut(pair, "=")
@@ -26,6 +30,9 @@ func Isolate() (cleanUp func()) {
 	}
 	dir, err := os.MkdirTemp("", "idem-test-")
 	must(err)
+	refuser := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, "<Error><Code>NoTestServer</Code><Message>this test started no server for AWS requests</Message></Error>", http.StatusBadRequest)
+	}))
 	for name, value := range map[string]string{
 		"TEMPORAL_CONFIG_FILE":        filepath.Join(dir, "no-profile.toml"),
 		"AWS_CONFIG_FILE":             filepath.Join(dir, "no-config"),
@@ -33,12 +40,16 @@ func Isolate() (cleanUp func()) {
 		"AWS_EC2_METADATA_DISABLED":   "true",
 		"AWS_ACCESS_KEY_ID":           "idem-test",
 		"AWS_SECRET_ACCESS_KEY":       "idem-test-secret",
+		"AWS_ENDPOINT_URL":            refuser.URL,
 		"AWS_REGION":                  "us-east-1",
 		"IDEM_CACHE_DIR":              filepath.Join(dir, "cache"),
 	} {
 		must(os.Setenv(name, value))
 	}
-	return func() { _ = os.RemoveAll(dir) }
+	return func() {
+		refuser.Close()
+		_ = os.RemoveAll(dir)
+	}
 }
 
 func must(err error) {
