@@ -221,7 +221,7 @@ func (h *history) fail(format string, args ...any) {
 	for _, s := range h.statuses {
 		fmt.Fprintf(&states, "%s %s %s\n", s.Date, s.State, s.Reason)
 	}
-	h.Fatalf("%s\n\nReplay: go test ./internal/model -seed %d -histories 1\n\nThe pipeline by now:\n%s\nThe history:\n%s\n\nThe last status:\n%s",
+	h.Fatalf("%s\n\nReplay: go test ./internal/model -run Histories -seed %d -histories 1\n\nThe pipeline by now:\n%s\nThe history:\n%s\n\nThe last status:\n%s",
 		fmt.Sprintf(format, args...), h.seed, h.definition(), strings.Join(h.story, "\n"), &states)
 }
 
