@@ -177,3 +177,17 @@ func TestCopiesAndCommentsThatAreReadAsRowsWarn(t *testing.T) {
 	p.define(feed("in/*.csv", "header: false, skip_rows: 1"))
 	p.quietly(d1, "a,b")
 }
+
+func TestTypesThatDifferUnderAnAliasNeverBecomeText(t *testing.T) {
+	up := newProject(t, feed("{date}.csv", "columns: {old: 'decimal(10,2)'}"))
+	up.write(d1+".csv", "old | 9.50")
+	up.write(d2+".csv", "v | 10.25")
+	up.publish(d1)
+	up.define(feed("{date}.csv", "columns: {v: float}"))
+	up.publish(d2)
+	reading := func(column string) *fixture {
+		return up.reader("source: {pipeline: test, window: -1..0, columns: {v: {" + column + "}}}\ntransform: [{sql: 'SELECT max(v) FROM input'}]")
+	}
+	reading("aliases: [old]").fails(d2, fault.Data, "decimal(10,2) on "+d1, "source.columns")
+	reading("aliases: [old], type: float").quietly(d2, "10.25")
+}

@@ -103,12 +103,12 @@ type firstSeen struct {
 	date period.Period
 }
 
-func (s *stream) noteTypes(b arrow.RecordBatch) {
+func (s *stream) noteTypes(chunk *raw.Chunk) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for i, column := range b.Columns() {
-		name, t := schema.Fold(b.ColumnName(i)), batch.TypeOf(column.DataType())
-		if column.NullN() < column.Len() && !slices.ContainsFunc(s.types[name], func(seen firstSeen) bool { return seen.Type == t }) {
+	for _, column := range chunk.Columns {
+		name, t := schema.Fold(column.Name), batch.TypeOf(column.Values.DataType())
+		if column.Values.NullN() < chunk.Rows && !slices.ContainsFunc(s.types[name], func(seen firstSeen) bool { return seen.Type == t }) {
 			s.types[name] = append(s.types[name], firstSeen{t, s.left[0].date})
 		}
 	}
@@ -146,15 +146,13 @@ func (s *stream) Next() (raw.Piece, error) {
 		return nil, err
 	}
 	defer b.Release()
-	s.noteTypes(b)
 	chunk := s.chunkOf(b)
-	return func() (*raw.Chunk, error) {
-		if _, err := drift.Rename(chunk, s.source.settings.Columns); err != nil {
-			chunk.Release()
-			return nil, err
-		}
-		return chunk, nil
-	}, nil
+	if _, err := drift.Rename(chunk, s.source.settings.Columns); err != nil {
+		chunk.Release()
+		return nil, err
+	}
+	s.noteTypes(chunk)
+	return func() (*raw.Chunk, error) { return chunk, nil }, nil
 }
 
 func (s *stream) chunkOf(b arrow.RecordBatch) *raw.Chunk {
