@@ -25,29 +25,54 @@ type DB struct {
 
 	// writing queues this process's writers if there can be only one. They would otherwise poll.
 	writing chan struct{}
+	// limits bound the transactions on a server.
+	limits []*lanes
 }
 
 // New returns the database that a dialect was opened on.
 func New(d Dialect) *DB {
 	_, locks := d.(Locker)
-	return &DB{Dialect: d, Traits: d.Traits(), Place: d.Place(), OneWriter: !locks, IdleLimit: time.Minute, writing: make(chan struct{}, 1)}
+	return &DB{
+		Dialect: d, Traits: d.Traits(), Place: d.Place(), OneWriter: !locks, IdleLimit: time.Minute,
+		writing: make(chan struct{}, 1), limits: limitsFor(d),
+	}
 }
 
 // Close ends all sessions.
 func (db *DB) Close() error { return db.Dialect.Close() }
 
 // Read runs work in a transaction that sees one state of the database and cannot change it.
+// If work begins another transaction, it must be one that reads, in the Context of this one.
 func (db *DB) Read(ctx context.Context, work func(*Tx) error) error {
+	return db.read(ctx, reading, work)
+}
+
+// Query is Read for the user's own tables and queries, which may take any time.
+func (db *DB) Query(ctx context.Context, work func(*Tx) error) error {
+	return db.read(ctx, querying, work)
+}
+
+func (db *DB) read(ctx context.Context, l lane, work func(*Tx) error) error {
 	begin, err := db.Dialect.BeginRead()
 	if err != nil {
 		return err
 	}
-	return db.transact(ctx, begin, work)
+	return db.transact(ctx, l, begin, work)
 }
 
 // Write runs work in a transaction, and commits if it succeeds. Each statement
 // sees what others committed before it began. A database file is created if need be.
+// Work may wait for transactions that read, and for no others.
 func (db *DB) Write(ctx context.Context, work func(*Tx) error) error {
+	return db.write(ctx, writing, work)
+}
+
+// Stage is Write for loading a date's rows, which may take any time.
+func (db *DB) Stage(ctx context.Context, work func(*Tx) error) error {
+	return db.write(ctx, staging, work)
+}
+
+func (db *DB) write(ctx context.Context, l lane, work func(*Tx) error) error {
 	if db.OneWriter {
 		select {
 		case db.writing <- struct{}{}:
@@ -60,5 +85,5 @@ func (db *DB) Write(ctx context.Context, work func(*Tx) error) error {
 	if err != nil {
 		return err
 	}
-	return db.transact(ctx, begin, work)
+	return db.transact(ctx, l, begin, work)
 }

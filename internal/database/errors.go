@@ -19,6 +19,8 @@ type Error struct {
 	LockTimeout bool
 	// Duplicate says that a unique key refused a row.
 	Duplicate bool
+	// ReadOnly says that the session may not write.
+	ReadOnly bool
 }
 
 func (e *Error) Error() string { return e.Err.Error() }
@@ -33,6 +35,9 @@ func (tx *Tx) explain(err error) error {
 		return fmt.Errorf("%s: %w", tx.DB.Place, tx.ctx.Err())
 	}
 	e := tx.Dialect.Classify(err)
+	if e.ReadOnly && tx.writes { // during a failover, an address leads to a standby for a while
+		e.Kind = fault.Transient
+	}
 	return &fault.Error{Kind: e.Kind, Sample: e.Sample, Err: fmt.Errorf("%s: %w", tx.DB.Place, e)}
 }
 

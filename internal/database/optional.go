@@ -30,6 +30,14 @@ type Server interface {
 	RowSecurity(tx *Tx, from SQL) (string, error)
 }
 
+// Pooler is a Dialect whose sessions are shared by all the sources and sinks that use its server, up to MaxSessions.
+type Pooler interface {
+	// Host names the server, whatever the database and the role are.
+	Host() string
+	// DropIdle ends the server's sessions that are not in use.
+	DropIdle()
+}
+
 // Hasher is a Dialect that digests rows itself. Those of any other are read out.
 type Hasher interface {
 	// Hash is an aggregate, as text, to which the order of rows makes no difference.

@@ -5,9 +5,12 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/zeebo/xxh3"
+
+	"github.com/idemdata/idem/internal/fault"
 )
 
 const rollbackTimeout = 5 * time.Second
@@ -20,12 +23,29 @@ type Tx struct {
 
 	ctx      context.Context
 	conn     *sql.Conn
+	writes   bool
 	deferred []func()
 }
 
-func (db *DB) transact(ctx context.Context, begin Begin, work func(*Tx) error) error {
-	tx := &Tx{Dialect: db.Dialect, Traits: db.Traits, DB: db, ctx: ctx}
-	conn, err := begin.Pool.Conn(ctx)
+func (db *DB) transact(ctx context.Context, l lane, begin Begin, work func(*Tx) error) error {
+	ctx, leave, err := db.enter(ctx, l)
+	if err != nil {
+		return fmt.Errorf("%s: waiting for a free connection: %w", db.Place, err)
+	}
+	defer leave()
+	tx := &Tx{Dialect: db.Dialect, Traits: db.Traits, DB: db, ctx: ctx, writes: l <= writing}
+	err = tx.run(begin, work)
+	// What broke this session has likely broken the idle ones, and a server that is full needs them back.
+	if e, ok := errors.AsType[*Error](err); ok && e.Kind == fault.Transient && !e.LockTimeout {
+		if pooler, ok := db.Dialect.(Pooler); ok {
+			pooler.DropIdle()
+		}
+	}
+	return err
+}
+
+func (tx *Tx) run(begin Begin, work func(*Tx) error) error {
+	conn, err := begin.Pool.Conn(tx.ctx)
 	if err != nil {
 		return tx.explain(err)
 	}
@@ -66,7 +86,7 @@ func (tx *Tx) execWhenFree(statement string) error {
 	}
 }
 
-// Context returns the context that the transaction began with.
+// Context returns the context in which to begin another transaction while this one is open.
 func (tx *Tx) Context() context.Context { return tx.ctx }
 
 // Defer calls cleanUp when the transaction has ended.

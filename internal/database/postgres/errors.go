@@ -16,8 +16,8 @@ func (*dialect) Classify(err error) *database.Error {
 		server.Message = text.Shorten(server.Message, 300)
 		return &database.Error{
 			Err: server, Kind: kindOf(server.Code), Message: server.Message, LockTimeout: server.Code == "55P03",
-			Duplicate: server.Code == "23505",
-			Sample:    text.Shorten(server.Detail, 1000), // the detail quotes whole rows
+			Duplicate: server.Code == "23505", ReadOnly: server.Code == "25006",
+			Sample: text.Shorten(server.Detail, 1000), // the detail quotes whole rows
 		}
 	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {

@@ -12,7 +12,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
-	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/idemdata/idem/internal/database"
 	"github.com/idemdata/idem/internal/fault"
@@ -30,7 +29,7 @@ func (*dialect) Load(tx *database.Tx, into database.Load, rows iter.Seq2[arrow.R
 		// FREEZE spares every later reader of the table from rewriting its pages.
 		statement := database.Build("COPY %s FROM STDIN (FREEZE)", into.Table)
 		err := tx.WithDriver(func(ctx context.Context, conn any) error {
-			_, err := conn.(*stdlib.Conn).Conn().PgConn().CopyFrom(ctx, data, statement.String())
+			_, err := conn.(*session).Conn.Conn().PgConn().CopyFrom(ctx, data, statement.String())
 			return err
 		})
 		_ = data.Close()

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/idemdata/idem/internal/database"
 	"github.com/idemdata/idem/internal/fault"
@@ -40,12 +39,16 @@ var traits = database.Traits{
 type dialect struct {
 	place string
 	zone  *time.Location
-	pool  *sql.DB
+	host  string
+	// pool keeps no sessions itself. It borrows each from shared.
+	pool   *sql.DB
+	shared *pool
 }
 
 var _ interface {
 	database.Locker
 	database.Server
+	database.Pooler
 	database.Hasher
 	database.Sizer
 	database.Converter
@@ -80,10 +83,10 @@ func Open(address string, zone *time.Location) (database.Dialect, error) {
 	if config.ConnectTimeout == 0 {
 		config.ConnectTimeout = connectTimeout
 	}
-	pool := stdlib.OpenDB(*config)
-	pool.SetMaxIdleConns(8)
-	pool.SetConnMaxIdleTime(time.Minute)
-	return &dialect{place: place, zone: zone, pool: pool}, nil
+	lender := newConnector(address, config)
+	d := &dialect{place: place, zone: zone, host: hostOf(config), pool: sql.OpenDB(lender), shared: lender.pool}
+	d.pool.SetMaxIdleConns(0)
+	return d, nil
 }
 
 func placeOf(address string) (string, bool) {
@@ -98,6 +101,8 @@ func placeOf(address string) (string, bool) {
 func (*dialect) Traits() *database.Traits { return &traits }
 func (d *dialect) Place() string          { return d.place }
 func (d *dialect) Close() error           { return d.pool.Close() }
+func (d *dialect) Host() string           { return d.host }
+func (d *dialect) DropIdle()              { d.shared.drop(func(*session) bool { return true }) }
 
 // Is goes by the words of the address, secrets aside.
 func (d *dialect) Is(address string) bool {

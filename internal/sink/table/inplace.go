@@ -36,7 +36,7 @@ var errUndo = errors.New("the work is undone")
 
 // Stage implements sink.InPlace, with one transaction.
 func (p inPlace) Stage(ctx context.Context, date period.Period, to ledger.Handle, bound schema.Schema) (done sink.Transfer, err error) {
-	err = p.sink.write(ctx, func(t *session) (err error) {
+	err = p.sink.stage(ctx, func(t *session) (err error) {
 		if typer, dynamic := t.Dialect.(database.DynamicTyper); dynamic {
 			done, err = p.stageCopy(ctx, t, typer, date, to, bound)
 		} else {

@@ -13,7 +13,7 @@ import (
 // Restage implements sink.Sink. The copy has the target's other columns too.
 func (s *Sink) Restage(ctx context.Context, date period.Period, to ledger.Handle, from ledger.Version) (ledger.Output, error) {
 	var m *mapping
-	err := s.write(ctx, func(t *session) error {
+	err := s.stage(ctx, func(t *session) error {
 		old, err := t.intact(date, from)
 		if err != nil {
 			return err

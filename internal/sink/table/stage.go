@@ -46,7 +46,7 @@ func (s *Sink) Stage(ctx context.Context, date period.Period, to ledger.Handle, 
 		err = s.loadAndFinish(ctx, date, m, from.Rows, finish)
 	} else {
 		// One transaction, so that a failure or a crash leaves nothing.
-		err = s.write(ctx, func(t *session) error {
+		err = s.stage(ctx, func(t *session) error {
 			if err := create(t); err != nil {
 				return err
 			}

@@ -149,12 +149,21 @@ func (s *Sink) read(ctx context.Context, work func(*session) error) error {
 	return err
 }
 
-// write first creates the ledger if need be, in a transaction of its own so
-// that nobody waits for work to end.
 func (s *Sink) write(ctx context.Context, work func(*session) error) error {
+	return s.withLedger(ctx, s.db.Write, work)
+}
+
+// stage is write for work that loads a whole date.
+func (s *Sink) stage(ctx context.Context, work func(*session) error) error {
+	return s.withLedger(ctx, s.db.Stage, work)
+}
+
+// withLedger first creates the ledger if need be, in a transaction of its own so
+// that nobody waits for work to end.
+func (s *Sink) withLedger(ctx context.Context, transact func(context.Context, func(*database.Tx) error) error, work func(*session) error) error {
 	for {
 		ready := false
-		err := s.db.Write(ctx, func(tx *database.Tx) error {
+		err := transact(ctx, func(tx *database.Tx) error {
 			t, err := s.begin(tx)
 			if err != nil {
 				return err

@@ -26,7 +26,7 @@ func (s *Source) sharesServer(ctx context.Context) (bool, error) {
 	var own, sinks string
 	// The source's session spans both answers, so no restart of the server can lie between them.
 	err := s.db.Read(ctx, func(tx *database.Tx) error {
-		err := s.sinkDB.Read(ctx, func(tx *database.Tx) error {
+		err := s.sinkDB.Read(tx.Context(), func(tx *database.Tx) error {
 			_, err := tx.One(server.Identity(), &sinks)
 			return err
 		})

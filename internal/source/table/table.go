@@ -77,7 +77,7 @@ func (s *Source) Stamp(ctx context.Context, date period.Period) (string, error) 
 }
 
 func (s *Source) read(ctx context.Context, work func(*database.Tx) error) error {
-	err := s.db.Read(ctx, work)
+	err := s.db.Query(ctx, work)
 	if errors.Is(err, database.ErrNoFile) {
 		return fault.Errorf(fault.NotArrived, "%w: %w", source.ErrAbsent, err)
 	}

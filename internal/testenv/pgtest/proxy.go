@@ -24,10 +24,11 @@ type Proxy struct {
 	// Address leads to the server through the proxy.
 	Address string
 
-	mu       sync.Mutex
-	fault    Fault
-	awaited  []string
-	received atomic.Int64
+	mu         sync.Mutex
+	fault      Fault
+	awaited    []string
+	received   atomic.Int64
+	open, peak int
 }
 
 // NewProxy starts a proxy for an address that New returned.
@@ -63,6 +64,20 @@ func (p *Proxy) Inject(fault Fault, texts ...string) {
 // Received returns how many bytes the server has sent.
 func (p *Proxy) Received() int64 { return p.received.Load() }
 
+// Peak returns the most connections that were open at once.
+func (p *Proxy) Peak() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.peak
+}
+
+func (p *Proxy) count(change int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.open += change
+	p.peak = max(p.peak, p.open)
+}
+
 func (p *Proxy) judge(request []byte) Fault {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -81,10 +96,14 @@ func (p *Proxy) serve(client *net.TCPConn, upstream string) {
 		return
 	}
 	defer server.Close()
+	p.count(1)
+	ended := sync.OnceFunc(func() { p.count(-1) })
+	defer ended()
 	_ = client.SetLinger(0) // closing then resets
 	var deaf atomic.Bool
 	go func() {
 		defer client.Close()
+		defer ended() // before the client can know
 		relay(client, server, func(reply []byte) bool {
 			p.received.Add(int64(len(reply)))
 			return !deaf.Load()
