@@ -114,6 +114,7 @@ func newArena(t *testing.T, sink, idem string) *arena {
 	scratch := filepath.Join(a.volume.path, "scratch")
 	must(t, errors.Join(os.Mkdir(scratch, 0o755), os.Mkdir(filepath.Join(a.dir, "in"), 0o755)))
 	a.env = []string{"HOME=" + a.dir, "TMPDIR=" + scratch, "IDEM_CACHE_DIR=" + scratch, "AWS_EC2_METADATA_DISABLED=true"}
+	a.env = append(a.env, "AWS_ENDPOINT_URL="+os.Getenv("AWS_ENDPOINT_URL")) // on loopback, also for a sink without a store
 	a.ctx, a.cancel = context.WithCancelCause(t.Context())
 	a.cluster.relay = newRelay(t, "", nil)
 	a.target = newTarget(t, a)
@@ -128,9 +129,7 @@ var errOver = errors.New("the round is over")
 // torture returns the first violation, if there is one.
 func (a *arena) torture(faults int) error {
 	a.redefine()
-	if a.hasDownstream() {
-		a.replace(downstreamFile, []byte(downstreamDefinition))
-	}
+	a.replace(downstreamFile, []byte(downstreamDefinition))
 	for date := range dateCount {
 		a.changeInput(date)
 	}

@@ -23,8 +23,14 @@ type cue struct {
 }
 
 // offer holds a commit at a step, if a downstream run is waiting for one.
-func (a *arena) offer(date int) {
-	c := cue{date, make(chan struct{})}
+func (a *arena) offer(s step) {
+	c := cue{s.date, make(chan struct{})}
+	if c.date == noDate { // most steps in a table name no date, but their command may
+		c.date = dateIn(strings.Join(s.process.cmd.Args[1:], " "))
+	}
+	if c.date == noDate {
+		return
+	}
 	select {
 	case a.cues <- c:
 		<-c.goOn
@@ -32,27 +38,18 @@ func (a *arena) offer(date int) {
 	}
 }
 
-// hasDownstream is true of the folders, whose dates are several files that a reader could mix.
-func (a *arena) hasDownstream() bool {
-	switch a.target.(type) {
-	case disk, *bucket:
-		return true
-	}
-	return false
-}
-
 // runDownstream starts runs in the middle of commits until played is closed. Half
 // of the commits stand still for the whole run, and the others go on at some time during it.
 func (a *arena) runDownstream(random *rand.Rand, played <-chan struct{}) {
 	const longestHold = 5 * time.Second
-	for oneRun := time.Second; a.hasDownstream() && a.ctx.Err() == nil; {
+	for oneRun := time.Second; a.ctx.Err() == nil; {
 		var c cue
 		select {
 		case c = <-a.cues:
 		case <-played:
 			return
 		}
-		if c.date == noDate || random.IntN(3) > 0 {
+		if random.IntN(3) > 0 {
 			close(c.goOn)
 			continue
 		}
@@ -96,9 +93,6 @@ func (a *arena) judgeDownstream(p *process, date int) (outcome string) {
 
 // settleDownstream requires that a run works once the faults are over.
 func (a *arena) settleDownstream() {
-	if !a.hasDownstream() {
-		return
-	}
 	if p := a.startDownstream(0); a.judgeDownstream(p, 0) != "published" {
 		a.fail(wrongResult, "a downstream run without faults fails: %s", &p.stderr)
 	}

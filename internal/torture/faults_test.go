@@ -307,7 +307,7 @@ func (a *arena) step(s step) verdict {
 		}
 	}
 	if s.moment == commit {
-		a.offer(s.date)
+		a.offer(s)
 	}
 	t := a.traps.spring(s)
 	if t == nil {
