@@ -11,9 +11,11 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/worker"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/gostep"
+	"github.com/idemdata/idem/internal/progress"
 	"github.com/idemdata/idem/internal/transform"
 	"github.com/idemdata/idem/internal/wire"
 )
@@ -41,7 +43,8 @@ type Date struct {
 // Options configures a Set.
 type Options struct {
 	Steps []Step
-	// MaxTransforms bounds the dates that are transformed at once. The default is 1.
+	// MaxTransforms bounds the dates that are transformed at once. The default is 1. While
+	// long work fills them, one more date may run, of a pipeline that has no share in it.
 	MaxTransforms int
 	// Refresh, if set, is called before new work looks its pipeline up. It may call Hold and Drop.
 	Refresh func()
@@ -54,9 +57,9 @@ type Set struct {
 	refresh     func()
 	heartbeater heartbeater
 	index       attributeProbe
-	reads       semaphore
-	transforms  semaphore
-	waits       semaphore
+	reads       *slots
+	transforms  *slots
+	waits       *semaphore.Weighted
 }
 
 // New returns a Set that holds no pipeline yet.
@@ -75,7 +78,7 @@ func New(options Options) (*Set, error) {
 	return &Set{
 		funcs: gostep.Funcs(options.Steps), refresh: options.Refresh,
 		// Reads mostly wait for storage. Waits are bounded so that they cannot take all of a worker's room.
-		transforms: make(semaphore, n), reads: make(semaphore, max(4*n, 16)), waits: make(semaphore, 300),
+		transforms: &slots{limit: n}, reads: &slots{limit: max(4*n, 16)}, waits: semaphore.NewWeighted(300),
 	}, nil
 }
 
@@ -92,16 +95,21 @@ func (s *Set) Register(r worker.ActivityRegistry) {
 	register(r, s, wire.ActivityListFlow, s.listFlow)
 	register(r, s, wire.ActivityAwaitRun, s.awaitRun)
 	register(r, s, wire.ActivityPlanTick, s.planTick)
+	register(r, s, wire.ActivityFindOwed, s.findOwed)
 	register(r, s, wire.ActivityExpire, s.expireDates)
 	register(r, s, wire.ActivityListTargets, s.listTargets)
 	register(r, s, wire.ActivityRestage, s.restage)
 	register(r, s, wire.ActivityRunTogether, s.runTogether)
+	register(r, s, wire.ActivityReportFailure, s.reportFailure)
+	register(r, s, wire.ActivityCheckAlerts, s.checkAlerts)
+	register(r, s, wire.ActivityPostAlert, s.postAlert)
 }
 
 // register wraps what every activity has in common around one.
 func register[In, Out any](r worker.ActivityRegistry, s *Set, name string, work func(*attempt, In) (Out, error)) {
 	r.RegisterActivityWithOptions(func(ctx context.Context, in In) (Out, error) {
-		a := &attempt{ctx: ctx}
+		a := &attempt{}
+		a.ctx, a.tracker = progress.Track(ctx)
 		defer a.end()
 		a.atEnd(s.heartbeater.start(a))
 		out, err := work(a, in)

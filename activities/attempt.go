@@ -3,6 +3,7 @@ package activities
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -12,6 +13,7 @@ import (
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/temporal"
 
+	"github.com/idemdata/idem/internal/progress"
 	"github.com/idemdata/idem/internal/wire"
 )
 
@@ -19,9 +21,7 @@ import (
 type attempt struct {
 	ctx      context.Context
 	cleanUps []func()
-
-	mu       sync.Mutex
-	progress wire.Progress
+	tracker  *progress.Tracker
 }
 
 // nothing is the result of an activity that has none.
@@ -36,47 +36,36 @@ func (a *attempt) end() {
 }
 
 // report sets what the next heartbeat carries.
-func (a *attempt) report(progress wire.Progress) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.progress = progress
-}
+func (a *attempt) report(p wire.Progress) { a.tracker.Set(p) }
 
 func (a *attempt) latest() wire.Progress {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.progress
+	p, stalled := a.tracker.Get()
+	if stalled >= time.Minute {
+		p.Stage += fmt.Sprintf(", with no progress for %d min", stalled/time.Minute)
+	}
+	return p
 }
-
-// semaphore bounds how many attempts do a kind of work at once.
-type semaphore chan struct{}
 
 var errStopping = errors.New("the worker stopped before it could begin")
 
-// take holds a slot until the attempt ends.
-func (a *attempt) take(s semaphore) error {
-	if a.tryTake(s) {
-		return nil
-	}
-	a.report(wire.Progress{Stage: "waiting for its turn on the worker"})
+// take holds a slot for a pipeline until the attempt ends.
+func (a *attempt) take(s *slots, pipeline string) error {
+	c := s.claim(pipeline)
+	a.atEnd(func() { s.release(c) })
 	select {
-	case s <- struct{}{}:
-		a.atEnd(func() { <-s })
+	case <-c.granted:
+		return nil
+	default:
+	}
+	a.report(wire.Progress{Stage: "waiting for its turn on the worker", Waiting: true})
+	select {
+	case <-c.granted:
+		a.report(wire.Progress{})
 		return nil
 	case <-activity.GetWorkerStopChannel(a.ctx):
 		return errStopping
 	case <-a.ctx.Done():
 		return a.ctx.Err()
-	}
-}
-
-func (a *attempt) tryTake(s semaphore) bool {
-	select {
-	case s <- struct{}{}:
-		a.atEnd(func() { <-s })
-		return true
-	default:
-		return false
 	}
 }
 

@@ -39,7 +39,7 @@ func (s *Set) planSpan(a *attempt, job *engine.Job, in wire.BackfillRequest) (wi
 	if err != nil {
 		return wire.Span{}, err
 	}
-	if err := a.take(s.transforms); err != nil { // fixing the schema may read a whole date
+	if err := a.take(s.transforms, in.Pipeline); err != nil { // fixing the schema may read a whole date
 		return wire.Span{}, err
 	}
 	a.report(wire.Progress{Stage: "checking the range"})
@@ -90,7 +90,9 @@ func (s *Set) listDates(a *attempt, in wire.PageRequest) (wire.Page, error) {
 			page.More = true
 			break
 		}
-		page.Dates = append(page.Dates, date.String())
+		if in.Span.Only == nil || slices.Contains(in.Span.Only, date.String()) {
+			page.Dates = append(page.Dates, date.String())
+		}
 	}
 	return page, nil
 }
@@ -98,7 +100,7 @@ func (s *Set) listDates(a *attempt, in wire.PageRequest) (wire.Page, error) {
 // staleDates returns the first dates of a range that need a run or a warning. It
 // spares a schedule that looks back on years from starting a workflow for each date.
 func (s *Set) staleDates(a *attempt, job *engine.Job, first, last period.Period, limit int) ([]string, error) {
-	if err := a.take(s.reads); err != nil {
+	if err := a.take(s.reads, job.Pipeline().Name); err != nil {
 		return nil, err
 	}
 	a.report(wire.Progress{Stage: "looking for stale dates"})
@@ -123,10 +125,11 @@ func (s *Set) staleDates(a *attempt, job *engine.Job, first, last period.Period,
 // awaitRun returns when the workflow has ended, however it does. It may return
 // sooner: its caller then finds the ID still taken, and waits again.
 func (s *Set) awaitRun(a *attempt, workflowID string) (nothing, error) {
-	if !a.tryTake(s.waits) {
+	if !s.waits.TryAcquire(1) {
 		return nil, nil
 	}
-	a.report(wire.Progress{Stage: "waiting for the other run"})
+	defer s.waits.Release(1)
+	a.report(wire.Progress{Stage: "waiting for the other run", Waiting: true})
 	ctx, cancel := context.WithCancel(a.ctx)
 	defer cancel()
 	go func() {

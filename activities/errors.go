@@ -51,6 +51,9 @@ func forTemporal(ctx context.Context, err error) error {
 		options.NonRetryable, options.Category = true, temporal.ApplicationErrorCategoryBenign
 	default:
 		options.NonRetryable = true
+		if lack, ok := errors.AsType[*lackError](err); ok {
+			options.Details = []any{lack.Lack}
+		}
 	}
 	return temporal.NewApplicationErrorWithOptions(message, string(kind), options)
 }

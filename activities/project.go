@@ -25,13 +25,13 @@ func (s *Set) project(a *attempt) engine.Project {
 		if job := jobs[name]; job != nil {
 			return job, nil
 		}
-		return nil, unknownPipeline(name, slices.Sorted(maps.Keys(jobs)))
+		return r.upstream(name)
 	}}
 }
 
 // planFlow is planBackfill for dates that depend on each other.
 func (s *Set) planFlow(a *attempt, in wire.BackfillRequest) (wire.Planned, error) {
-	if err := a.take(s.transforms); err != nil { // fixing a schema may read a whole date
+	if err := a.take(s.transforms, in.Pipeline); err != nil { // fixing a schema may read a whole date
 		return wire.Planned{}, err
 	}
 	a.report(wire.Progress{Stage: "checking the ranges"})
@@ -44,7 +44,7 @@ func (s *Set) planFlow(a *attempt, in wire.BackfillRequest) (wire.Planned, error
 }
 
 func (s *Set) listFlow(a *attempt, in wire.FlowRequest) (wire.FlowPage, error) {
-	if err := a.take(s.reads); err != nil {
+	if err := a.take(s.reads, in.Flow.Parts[0].Pipeline); err != nil {
 		return wire.FlowPage{}, err
 	}
 	a.report(wire.Progress{Stage: "looking for stale dates"})

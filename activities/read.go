@@ -4,7 +4,7 @@ import "github.com/idemdata/idem/internal/wire"
 
 // read takes the run's fence, pins the input, and ends the run if there is nothing to do.
 func (s *Set) read(a *attempt, in wire.ReadRequest) (wire.ReadResult, error) {
-	if err := a.take(s.reads); err != nil {
+	if err := a.take(s.reads, in.Pipeline); err != nil {
 		return wire.ReadResult{}, err
 	}
 	lookUp := s.fresh

@@ -1,6 +1,7 @@
 package activities
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -19,6 +20,9 @@ import (
 // closeAfter is how long a replaced definition stays unused before it is closed.
 // Until then, runs that began under it can finish.
 const closeAfter = time.Hour
+
+// awayTime is how long a pipeline whose file has gone is expected back, as in the middle of a deployment.
+const awayTime = 15 * time.Second
 
 // registry holds the pipelines that a worker serves, and the earlier definitions that runs may still need.
 type registry struct {
@@ -114,19 +118,28 @@ func (s *Set) named(a *attempt, name wire.Named) (*engine.Job, error) {
 	defer r.mu.Unlock()
 	switch h := r.current[name.Pipeline]; {
 	case h == nil:
-		return nil, unknownPipeline(name.Pipeline, slices.Sorted(maps.Keys(r.current)))
+		return nil, r.unknown(name.Pipeline)
 	case name.Hash != "" && name.Hash != h.hash && name.Hash != definition.OldHash(h.job.Pipeline()):
 		return nil, otherDefinitionError(name.Pipeline)
 	default:
+		a.tracker.SetPipeline(name.Pipeline)
 		return r.acquire(a, h), nil
 	}
 }
 
-func unknownPipeline(name string, known []string) error {
-	if len(known) == 0 {
-		return fault.Errorf(fault.Settings, "unknown pipeline %q: the worker holds none, and its log says why", name)
-	}
-	return fault.Errorf(fault.Settings, "unknown pipeline %q: the worker holds %s", name, strings.Join(known, ", "))
+// lackError is about a pipeline that the worker does not hold.
+type lackError struct {
+	error
+	wire.Lack
+}
+
+func (e *lackError) Unwrap() error { return e.error }
+
+// unknown returns a lackError. The caller holds the lock.
+func (r *registry) unknown(name string) error {
+	known := cmp.Or(strings.Join(slices.Sorted(maps.Keys(r.current)), ", "), "none, and its log says why")
+	held := slices.ContainsFunc(r.replaced, func(h *loaded) bool { return h.job.Pipeline().Name == name && time.Since(h.used) < awayTime })
+	return &lackError{fault.Errorf(fault.Settings, wire.UnknownPipeline+" %q: the worker holds %s", name, known), wire.Lack{Held: held}}
 }
 
 // upstream returns the current definition of a pipeline that another reads. Should it be replaced, it stays open for closeAfter.
@@ -136,7 +149,7 @@ func (r *registry) upstream(name string) (*engine.Job, error) {
 	if h := r.current[name]; h != nil {
 		return h.job, nil
 	}
-	return nil, unknownPipeline(name, slices.Sorted(maps.Keys(r.current)))
+	return nil, r.unknown(name)
 }
 
 // ofRun returns the definition that a run began with.
@@ -147,8 +160,10 @@ func (s *Set) ofRun(a *attempt, run wire.Ref) (*engine.Job, error) {
 		job = s.registry.find(a, run)
 	}
 	if job == nil {
-		return nil, otherDefinitionError(run.Pipeline)
+		_, lacked := s.registry.upstream(run.Pipeline)
+		return nil, cmp.Or(lacked, otherDefinitionError(run.Pipeline))
 	}
+	a.tracker.SetPipeline(run.Pipeline)
 	return job, nil
 }
 
@@ -183,10 +198,24 @@ func otherDefinitionError(name string) error {
 }
 
 func (s *Set) describe(a *attempt, name wire.Named) (wire.Description, error) {
+	if name.Pipeline == "*" {
+		return s.describeSchedules(a), nil
+	}
 	job, err := s.fresh(a, name)
 	if err != nil {
 		return wire.Description{}, err
 	}
 	p := job.Pipeline()
 	return wire.Description{Hash: definition.Hash(p), Period: p.Period, Timezone: p.Timezone, Start: p.Start}, nil
+}
+
+func (s *Set) describeSchedules(a *attempt) wire.Description {
+	if s.refresh != nil {
+		s.refresh()
+	}
+	schedules := map[string]wire.Cron{}
+	for _, n := range s.project(a).Nodes {
+		schedules[n.Name] = definition.Cron(n.Pipeline)
+	}
+	return wire.Description{Schedules: schedules}
 }

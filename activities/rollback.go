@@ -48,7 +48,7 @@ func (s *Set) restage(a *attempt, in wire.Restore) (wire.Staged, error) {
 	if err != nil {
 		return wire.Staged{}, err
 	}
-	if err := a.take(s.transforms); err != nil {
+	if err := a.take(s.transforms, in.Pipeline); err != nil {
 		return wire.Staged{}, err
 	}
 	a.report(wire.Progress{Stage: "staging the earlier version"})

@@ -2,6 +2,7 @@ package activities
 
 import (
 	"fmt"
+	"reflect"
 	"testing"
 	"time"
 
@@ -93,7 +94,7 @@ func checkYear(t *testing.T, p *pipeline.Pipeline) {
 		if !last.Start.IsZero() && last.Next().Start.Before(date.Start) {
 			want = wire.Span{First: last.Next().String(), Last: date.Prev().String(), Count: period.Count(last, date) - 2}
 		}
-		if !last.Start.IsZero() && tick.CatchUp != want || tick.Date != date.String() {
+		if !last.Start.IsZero() && !reflect.DeepEqual(tick.CatchUp, want) || tick.Date != date.String() {
 			t.Fatalf("%q by %s in %s, at %v after %s: got %+v, want %s and %v", p.Schedule.Cron, p.Period, p.Timezone, now, last, tick, date, want)
 		}
 		last = date

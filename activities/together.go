@@ -12,7 +12,7 @@ func (s *Set) runTogether(a *attempt, in wire.TogetherRequest) ([]wire.Ended, er
 	if err != nil {
 		return nil, err
 	}
-	if err := a.take(s.transforms); err != nil {
+	if err := a.take(s.transforms, in.Pipeline); err != nil {
 		return nil, err
 	}
 	a.report(wire.Progress{Stage: "moving rows between dates"})

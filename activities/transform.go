@@ -8,7 +8,7 @@ func (s *Set) transform(a *attempt, in wire.Pinned) (wire.Staged, error) {
 	if err != nil {
 		return wire.Staged{}, err
 	}
-	if err := a.take(s.transforms); err != nil {
+	if err := a.take(s.transforms, in.Pipeline); err != nil {
 		return wire.Staged{}, err
 	}
 	staged, err := job.Transform(a.ctx, in, a.report)

@@ -160,6 +160,10 @@ func TestMistakesAreNamedWithTheirLine(t *testing.T) {
 		{top("keep: 2"), `3: unknown key "keep": it belongs under sink`},
 		{top("bad_rows: {max: 1}"), "it belongs under source"},
 		{top("partitionby: a"), `did you mean "partition_by"? It belongs under sink`},
+		{top("timeout: soon"), "3: timeout: "},
+		{top("timeout: -1h"), "3: timeout: "},
+		{top("webhook: x"), "it belongs under alerts"},
+		{top("alerts: {webhook: hooks.example/x}"), "3: alerts.webhook: it is not a URL"},
 		{top("zzz: 1"), "the keys here are name, period"},
 		{top(source), `3: the key "source" is already set on line 1`},
 		{top("name: a/b"), `3: name: "a/b" cannot name a pipeline`},
@@ -253,6 +257,7 @@ func TestErrorsShowNoSecret(t *testing.T) {
 		sink + "source: {path: a, late: '${SECRET}'}",
 		sink + "source: {path: a, columns: {a: {type: '${SECRET}'}, b: '${SECRET}'}}",
 		source + "sink: {path: 's3://b/${SECRET}'}",
+		source + sink + "alerts: {webhook: 'ftp://h/hunter2'}",
 		source + sink + "timezone: ${SECRET}\nperiod: ${SECRET}\nschedule: {cron: '${SECRET} * * * *'}",
 	} {
 		if _, err := load(t, text); err == nil || strings.Contains(err.Error(), "hunter2") {

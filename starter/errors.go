@@ -45,7 +45,7 @@ func classify(kind fault.Kind, err error) error {
 		kind, class = fault.Settings, ErrSettings
 	case fault.NotArrived:
 		class = ErrNotArrived
-	case fault.Data, fault.Storage:
+	case fault.Data, fault.Storage, fault.Timeout:
 	default:
 		kind = fault.Transient
 	}

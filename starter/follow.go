@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	commonpb "go.temporal.io/api/common/v1"
@@ -52,12 +53,36 @@ type follower struct {
 	nested string
 	// seen is the ID of the last event of the current run that was taken in.
 	seen int64
+	// planning says that the workflow waits for an activity of its own, and not for dates.
+	planning atomic.Bool
+}
+
+// watchPlanning tells every few seconds how far a long look at the range has got, until stop is called.
+func (f *follower) watchPlanning(ctx context.Context, id string) (stop func()) {
+	s, told := f.starter, time.Time{}
+	return every(ctx, time.Second, func(ctx context.Context) {
+		if !f.planning.Load() || time.Since(told) < 5*time.Second {
+			return
+		}
+		described, _ := s.client.DescribeWorkflowExecution(ctx, id, "") // the wait itself reports a server that is out of reach
+		for _, pending := range described.GetPendingActivities() {
+			var beat wire.Progress
+			if s.options.DataConverter.FromPayloads(pending.GetHeartbeatDetails(), &beat) != nil || beat.Stage == "" {
+				continue
+			}
+			if told = time.Now(); beat.Dates > 0 {
+				beat.Stage += fmt.Sprintf(": %d dates looked at", beat.Dates)
+			}
+			s.options.Notify(beat.Stage)
+		}
+	})
 }
 
 // follow reads a workflow to its end, through every run that continues it.
 func (s *Starter) follow(ctx context.Context, id, runID string, report workflows.Report, watch func(Event)) (Results, error) {
 	defer s.watchWorkers(ctx)()
 	f := follower{starter: s, watch: watch, results: Results{Report: report, Dates: []workflows.Result{}}}
+	defer f.watchPlanning(ctx, id)()
 	next, err := f.readRun(ctx, id, runID)
 	if is[*serviceerror.NotFound](err) {
 		s.options.Notify("the early history of " + id + " has expired: its first dates are counted, but not listed")
@@ -157,8 +182,10 @@ func (f *follower) step(ctx context.Context, e *historypb.HistoryEvent) error {
 		*report = *carried.Report
 	case enumspb.EVENT_TYPE_ACTIVITY_TASK_SCHEDULED:
 		f.activity = e
+		f.planning.Store(true)
 		return nil
 	case enumspb.EVENT_TYPE_ACTIVITY_TASK_COMPLETED:
+		f.planning.Store(false)
 		if err := f.planned(e.GetActivityTaskCompletedEventAttributes()); err != nil {
 			return err
 		}

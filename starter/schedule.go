@@ -15,6 +15,7 @@ import (
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/temporal"
 
+	"github.com/idemdata/idem/internal/wire"
 	"github.com/idemdata/idem/pipeline"
 	"github.com/idemdata/idem/workflows"
 )
@@ -29,6 +30,10 @@ type Schedule struct {
 	// Next is the time of the next firing, unless it is paused, and Last that of the latest, if there was one.
 	Next time.Time `json:"next,omitzero"`
 	Last time.Time `json:"last,omitzero"`
+	// LastOutcome is running, retrying, failed, cancelled, or the outcome of the latest firing's own date.
+	// LastError says why it failed or is retrying. Both are empty once Temporal has forgotten the firing.
+	LastOutcome string `json:"last_outcome,omitempty"`
+	LastError   string `json:"last_error,omitempty"`
 }
 
 // ScheduleChange is what SetSchedule did.
@@ -118,9 +123,39 @@ func (s *Starter) Schedule(ctx context.Context, name string) (Schedule, error) {
 		schedule.Next = next[0]
 	}
 	if recent := found.Info.RecentActions; len(recent) > 0 {
-		schedule.Last = recent[len(recent)-1].ScheduleTime
+		last := recent[len(recent)-1]
+		if schedule.Last = last.ScheduleTime; last.StartWorkflowResult != nil {
+			schedule.LastOutcome, schedule.LastError, err = s.outcomeOf(ctx, *last.StartWorkflowResult)
+		}
 	}
-	return schedule, nil
+	return schedule, err
+}
+
+// outcomeOf tells how a firing has ended, without waiting for one that has not.
+func (s *Starter) outcomeOf(ctx context.Context, firing client.ScheduleWorkflowExecution) (outcome, cause string, _ error) {
+	described, err := s.client.DescribeWorkflowExecution(ctx, firing.WorkflowID, firing.FirstExecutionRunID)
+	if is[*serviceerror.NotFound](err) {
+		return "", "", nil
+	} else if err != nil {
+		return "", "", translate(err)
+	}
+	if info := described.GetWorkflowExecutionInfo(); info.GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING {
+		if memo := info.GetMemo().GetFields()[wire.MemoRetrying]; memo != nil && s.options.DataConverter.FromPayload(memo, &cause) == nil {
+			return "retrying", cause, nil
+		}
+		return "running", "", nil
+	}
+	var result workflows.ScheduledResult
+	switch err := s.client.GetWorkflow(ctx, firing.WorkflowID, firing.FirstExecutionRunID).Get(ctx, &result); {
+	case err == nil:
+		return string(result.Outcome), "", nil
+	case temporal.IsCanceledError(err):
+		return "cancelled", "", nil
+	case is[*temporal.WorkflowExecutionError](err):
+		return string(workflows.Failed), translate(err).Error(), nil
+	default:
+		return "", "", translate(err)
+	}
 }
 
 // Schedules lists the namespace's Schedules that run pipelines, by name. One
@@ -151,7 +186,7 @@ func (s *Starter) Schedules(ctx context.Context) ([]Schedule, error) {
 	return schedules, nil
 }
 
-// PauseSchedule stops a pipeline's firings. Those that pass meanwhile are not made up for.
+// PauseSchedule stops a pipeline's firings. The first firing after ResumeSchedule takes up the dates that were missed.
 func (s *Starter) PauseSchedule(ctx context.Context, name string) error {
 	handle, _, err := s.schedule(ctx, name)
 	if err != nil {

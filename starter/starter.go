@@ -33,8 +33,8 @@ import (
 type Options struct {
 	// TaskQueue defaults to workflows.DefaultTaskQueue.
 	TaskQueue string
-	// Notify, if set, is told why a call is waiting: no worker polls, or the
-	// date is already running. It may be called from another goroutine.
+	// Notify, if set, is told why a call is waiting: no worker polls, the date is already
+	// running, or a range is being looked at. It may be called from another goroutine.
 	Notify func(message string)
 	// DataConverter must be the client's, if that is not Temporal's default.
 	DataConverter converter.DataConverter
@@ -72,6 +72,9 @@ type Pipeline struct {
 
 // Find asks the workers for the pipeline of this name, and waits for one to answer.
 func (s *Starter) Find(ctx context.Context, name string) (*Pipeline, error) {
+	if wire.NamesSeveral(name) {
+		return nil, settingsf("%q is not the name of one pipeline: use Several", name)
+	}
 	described, err := s.describe(ctx, name)
 	if err != nil {
 		return nil, err

@@ -32,7 +32,7 @@ func TestAFailedCommitKeepsTheOldRowsForGood(t *testing.T) {
 	result, err := p.Run(s.ctx, workflows.RunDateInput{Date: d1}, nil)
 	mentions(t, err, "access denied")
 	equal(t, "outcome", result.Outcome, workflows.Failed)
-	equal(t, "activities", s.activities(s.name+"/"+d1), fourActivities+" AbortCommit")
+	equal(t, "activities", s.activities(s.name+"/"+d1), fourActivities+" AbortCommit ReportFailure")
 	s.input(1, d1)
 	equal(t, "the old input afterwards", s.run(p, d1).Outcome, workflows.Unchanged)
 }

@@ -111,6 +111,13 @@ func (f *files) refresh() {
 	f.report(problems)
 }
 
+// pipelines returns the last sound version of each file.
+func (f *files) pipelines() []*pipeline.Pipeline {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.Collect(maps.Values(f.loaded))
+}
+
 // report logs each problem once.
 func (f *files) report(known map[string]error) {
 	f.broken.Store(int64(len(f.problems)))

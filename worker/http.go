@@ -32,7 +32,7 @@ func serveHTTP(w *Worker) (*httpServer, error) {
 	m, registry := w.monitor, prometheus.NewRegistry()
 	registry.MustRegister(
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
-		m.dates, m.rows, m.failures, m.succeeded, m.seconds,
+		m.dates, m.rows, m.failures, m.succeeded, m.seconds, &m.stalls,
 		gauge("idem_activities_running", "Activities under way, or waiting for their turn.", func() int { return int(m.running.Load()) }),
 		gauge("idem_transform_slots", "How many dates the worker transforms at once.", func() int { return w.options.MaxTransforms }),
 		gauge("idem_pipelines", "Pipelines that the worker holds.", func() int { return len(w.Pipelines()) }),

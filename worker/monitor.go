@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -21,6 +22,9 @@ type monitor struct {
 	interceptor.WorkerInterceptorBase
 	logger  *slog.Logger
 	running atomic.Int64
+	stalls  stalls
+	// successes holds the names of the pipelines in which a date has succeeded since their watchers last heard.
+	successes sync.Map
 
 	dates, rows, failures *prometheus.CounterVec
 	succeeded             *prometheus.GaugeVec
@@ -58,6 +62,8 @@ func (i *monitored) ExecuteActivity(ctx context.Context, in *interceptor.Execute
 	m, info, began := i.monitor, activity.GetInfo(ctx), time.Now()
 	m.running.Add(1)
 	defer m.running.Add(-1)
+	ctx, stop := m.watchStall(ctx, info)
+	defer stop()
 	result, err := i.Next.ExecuteActivity(ctx, in)
 	m.seconds.WithLabelValues(info.ActivityType.Name).Observe(time.Since(began).Seconds())
 	if err != nil {
@@ -87,6 +93,7 @@ func (m *monitor) ended(run wire.Ref, outcome wire.Outcome) {
 	m.dates.WithLabelValues(run.Pipeline, string(outcome)).Inc()
 	if outcome == wire.Published || outcome == wire.Unchanged {
 		m.succeeded.WithLabelValues(run.Pipeline).SetToCurrentTime()
+		m.successes.Store(run.Pipeline, true)
 	}
 	m.logger.Info("date "+string(outcome), "pipeline", run.Pipeline, "date", run.Date)
 }
@@ -116,7 +123,8 @@ func (m *monitor) failed(info activity.Info, input any, err error) {
 		return
 	}
 	m.failures.WithLabelValues(info.ActivityType.Name, app.Type()).Inc()
-	permanent := app.NonRetryable() && app.Type() != string(fault.Moved) // after Moved, the run begins again
+	// After Moved the run begins again, and after an error with details it looks for a worker that holds the pipeline.
+	permanent := app.NonRetryable() && app.Type() != string(fault.Moved) && !app.HasDetails()
 	exhausted := info.RetryPolicy != nil && info.Attempt == info.RetryPolicy.MaximumAttempts
 	level := slog.LevelWarn
 	if (permanent || exhausted) && app.Type() != string(fault.NotArrived) {

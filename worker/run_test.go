@@ -49,7 +49,7 @@ func TestWrongInputFailsAtOnceAndListsWhatIsValid(t *testing.T) {
 		{workflows.Backfill, `{"pipeline":"P","form":"2024-03-01"}`, "Its fields are pipeline, from, to"},
 		{workflows.Backfill, `{"pipeline":"P","from":"2024-03-01","parallel":"4"}`, "must be a whole number"},
 		{workflows.Backfill, `{"pipeline":"P","from":"2024-03-01","parallel":-1}`, "from 1 to 256"},
-		{workflows.Backfill, `{"pipeline":"P","from":"2024-03-01","rerun":"some"}`, "stale, missing, failed or all"},
+		{workflows.Backfill, `{"pipeline":"P","from":"2024-03-01","rerun":"some"}`, "stale, missing, failed, all or repairable"},
 		{workflows.Backfill, `{"pipeline":"P","from":"2024-03-02","to":"2024-03-01"}`, "swap from and to"},
 		{workflows.Backfill, `{"pipeline":"P","from":"1024-03-02","to":"2024-03-01"}`, "the limit is 100000"},
 		{workflows.Backfill, `{"pipeline":"P"} {"from":"2024-03-01"}`, "more than one input"},

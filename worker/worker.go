@@ -128,6 +128,7 @@ func (w *Worker) start(ctx context.Context) (err error) {
 		return fmt.Errorf("starting the worker: %w", err)
 	}
 	w.watching.Go(func() { w.files.watch(w.stopping) })
+	w.watching.Go(w.keepWatchers)
 	return nil
 }
 

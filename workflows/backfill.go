@@ -59,7 +59,7 @@ func backfill(ctx workflow.Context, raw, carried json.RawMessage) (Report, error
 			r.Warnings = group(r.Warnings, "", outOfOrder, r.From)
 		}
 	}
-	if f.Span.OnlyStale {
+	if f.Span.OnlyStale || f.Span.Only != nil {
 		r.Total = r.Done + len(page.Dates)
 	}
 

@@ -2,11 +2,14 @@ package workflows
 
 import (
 	"errors"
+	"slices"
+	"strings"
 	"time"
 
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/wire"
 )
 
@@ -20,18 +23,56 @@ const (
 	commitAttempts = 10
 )
 
-// call runs an activity and waits for it, through cancellation too.
+// A workflow asks this often for a worker that holds its pipeline, and for searchTime too if the name cannot be misspelt.
+const leastTries, searchTime = 16, 2 * time.Minute
+
+// call runs an activity and waits for it, through cancellation too. A worker that
+// lacks the pipeline does not have the last word: another may hold it, or its file may be back soon.
 func call(ctx workflow.Context, activity, summary string, input, result any) error {
+	first := slices.Contains([]string{wire.ActivityRead, wire.ActivityDescribe, wire.ActivityPlanBackfill, wire.ActivityPlanTick, wire.ActivityListTargets}, activity)
+	since := workflow.Now(ctx)
+	for tries := 1; ; tries++ {
+		err := execute(ctx, activity, summary, input, result, tries > 1)
+		var lack wire.Lack
+		if kindOf(err) != string(fault.Settings) || !detailsOf(err, &lack) {
+			return err
+		}
+		exists := lack.Held || !first || pipelineExists(ctx)
+		if tries >= leastTries && (!exists || workflow.Now(ctx).Sub(since) >= searchTime) {
+			return err
+		}
+		if tries%8 == 0 {
+			timer := workflow.NewTimerWithOptions(ctx, time.Duration(tries/8)*time.Second, workflow.TimerOptions{Summary: "Wait for a worker that holds the pipeline"})
+			if err := timer.Get(ctx, nil); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// pipelineExists reports whether idem, and not a person, has given the workflow its pipeline's name.
+func pipelineExists(ctx workflow.Context) bool {
+	return workflow.GetInfo(ctx).ParentWorkflowExecution != nil || workflow.GetTypedSearchAttributes(ctx).ContainsKey(nominalKey)
+}
+
+func isUnknownPipeline(err error) bool {
+	kind, message := explain(err)
+	return kind == string(fault.Settings) && strings.Contains(message, wire.UnknownPipeline)
+}
+
+// execute runs an activity once. With anyWorker it is not handed straight to the worker that runs the workflow.
+func execute(ctx workflow.Context, activity, summary string, input, result any, anyWorker bool) error {
 	retry := &temporal.RetryPolicy{InitialInterval: time.Second, MaximumInterval: 30 * time.Second, MaximumAttempts: attempts}
 	if activity == wire.ActivityClear || activity == wire.ActivityWrite {
 		retry.MaximumAttempts = commitAttempts
 	}
 	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
-		StartToCloseTimeout: attemptTimeout,
-		HeartbeatTimeout:    heartbeatTimeout,
-		WaitForCancellation: true,
-		RetryPolicy:         retry,
-		Summary:             summary,
+		StartToCloseTimeout:   attemptTimeout,
+		HeartbeatTimeout:      heartbeatTimeout,
+		WaitForCancellation:   true,
+		RetryPolicy:           retry,
+		Summary:               summary,
+		DisableEagerExecution: anyWorker,
 	})
 	if err := ctx.Err(); err != nil {
 		return err
@@ -43,6 +84,14 @@ func call(ctx workflow.Context, activity, summary string, input, result any) err
 	return err
 }
 
+// The beginnings of the messages that explain makes up.
+const (
+	timedOut      = "timed out ("
+	hasPanicked   = "the worker panicked: "
+	wasTerminated = "the run was terminated"
+	wasCancelled  = "the run was cancelled"
+)
+
 // explain returns the type of the error behind err, and its message without Temporal's wrapping.
 func explain(err error) (kind, message string) {
 	var (
@@ -53,15 +102,15 @@ func explain(err error) (kind, message string) {
 	)
 	switch {
 	case errors.As(err, &timeout):
-		return wire.ErrorTransient, "timed out (" + timeout.TimeoutType().String() + "): if workers died on every attempt, check their logs and memory"
+		return wire.ErrorTransient, timedOut + timeout.TimeoutType().String() + "): if workers died on every attempt, check their logs and memory"
 	case errors.As(err, &app):
 		return app.Type(), app.Message()
 	case errors.As(err, &panicked):
-		return wire.ErrorTransient, "the worker panicked: " + panicked.Error()
+		return wire.ErrorTransient, hasPanicked + panicked.Error()
 	case errors.As(err, &terminated):
-		return wire.ErrorTransient, "the run was terminated"
+		return wire.ErrorTransient, wasTerminated
 	case temporal.IsCanceledError(err):
-		return wire.ErrorTransient, "the run was cancelled"
+		return wire.ErrorTransient, wasCancelled
 	}
 	return wire.ErrorTransient, err.Error()
 }

@@ -31,6 +31,8 @@ type fanOut struct {
 	Forward bool `json:"forward,omitempty"`
 	// Clashed holds the dates of a backfill that wait for runClashed.
 	Clashed []string `json:"clashed,omitempty"`
+	// Skips groups the skipped dates by reason, for the Web UI.
+	Skips []Group `json:"skips,omitempty"`
 	// Flow is set in place of Span for dates that depend on each other.
 	Flow *flow `json:"flow,omitempty"`
 	// ReadersOnly and Follow are set by the parent, as in wire.Reach.
@@ -82,8 +84,11 @@ func (f *fanOut) end(ctx workflow.Context, input json.RawMessage, more bool) (Re
 	r := &f.Report
 	switch {
 	case ctx.Err() != nil:
+		r.Paused = false
+		workflow.SetCurrentDetails(ctx, "**Cancelled.** The dates that had not ended keep their old rows.\n\n"+f.markdown())
 		return *r, temporal.NewCanceledError(*r)
 	case more:
+		workflow.SetCurrentDetails(ctx, "**It goes on in a new run** with the same workflow ID, which the last event of this history links to.\n\n"+f.markdown())
 		return *r, workflow.NewContinueAsNewError(ctx, workflow.GetInfo(ctx).WorkflowType.Name, input, f)
 	}
 	f.runClashed(ctx, f.request, f.Span, f.Clashed, func(result Result, again bool) {
@@ -92,6 +97,8 @@ func (f *fanOut) end(ctx workflow.Context, input json.RawMessage, more bool) (Re
 		}
 		r.Add(result)
 	})
+	r.Paused = r.Paused && r.Done < r.Total
+	workflow.SetCurrentDetails(ctx, f.markdown())
 	if r.Failed > 0 {
 		return *r, temporal.NewNonRetryableApplicationError(r.failures(), wire.ErrorDatesFailed, nil, *r)
 	}
@@ -128,7 +135,7 @@ func (w *window) run(startSome func() (left bool)) {
 	for {
 		w.takeSignals()
 		left := !w.stopped() && startSome()
-		workflow.SetCurrentDetails(w.ctx, w.Report.markdown())
+		workflow.SetCurrentDetails(w.ctx, w.markdown())
 		switch {
 		case len(w.Report.Running) == 0 && !left:
 			return
@@ -176,10 +183,18 @@ func (f *fanOut) record(ctx workflow.Context, date string, result Result, err er
 	switch r := &f.Report; {
 	case err == nil:
 		r.Add(result)
+		f.noteSkip(result)
 	case wire.IsClash(explain(err)):
 		f.Clashed = append(f.Clashed, date)
 	case ctx.Err() == nil || !temporal.IsCanceledError(err):
 		r.Add(failedResult(r.Pipeline, date, err))
+	}
+}
+
+// noteSkip keeps the reason of a date that was skipped without a warning.
+func (f *fanOut) noteSkip(result Result) {
+	if result.Outcome == Skipped && len(result.Warnings) == 0 {
+		f.Skips = trimGroups(group(f.Skips, "", result.Reason, result.Date))
 	}
 }
 

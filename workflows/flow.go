@@ -197,8 +197,8 @@ func (f *fanOut) runFlowDate(ctx workflow.Context, d wire.FlowDate, indexed bool
 		result = failedResult(part.Pipeline, d.Date, err)
 	}
 	f.addToFlow(d, result)
-	// A date that was stale and is now unchanged has been replaced by another run.
-	if result.Outcome == Published && !result.SameRows || result.Outcome == Superseded || result.Outcome == Unchanged && d.Outcome == "" {
+	// A date that needed a run and is now unchanged may have been replaced by another run.
+	if result.Outcome == Published && !result.SameRows || result.Outcome == Superseded || result.Outcome == Unchanged {
 		return replaced
 	}
 	return kept
@@ -226,6 +226,7 @@ func (f *fanOut) addToFlow(d wire.FlowDate, result Result) {
 	}
 	result.Date = f.label(result.Pipeline, result.Date)
 	f.Report.Add(result)
+	f.noteSkip(result)
 }
 
 // trimGroups folds the groups beyond maxPartGroups into a last one.

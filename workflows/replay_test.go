@@ -15,7 +15,7 @@ import (
 //
 //	go test ./worker -record ../workflows/testdata/v2
 func TestRecordedHistoriesReplay(t *testing.T) {
-	for _, kind := range []string{workflows.RunDate, workflows.Backfill, workflows.Scheduled, workflows.Rollback, "RestoreDate"} {
+	for _, kind := range []string{workflows.RunDate, workflows.Backfill, workflows.Scheduled, workflows.Rollback, "RestoreDate", "Alerts"} {
 		files, _ := filepath.Glob(filepath.Join("testdata", "*", kind+"*.json"))
 		if len(files) == 0 {
 			t.Errorf("no history of %s is recorded", kind)

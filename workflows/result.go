@@ -1,7 +1,6 @@
 package workflows
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -46,6 +45,8 @@ const (
 	KindNotArrived ErrorKind = "NotArrived"
 	// KindMoved is input that kept changing during the run, or staging that kept going.
 	KindMoved ErrorKind = "Moved"
+	// KindTimeout is a run that passed its pipeline's timeout.
+	KindTimeout ErrorKind = "Timeout"
 	// KindOtherDefinition means that no worker held the run's definition.
 	KindOtherDefinition ErrorKind = "OtherDefinition"
 	// KindPassing is anything else. It outlasted the retries, but may succeed later.
@@ -138,6 +139,8 @@ type ScheduledResult struct {
 	// CatchUp covers the earlier periods that have had no firing of their own.
 	CatchUp  *Report `json:"catch_up,omitempty"`
 	Lookback *Report `json:"lookback,omitempty"`
+	// Owed covers the earlier dates whose own firing failed or was missed. One that fails again is only a warning.
+	Owed *Report `json:"owed,omitempty"`
 	// Followers covers the pipelines that follow this one.
 	Followers *Report `json:"followers,omitempty"`
 	// Expired counts the dates that were removed for sink.retain.
@@ -220,60 +223,4 @@ func alike(a, b string) bool {
 		}
 		a, b = a[1:], b[1:]
 	}
-}
-
-// markdown is the report as the Web UI shows it.
-func (r *Report) markdown() string {
-	message := fmt.Sprintf("**%d of %d dates done**: %d published, %d unchanged, %d skipped, %d superseded, %d failed. %d rows written.",
-		r.Done, r.Total, r.Published, r.Unchanged, r.Skipped, r.Superseded, r.Failed, r.RowsWritten)
-	if r.Paused {
-		message += "\n\n**Paused.** The signal `resume` carries on."
-	}
-	if len(r.Running) > 0 {
-		message += fmt.Sprintf("\n\nRunning, up to %d at a time: %s", r.Parallel, text.Shorten(strings.Join(r.Running, ", "), 400))
-	}
-	if r.Pipelines != nil {
-		message += "\n\n| Pipeline | Done | Published | Unchanged | Skipped | Failed |\n| --- | --- | --- | --- | --- | --- |"
-	}
-	for _, p := range r.Pipelines[:min(len(r.Pipelines), 100)] {
-		message += fmt.Sprintf("\n| `%s` | %d of %d | %d | %d | %d | %d |", p.Pipeline, p.Done, p.Total, p.Published, p.Unchanged, p.Skipped, p.Failed)
-	}
-	if r.Backfill != "" {
-		message += "\n\nBackfill ID:\n\n" + verbatim(r.Backfill)
-	}
-	for _, g := range r.Failures[:min(len(r.Failures), 5)] {
-		message += "\n\nFailed on " + g.dates() + ":\n\n" + verbatim(text.Shorten(g.Message, 500))
-	}
-	return message
-}
-
-func (g Group) dates() string {
-	shown := g.Dates[:min(len(g.Dates), 3)]
-	if more := g.Count - len(shown); more > 0 {
-		return fmt.Sprintf("%s and %d more", strings.Join(shown, ", "), more)
-	}
-	return strings.Join(shown, ", ")
-}
-
-// markdown is the result as the Web UI shows it.
-func (r Result) markdown() string {
-	switch r.Outcome {
-	case Failed:
-		return "**Failed**\n\n" + verbatim(r.Error)
-	case Pending:
-		return "**Pending**\n\n" + verbatim(r.Error)
-	case Skipped:
-		return "**Skipped**\n\n" + verbatim(r.Reason)
-	case Superseded:
-		return "**Superseded** by a later run"
-	case Unchanged:
-		return fmt.Sprintf("**Unchanged**: %d rows", r.RowsWritten)
-	default:
-		return fmt.Sprintf("**Published**: %d rows read, %d rejected, %d written", r.RowsRead, r.RowsRejected, r.RowsWritten)
-	}
-}
-
-// verbatim makes a code block, so that values from the data are never read as Markdown.
-func verbatim(text string) string {
-	return "    " + strings.ReplaceAll(strings.ReplaceAll(text, "\r", "\n"), "\n", "\n    ")
 }

@@ -28,8 +28,8 @@ func TestAReportStaysSmall(t *testing.T) {
 }
 
 func TestValuesStayTextInMarkdown(t *testing.T) {
-	got := Result{Outcome: Failed, Error: "bad value\n# big\r![x](y)"}.markdown()
-	if want := "**Failed**\n\n    bad value\n    # big\n    ![x](y)"; got != want {
+	got := Result{Date: "`x\n", Outcome: Failed, Error: "bad value\n# big\r![x](y)"}.markdown()
+	if want := "**Failed** on `x`\n\n    bad value\n    # big\n    ![x](y)"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

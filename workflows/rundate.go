@@ -1,6 +1,7 @@
 package workflows
 
 import (
+	"cmp"
 	"encoding/json"
 	"time"
 
@@ -45,6 +46,12 @@ func runDate(ctx workflow.Context, raw json.RawMessage, mark wire.LedgerMark) (R
 		err = call(ctx, wire.ActivityTransform, "Transform, stage and check", read.Pinned, &staged)
 		return staged, err
 	})
+	if err != nil && ctx.Err() == nil && workflow.GetVersion(ctx, "report-failure", workflow.DefaultVersion, 1) == 1 {
+		retried := in.Backfill != "" && wire.IsClash(explain(err))
+		reported := reportFailure(ctx, wire.FailedRun{Pipeline: in.Pipeline, Date: request.Date, Backfill: in.Backfill, Retried: retried}, err)
+		request.Date = cmp.Or(reported.Date, request.Date)
+		index(ctx, reported.Indexed, in.Pipeline, request.Date)
+	}
 	return finishDate(ctx, in.Pipeline, request.Date, report, err)
 }
 

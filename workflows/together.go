@@ -32,7 +32,9 @@ func (f *fanOut) runClashed(ctx workflow.Context, each wire.Request, span wire.S
 			if ended.Error == "" {
 				record(resultOf(each.Pipeline, ended.Date, ended.Report), ended.Again)
 			} else {
-				record(failedResult(each.Pipeline, ended.Date, temporal.NewApplicationError(ended.Error, ended.Kind)), ended.Again)
+				cause := temporal.NewApplicationError(ended.Error, ended.Kind)
+				reportFailure(ctx, wire.FailedRun{Pipeline: each.Pipeline, Date: ended.Date, Backfill: f.Report.Backfill}, cause)
+				record(failedResult(each.Pipeline, ended.Date, cause), ended.Again)
 			}
 		}
 	}

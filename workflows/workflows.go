@@ -10,6 +10,7 @@ import (
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/idemdata/idem/internal/watcher"
 	"github.com/idemdata/idem/internal/wire"
 )
 
@@ -47,6 +48,7 @@ func Register(r worker.WorkflowRegistry) {
 	r.RegisterWorkflowWithOptions(scheduled, workflow.RegisterOptions{Name: Scheduled})
 	r.RegisterWorkflowWithOptions(rollback, workflow.RegisterOptions{Name: Rollback})
 	r.RegisterWorkflowWithOptions(restoreDate, workflow.RegisterOptions{Name: wire.WorkflowRestore})
+	r.RegisterWorkflowWithOptions(watchAlerts, workflow.RegisterOptions{Name: watcher.Workflow})
 	r.RegisterWorkflowWithOptions(describePipeline, workflow.RegisterOptions{Name: wire.WorkflowDescribe})
 }
 

@@ -169,6 +169,7 @@ func (a *app) startBackfill(cmd *cobra.Command, w *workspace, involved []*projec
 		a.adviseKept(ctx, w, part)
 	}
 	a.adviseReaders(cmd, w, results.Dates)
+	s.postAlerts(ctx, w, results.Dates)
 	otherCause := func(g workflows.Group) bool { return g.Kind != workflows.KindNotArrived }
 	if cmd.Name() == "run" && results.Failed > 0 && ctx.Err() == nil && !slices.ContainsFunc(results.Failures, otherCause) {
 		err = reported{fault.Errorf(fault.NotArrived, "%w", err)}

@@ -175,5 +175,6 @@ func (a *app) run(cmd *cobra.Command, w *workspace, date period.Period, f *runFl
 		}
 		err = reported{err}
 	}
+	s.postAlerts(ctx, w, []workflows.Result{result})
 	return s.finish(ctx, err)
 }

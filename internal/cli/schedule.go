@@ -2,8 +2,8 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -57,6 +57,7 @@ func (a *app) printChanges(changes []scheduleChange) {
 
 func (a *app) setScheduleCommand() *cobra.Command {
 	var cluster clusterFlags
+	var move bool
 	cmd := &cobra.Command{
 		Use:   "set PATH...",
 		Short: "Create or update the schedules of pipeline files",
@@ -69,9 +70,17 @@ In a folder, the files without a schedule are passed over.`,
 			if err != nil {
 				return err
 			}
-			return a.withStarter(cmd.Context(), &cluster, func(s *starter.Starter) error { return a.setSchedules(cmd.Context(), s, pipelines) })
+			return a.withStarter(cmd.Context(), &cluster, func(s *starter.Starter) error {
+				if !move {
+					if err := refuseMoves(cmd.Context(), s, pipelines, cluster.taskQueue); err != nil {
+						return err
+					}
+				}
+				return a.setSchedules(cmd.Context(), s, pipelines)
+			})
 		},
 	}
+	cmd.Flags().BoolVar(&move, "move", false, "take a schedule away from the task queue that it has now")
 	cluster.register(cmd)
 	return cmd
 }
@@ -97,6 +106,21 @@ func scheduledPipelines(paths []string) (scheduled []*pipeline.Pipeline, err err
 		}
 	}
 	return scheduled, nil
+}
+
+// refuseMoves keeps a trial on another task queue from taking over production's schedules, which have the same names.
+func refuseMoves(ctx context.Context, s *starter.Starter, pipelines []*pipeline.Pipeline, queue string) error {
+	for _, p := range pipelines {
+		switch was, err := s.Schedule(ctx, p.Name); {
+		case errors.Is(err, starter.ErrSettings): // there is none, or setting it will say what is wrong
+		case err != nil:
+			return err
+		case was.TaskQueue != queue:
+			return usagef("nothing was changed, because the schedule of %q runs on the task queue %q, and this would take it to %q: "+
+				"add --move if that is meant, or else use another namespace or pipeline name", p.Name, was.TaskQueue, queue)
+		}
+	}
+	return nil
 }
 
 func (a *app) setSchedules(ctx context.Context, s *starter.Starter, pipelines []*pipeline.Pipeline) error {
@@ -149,51 +173,4 @@ func (a *app) changeScheduleCommand(verb, short, done string, change func(*start
 	}
 	cluster.register(cmd)
 	return cmd
-}
-
-func (a *app) listSchedulesCommand() *cobra.Command {
-	var cluster clusterFlags
-	cmd := &cobra.Command{
-		Use:   "list",
-		Short: "List the schedules, with their last and next firing",
-		Args:  exactArgs(),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return a.withStarter(cmd.Context(), &cluster, func(s *starter.Starter) error {
-				schedules, err := s.Schedules(cmd.Context())
-				switch {
-				case err != nil:
-				case a.json:
-					a.printJSON(map[string][]starter.Schedule{"schedules": schedules})
-				case len(schedules) == 0:
-					a.notef("There are no schedules.")
-				default:
-					a.printTable(scheduleTable(schedules))
-				}
-				return err
-			})
-		},
-	}
-	cluster.register(cmd)
-	return cmd
-}
-
-func scheduleTable(schedules []starter.Schedule) [][]string {
-	rows := [][]string{{"PIPELINE", "CRON", "ZONE", "QUEUE", "LAST", "NEXT"}}
-	for _, s := range schedules {
-		when := func(t time.Time) string {
-			if t.IsZero() {
-				return "-"
-			}
-			if zone, err := time.LoadLocation(s.Timezone); err == nil {
-				t = t.In(zone)
-			}
-			return t.Format("2006-01-02 15:04 MST")
-		}
-		next := when(s.Next)
-		if s.Paused {
-			next = "paused"
-		}
-		rows = append(rows, []string{s.Pipeline, s.Cron, s.Timezone, s.TaskQueue, when(s.Last), next})
-	}
-	return rows
 }

@@ -44,6 +44,8 @@ type session struct {
 	pipeline *starter.Pipeline
 	worker   *worker.Worker
 	uiURL    string
+	// unwatched holds the pipelines whose alerts are left to postAlerts.
+	unwatched []*project.Node
 }
 
 // openSession opens a session for the named pipelines of w. involved has all that its workflows may need.
@@ -130,7 +132,11 @@ func (s *session) checkWorkers(ctx context.Context, p *pipeline.Pipeline, involv
 func (s *session) startWorker(ctx context.Context, p *pipeline.Pipeline, involved []*project.Node, queue string) (err error) {
 	var pipelines []*pipeline.Pipeline
 	for _, n := range involved {
-		pipelines = append(pipelines, n.Pipeline)
+		held := *n.Pipeline
+		if held.Alerts.Webhook != "" {
+			held.Alerts.Webhook, s.unwatched = "", append(s.unwatched, n)
+		}
+		pipelines = append(pipelines, &held)
 	}
 	s.worker, err = worker.Start(ctx, s.client, worker.Options{
 		Pipelines: pipelines, Steps: s.app.Steps, TaskQueue: queue, Logger: s.app.logger(silent),

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/idemdata/idem/internal/alert"
 	"github.com/idemdata/idem/internal/pipelinefiles"
 	"github.com/idemdata/idem/pipeline"
 )
@@ -71,6 +72,9 @@ func (a *app) validate(ctx context.Context, paths []string) error {
 		}
 		for _, hint := range w.Hints(w.Node(result.Pipeline)) {
 			a.notef("hint: %s", w.locate(w.Node(result.Pipeline), hint))
+		}
+		if err := alert.CheckWebhook(loaded[result.File].Alerts.Webhook); err != nil {
+			a.warnf("%s: %v", result.File, err)
 		}
 		if !a.json {
 			a.printf("%s: ok", result.File)

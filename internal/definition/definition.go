@@ -16,6 +16,7 @@ import (
 	"github.com/idemdata/idem/internal/redact"
 	"github.com/idemdata/idem/internal/schema"
 	"github.com/idemdata/idem/internal/sqltoken"
+	"github.com/idemdata/idem/internal/wire"
 	"github.com/idemdata/idem/pipeline"
 )
 
@@ -166,4 +167,12 @@ var searchPathOption = regexp.MustCompile(`(?i)search[_-]path=(\\.|\S)*`)
 func of[T any](value T) string {
 	encoded, _ := json.Marshal(value) // plain data, with maps in key order
 	return digest.Of(string(encoded))[:16]
+}
+
+// Cron returns what the pipeline's Schedule is made from.
+func Cron(p *pipeline.Pipeline) wire.Cron {
+	if p.Schedule == nil || p.Schedule.Cron == "" {
+		return wire.Cron{}
+	}
+	return wire.Cron{Expression: p.Schedule.Cron, Timezone: cmp.Or(p.Timezone, "UTC")}
 }

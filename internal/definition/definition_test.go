@@ -28,6 +28,7 @@ func TestOnlyMeaningChangesAPart(t *testing.T) {
 		"type's spelling": {edit: func(p *pipeline.Pipeline) { p.Source.Columns["n"] = pipeline.Column{Type: "DECIMAL(9, 2)"} }},
 		"SQL's layout":    {edit: func(p *pipeline.Pipeline) { p.Transform[0].Filter = "state -- it's odd\n  <> /* x */ 'a  b'\n" }},
 		"file's place":    {edit: func(p *pipeline.Pipeline) { p.Dir = "elsewhere" }},
+		"timeout, alerts": {edit: func(p *pipeline.Pipeline) { p.Timeout, p.Alerts = 1, pipeline.Alerts{Webhook: "x", Deadline: 1} }},
 		"input's place":   {edit: func(p *pipeline.Pipeline) { p.Source.Table = "moved" }, otherHash: true},
 		"early rows":      {edit: func(p *pipeline.Pipeline) { p.Source.Early = 1 }, otherHash: true},
 		"space in text":   {func(p *pipeline.Pipeline) { p.Transform[0].Filter = `state <> 'a b'` }, "transform", true},

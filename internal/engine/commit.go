@@ -7,6 +7,7 @@ import (
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/sink"
 	"github.com/idemdata/idem/internal/wire"
 )
 
@@ -17,7 +18,7 @@ func (j *Job) Clear(ctx context.Context, in wire.Staged) error {
 	if err != nil {
 		return err
 	}
-	if err := j.sink.Clear(ctx, date, in.Plan); err != nil {
+	if _, err := within(ctx, j, 0, func(ctx context.Context) (any, error) { return nil, j.sink.Clear(ctx, date, in.Plan) }); err != nil {
 		return j.failed(ctx, date, in.Ref, in.Plan.Next.Run, err)
 	}
 	return nil
@@ -29,7 +30,7 @@ func (j *Job) Write(ctx context.Context, in wire.Ref) (wire.Committed, error) {
 	if err != nil {
 		return wire.Committed{}, err
 	}
-	written, err := j.sink.Write(ctx, date, in.Fence)
+	written, err := within(ctx, j, 0, func(ctx context.Context) (sink.Written, error) { return j.sink.Write(ctx, date, in.Fence) })
 	if err != nil {
 		return wire.Committed{}, j.failed(ctx, date, in, ledger.Run{}, err)
 	}

@@ -182,13 +182,17 @@ func (p Project) Page(ctx context.Context, in wire.FlowRequest) (wire.FlowPage, 
 		return page, nil, err
 	}
 
-	ctx = upstream.WithCache(ctx)
+	fresh, ctx := ctx, upstream.WithCache(ctx)
 	own := make([][]Status, len(flow.Parts))
 	for i, job := range jobs {
 		if page.Next[i] == in.Next[i] {
 			continue
 		}
-		if own[i], err = job.DryRun(ctx, spans[i].First.Add(in.Next[i]), spans[i].First.Add(page.Next[i]-1), flow.Force); err != nil {
+		own[i], err = job.DryRun(ctx, spans[i].First.Add(in.Next[i]), spans[i].First.Add(page.Next[i]-1), flow.Force)
+		if err == nil && p.Node(flow.Parts[i].Pipeline).ReadsItself() {
+			err = job.recheckWaiting(fresh, own[i], flow.Force)
+		}
+		if err != nil {
 			return page, nil, fmt.Errorf("%s: %w", flow.Parts[i].Pipeline, err)
 		}
 	}
@@ -200,6 +204,21 @@ func (p Project) Page(ctx context.Context, in wire.FlowRequest) (wire.FlowPage, 
 	}
 	page.Omitted = len(dates) - len(page.Dates)
 	return page, statuses, nil
+}
+
+// recheckWaiting looks again at each date that waits although the one before it is published. Dates are looked at
+// side by side, so another run may have published that one in between, and then nothing would start the date.
+func (j *Job) recheckWaiting(ctx context.Context, statuses []Status, force bool) error {
+	for i := 1; i < len(statuses); i++ {
+		if s := statuses[i]; s.is(Waiting) && s.Entry.Current == nil && statuses[i-1].Entry.Current != nil {
+			again, err := j.DryRun(ctx, s.Date, s.Date, force)
+			if err != nil {
+				return err
+			}
+			statuses[i] = again[0]
+		}
+	}
+	return nil
 }
 
 // order takes up to limit dates, or all for a negative one,

@@ -7,6 +7,7 @@ import (
 	"github.com/idemdata/idem/internal/batch"
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/progress"
 	"github.com/idemdata/idem/internal/schema"
 	"github.com/idemdata/idem/internal/source"
 )
@@ -16,7 +17,21 @@ func (j *Job) InferSchema(ctx context.Context, date period.Period, bound schema.
 	return j.inferInput(ctx, mainInput, date, bound)
 }
 
+// inferInput is held to the timeout of a run, since a backfill calls it before any of its runs.
 func (j *Job) inferInput(ctx context.Context, name string, date period.Period, bound schema.Schema) (schema.Schema, source.Report, error) {
+	type inferred struct {
+		columns schema.Schema
+		report  source.Report
+	}
+	defer progress.CountDate(ctx)
+	found, err := within(ctx, j, 0, func(ctx context.Context) (found inferred, err error) {
+		found.columns, found.report, err = j.pinAndRead(ctx, name, date, bound)
+		return found, err
+	})
+	return found.columns, found.report, err
+}
+
+func (j *Job) pinAndRead(ctx context.Context, name string, date period.Period, bound schema.Schema) (schema.Schema, source.Report, error) {
 	pin, err := j.sources[name].Pin(ctx, date, bound)
 	if err != nil || pin.Rows == 0 {
 		return nil, source.Report{}, err

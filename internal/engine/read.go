@@ -16,6 +16,15 @@ import (
 // Read takes the run's fence, pins the input, and decides whether the date has
 // to run. If not, the result's Report has an Outcome.
 func (j *Job) Read(ctx context.Context, req wire.Request) (wire.Pinned, error) {
+	began := time.Now()
+	out, err := within(ctx, j, 0, func(ctx context.Context) (wire.Pinned, error) { return j.read(ctx, req) })
+	if j.pipeline.Timeout > 0 {
+		out.Spent = time.Since(began)
+	}
+	return out, j.recordTimeout(ctx, out.Ref, req.Run, err)
+}
+
+func (j *Job) read(ctx context.Context, req wire.Request) (wire.Pinned, error) {
 	date, err := j.Date(req.Date, req.Now)
 	if err != nil {
 		return wire.Pinned{}, err

@@ -12,6 +12,7 @@ import (
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/progress"
 	"github.com/idemdata/idem/internal/sink"
 	"github.com/idemdata/idem/internal/source/upstream"
 )
@@ -116,6 +117,7 @@ func (j *Job) eachDate(ctx context.Context, first, last period.Period, visit fun
 			break
 		}
 		group.Go(func() error {
+			defer progress.CountDate(ctx)
 			entry, err := upstream.Entry(groupCtx, j.sink, date)
 			if err == nil {
 				statuses[i], err = visit(groupCtx, date, entry)

@@ -17,6 +17,11 @@ import (
 // Transform stages the date's output under a name of this attempt's own, and
 // checks it. progress may be nil.
 func (j *Job) Transform(ctx context.Context, in wire.Pinned, progress func(wire.Progress)) (wire.Staged, error) {
+	staged, err := within(ctx, j, in.Spent, func(ctx context.Context) (wire.Staged, error) { return j.transform(ctx, in, progress) })
+	return staged, j.recordTimeout(ctx, in.Ref, in.Run, err)
+}
+
+func (j *Job) transform(ctx context.Context, in wire.Pinned, progress func(wire.Progress)) (wire.Staged, error) {
 	date, err := j.Date(in.Date, time.Time{})
 	if err != nil {
 		return wire.Staged{}, err

@@ -27,6 +27,8 @@ const (
 	// Moved sends the run back to Read: its staging is gone, or its input
 	// changed under the pin.
 	Moved Kind = "Moved"
+	// Timeout is a run that has worked for longer than its pipeline allows.
+	Timeout Kind = "Timeout"
 	// Superseded means that a later run has shut this one out.
 	Superseded Kind = "Superseded"
 )

@@ -17,6 +17,14 @@ type Head struct {
 	Owner  Owner `json:"owner"`
 	// Schemas holds the schema of each recent definition, oldest first.
 	Schemas []Schema `json:"schemas,omitempty"`
+	// Fired holds the dates of the firings that no Schedule's lifetime accounts for, as with classic cron.
+	Fired Range `json:"fired,omitzero"`
+}
+
+// Range is some dates, both ends included.
+type Range struct {
+	First string `json:"first"`
+	Last  string `json:"last"`
 }
 
 // Owner is the pipeline that a folder or table belongs to.

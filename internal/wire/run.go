@@ -100,6 +100,8 @@ type Pinned struct {
 	// Tokens and Inputs have the keys of ledger.Version.Inputs.
 	Tokens map[string]string       `json:"tokens,omitempty"`
 	Inputs map[string]ledger.Input `json:"inputs,omitempty"`
+	// Spent is how much of the pipeline's timeout Read has used.
+	Spent time.Duration `json:"spent,omitempty"`
 }
 
 // Staged is the result of Transform and the input of ClearPartition. Unless
@@ -124,6 +126,10 @@ type Progress struct {
 	Bytes int64  `json:"bytes,omitempty"`
 	// Total is the input's size in bytes, or 0 if it is not known.
 	Total int64 `json:"total,omitempty"`
+	// Dates counts the dates that have been looked at.
+	Dates int `json:"dates,omitempty"`
+	// Waiting says that the attempt waits for other work.
+	Waiting bool `json:"waiting,omitempty"`
 }
 
 // Target is a date that a rollback restores, fixed before it changes anything.
@@ -143,4 +149,28 @@ type Target struct {
 type Expiry struct {
 	Removed  int      `json:"removed"`
 	Warnings []string `json:"warnings,omitempty"`
+}
+
+// FailedRun is the input of ReportFailure.
+type FailedRun struct {
+	Pipeline string `json:"pipeline"`
+	// Date and Now are as in Request.
+	Date     string    `json:"date"`
+	Now      time.Time `json:"now"`
+	Backfill string    `json:"backfill,omitempty"`
+	Kind     string    `json:"kind"`
+	Message  string    `json:"message"`
+	// Unknown says that no worker holds the pipeline.
+	Unknown bool `json:"unknown,omitempty"`
+	// Retried says that the run's backfill will run the date again.
+	Retried bool `json:"retried,omitempty"`
+	// Final says that a firing waits no longer for the date's input.
+	Final bool `json:"final,omitempty"`
+}
+
+// Reported is the result of ReportFailure.
+type Reported struct {
+	// Date is spelt as in results, or empty if the run's date is none.
+	Date    string `json:"date,omitempty"`
+	Indexed bool   `json:"indexed,omitempty"`
 }

@@ -17,17 +17,21 @@ const (
 	ActivityClear     = "ClearPartition"
 	ActivityWrite     = "Write"
 
-	ActivityAbort        = "AbortCommit"
-	ActivityAwaitRun     = "AwaitRun"
-	ActivityDescribe     = "DescribePipeline"
-	ActivityExpire       = "ExpireDates"
-	ActivityListDates    = "ListDates"
-	ActivityListFlow     = "ListFlow"
-	ActivityListTargets  = "ListTargets"
-	ActivityPlanBackfill = "PlanBackfill"
-	ActivityPlanTick     = "PlanTick"
-	ActivityRestage      = "Restage"
-	ActivityRunTogether  = "RunTogether"
+	ActivityAbort         = "AbortCommit"
+	ActivityAwaitRun      = "AwaitRun"
+	ActivityCheckAlerts   = "CheckAlerts"
+	ActivityDescribe      = "DescribePipeline"
+	ActivityExpire        = "ExpireDates"
+	ActivityFindOwed      = "FindOwedDates"
+	ActivityListDates     = "ListDates"
+	ActivityListFlow      = "ListFlow"
+	ActivityListTargets   = "ListTargets"
+	ActivityPlanBackfill  = "PlanBackfill"
+	ActivityPlanTick      = "PlanTick"
+	ActivityPostAlert     = "PostAlert"
+	ActivityReportFailure = "ReportFailure"
+	ActivityRestage       = "Restage"
+	ActivityRunTogether   = "RunTogether"
 )
 
 // The workflows that only idem itself starts.
@@ -53,6 +57,16 @@ const (
 // PendingCommit starts the message of an ErrorPending.
 const PendingCommit = "the commit is pending, so the date may hold the old rows or the new; run it again once this is mended: "
 
+// UnknownPipeline is in the message of a worker that lacks a pipeline, which another may hold.
+// The error's type is fault.Settings, and its details are a Lack.
+const UnknownPipeline = "unknown pipeline"
+
+// Lack is the details of the error of a worker that lacks a pipeline.
+type Lack struct {
+	// Held says that the worker has held it lately, so that the name is not misspelt.
+	Held bool `json:"held,omitempty"`
+}
+
 // KeysHeld is in the message of a run whose rows have keys that other dates hold. Backfills
 // in flight go by these words, so they never change.
 const KeysHeld = "rows with the same keys are published in"
@@ -71,8 +85,14 @@ const (
 	AttributeDate     = "IdemDate"
 )
 
-// AttributeNominal is the search attribute in which a Schedule gives a firing its time.
-const AttributeNominal = "TemporalScheduledStartTime"
+// The search attributes in which a Schedule gives a firing its time, and its own ID.
+const (
+	AttributeNominal  = "TemporalScheduledStartTime"
+	AttributeSchedule = "TemporalScheduledById"
+)
+
+// MemoRetrying is the memo in which a firing says why it is trying again.
+const MemoRetrying = "IdemRetrying"
 
 // DateWorkflowID is the ID of whichever workflow is changing a date.
 func DateWorkflowID(pipeline, date string) string { return pipeline + "/" + date }
@@ -96,6 +116,14 @@ type Description struct {
 	Period   string `json:"period,omitempty"`
 	Timezone string `json:"timezone,omitempty"`
 	Start    string `json:"start,omitempty"`
+	// Schedules answers the name "*", with an entry for each pipeline that the worker holds.
+	Schedules map[string]Cron `json:"schedules,omitempty"`
+}
+
+// Cron is when a pipeline's file says that it fires. Expression is empty if it does not.
+type Cron struct {
+	Expression string `json:"expression,omitempty"`
+	Timezone   string `json:"timezone,omitempty"`
 }
 
 // ReadRequest is the input of Read.
@@ -136,6 +164,8 @@ type Span struct {
 	Count int    `json:"count"`
 	// OnlyStale leaves out the dates whose state is ok. Count includes them.
 	OnlyStale bool `json:"only_stale,omitempty"`
+	// Only, if set, lists the dates that are meant.
+	Only []string `json:"only,omitempty"`
 	// Ledger is set by PlanBackfill.
 	Ledger LedgerMark `json:"ledger,omitzero"`
 }
@@ -230,4 +260,19 @@ type Tick struct {
 	Followed bool `json:"followed,omitempty"`
 	// Expires says that the pipeline has sink.retain.
 	Expires bool `json:"expires,omitempty"`
+}
+
+// OwedRequest is the input of FindOwedDates.
+type OwedRequest struct {
+	Pipeline string `json:"pipeline"`
+	// Schedule is the ID of the Schedule that fired, if one did.
+	Schedule string `json:"schedule,omitempty"`
+	Tick     Tick   `json:"tick"`
+}
+
+// Owed is what earlier firings have left undone.
+type Owed struct {
+	Span Span `json:"span,omitzero"`
+	// Followers, if set, is the first date whose followers have been left undone.
+	Followers string `json:"followers,omitempty"`
 }

@@ -1,0 +1,87 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/idemdata/idem/internal/alert"
+	"github.com/idemdata/idem/internal/backoff"
+	"github.com/idemdata/idem/internal/cache"
+	"github.com/idemdata/idem/internal/digest"
+	"github.com/idemdata/idem/internal/project"
+	"github.com/idemdata/idem/workflows"
+)
+
+// alertTime bounds what a command spends on one pipeline's alerts.
+const alertTime = 30 * time.Second
+
+// postAlerts does the watchers' work for a session whose server ends with the command. It never fails the command.
+func (s *session) postAlerts(ctx context.Context, w *workspace, results []workflows.Result) {
+	for _, n := range s.unwatched {
+		var failures []alert.Failure
+		for _, r := range results {
+			if r.Pipeline == n.Name && r.Error != "" && r.ErrorKind != workflows.KindNotArrived {
+				failures = append(failures, alert.Failure{Date: r.Date, Reason: alert.Reason(string(r.ErrorKind), r.Error)})
+			}
+		}
+		if ctx.Err() != nil { // Ctrl-C is no incident
+			return
+		}
+		if err := postAlerts(ctx, w, n, failures); err != nil {
+			s.app.warnf("%s: an alert was not posted, and the next run tries again: %v", n.Name, err)
+		}
+	}
+}
+
+// postAlerts keeps the pipeline's incidents in a file of the cache.
+func postAlerts(ctx context.Context, w *workspace, n *project.Node, failures []alert.Failure) error {
+	ctx, cancel := context.WithTimeout(ctx, alertTime)
+	defer cancel()
+	job, err := w.Job(n.Name)
+	if err != nil {
+		return err
+	}
+	if err := alert.CheckWebhook(n.Alerts.Webhook); err != nil && len(failures) == 0 {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	dir, err := cache.Dir("alerts")
+	if err != nil {
+		return err
+	}
+	path := filepath.Join(dir, digest.Of(absolute(w.files[n.Name]), n.Name)[:32])
+	lock := flock.New(path + ".lock")
+	if _, err := lock.TryLockContext(ctx, 50*time.Millisecond); err != nil {
+		return err
+	}
+	defer lock.Close()
+
+	var state alert.State
+	stored, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	_ = json.Unmarshal(stored, &state) // without it, an open incident is posted once more
+	state.Update(ctx, n.Name, job, failures, n.Alerts.Deadline > 0, time.Now())
+	const tries = 4
+	var unposted error
+	for failed := 0; len(state.Outbox) > 0 && failed < tries; {
+		if unposted = alert.Post(ctx, n.Alerts.Webhook, state.Outbox[0]); unposted == nil {
+			state.Outbox = state.Outbox[1:]
+		} else if failed++; failed < tries {
+			_ = backoff.Wait(ctx, failed+4) // the next try reports the end of ctx
+		}
+	}
+	if stored, err = json.Marshal(state); err == nil {
+		err = os.WriteFile(path, stored, 0o600)
+	}
+	return errors.Join(unposted, err)
+}

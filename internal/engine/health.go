@@ -1,0 +1,44 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/idemdata/idem/internal/alert"
+	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/sink"
+)
+
+// Health implements alert.Pipeline. It is asked again and again about dates
+// that are wrong, and so looks at the input only once the ledger has nothing against them.
+func (j *Job) Health(ctx context.Context, date period.Period) (alert.Health, error) {
+	entry, err := j.sink.Entry(ctx, date)
+	switch {
+	case err != nil:
+		return 0, err
+	case j.whyExpired(date) != "", entry.Live() == nil && (entry.Held || j.whyMissed(date) != "" && j.age(date) > 0):
+		return alert.Void, nil
+	case entry.Live() == nil:
+		return alert.Unpublished, nil
+	case entry.Failure != nil || entry.Intent != nil:
+		return alert.Wrong, nil
+	}
+	statuses, err := j.ownStatus(ctx, date, date, sink.Trust, false)
+	if err != nil || statuses[0].Stale() || statuses[0].State == Damaged {
+		return alert.Wrong, err
+	}
+	return alert.Right, nil
+}
+
+// Due implements alert.Pipeline.
+func (j *Job) Due(date period.Period) time.Time { return j.due(date, nil) }
+
+// FirstDue implements alert.Pipeline. It is the first date that status shows.
+func (j *Job) FirstDue(ctx context.Context) (period.Period, error) {
+	if start := j.pipeline.Start; start != "" {
+		first, _, err := j.Range(start, start, j.Now())
+		return first, err
+	}
+	first, _, _, err := j.KnownRange(ctx, "", "", j.Now())
+	return first, err
+}
