@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
 	"unicode"
 
@@ -27,36 +26,11 @@ func indent(text, by string) string {
 	return by + strings.ReplaceAll(strings.TrimRight(text, "\n"), "\n", "\n"+by)
 }
 
-// grouped writes 1000 as 1,000.
-func grouped[N int | int64](n N) string {
-	digits := strconv.FormatInt(int64(n), 10)
-	for i := len(digits) - 3; i > 0 && digits[i-1] != '-'; i -= 3 {
-		digits = digits[:i] + "," + digits[i:]
-	}
-	return digits
-}
+func grouped[N int | int64](n N) string { return text.Grouped(n) }
 
-// count writes "1 row" or "1,000 rows".
-func count[N int | int64](n N, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return grouped(n) + " " + noun
-}
+func count[N int | int64](n N, noun string) string { return text.Count(n, noun) }
 
 // commandLine writes a call of this program as a shell must be given it.
-func (a *app) commandLine(args ...string) string {
-	words := append([]string{a.program}, args...)
-	for i, word := range words {
-		words[i] = text.ShellWord(word)
-	}
-	return strings.Join(words, " ")
-}
+func (a *app) commandLine(args ...string) string { return text.Command(a.program, args...) }
 
-// pathArgument spells a path so that a printed command does not take it for a flag.
-func pathArgument(path string) string {
-	if strings.HasPrefix(path, "-") {
-		return "./" + path
-	}
-	return path
-}
+func pathArgument(path string) string { return text.PathArgument(path) }

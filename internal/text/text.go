@@ -4,6 +4,7 @@ package text
 import (
 	"fmt"
 	"regexp"
+	"strconv"
 	"strings"
 	"unicode"
 )
@@ -37,6 +38,40 @@ func ShellWord(word string) string {
 		return word
 	}
 	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}
+
+// Command writes a call of a program as a shell must be given it.
+func Command(program string, args ...string) string {
+	words := append([]string{program}, args...)
+	for i, word := range words {
+		words[i] = ShellWord(word)
+	}
+	return strings.Join(words, " ")
+}
+
+// PathArgument spells a path so that a printed command does not take it for a flag.
+func PathArgument(path string) string {
+	if strings.HasPrefix(path, "-") {
+		return "./" + path
+	}
+	return path
+}
+
+// Grouped writes 1000 as 1,000.
+func Grouped[N int | int64](n N) string {
+	digits := strconv.FormatInt(int64(n), 10)
+	for i := len(digits) - 3; i > 0 && digits[i-1] != '-'; i -= 3 {
+		digits = digits[:i] + "," + digits[i:]
+	}
+	return digits
+}
+
+// Count writes "1 row" or "1,000 rows".
+func Count[N int | int64](n N, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return Grouped(n) + " " + noun
 }
 
 // Printable spells out the characters that could disturb a terminal.
