@@ -67,7 +67,7 @@ func (j *Job) stage(ctx context.Context, date period.Period, in wire.Pinned, m *
 		m.stage("checking")
 		warnings, err = j.check(ctx, date, next, entry.Current)
 	}
-	next.At, next.Sample = time.Now().UTC().Truncate(time.Second), p.sample
+	next.At, next.Sample, next.Warnings = time.Now().UTC().Truncate(time.Second), p.sample, warnings
 	next.Counts = ledger.Counts{Read: p.report.Read, Rejected: p.report.Rejected, Outside: p.report.Outside}
 	if err == nil && j.hasSchema() {
 		err = p.settle(ctx, &next)

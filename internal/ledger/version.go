@@ -30,6 +30,8 @@ type Version struct {
 	// Schema is the digest of the schema that the source was read with.
 	Schema string `json:"schema,omitempty"`
 	Counts Counts `json:"counts,omitzero"`
+	// Warnings are the findings of the checks that only warn. They hold no values.
+	Warnings []string `json:"warnings,omitempty"`
 	// Sample holds the hashes of a few of the source's rows, if that is files.
 	Sample []uint32 `json:"sample,omitempty"`
 
