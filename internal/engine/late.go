@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"time"
 
 	"github.com/robfig/cron/v3"
@@ -48,4 +49,48 @@ func (j *Job) beforeStart(date period.Period) bool {
 	start := j.pipeline.Start
 	first, _, err := j.calendar.ParseRange(start, start, time.Time{})
 	return start != "" && err == nil && period.Compare(date, first) < 0
+}
+
+// commitTime is how long after its run's last sign of life an open commit counts as interrupted.
+const commitTime = 10 * time.Minute
+
+// commitIsAlive reports whether an entry's open commit began a short while ago, and has met no error.
+func (j *Job) commitIsAlive(entry ledger.Entry) bool {
+	seen := entry.Intent.Next.At // a rollback's version is old, so its ticket has to tell
+	for _, t := range entry.Tickets {
+		if at := time.Unix(t.Seen, 0); t.N == entry.Intent.Fence.N && at.After(seen) {
+			seen = at
+		}
+	}
+	failed := entry.Failure != nil && !entry.Failure.NotArrived && !entry.Failure.At.Before(seen)
+	return !failed && j.Now().Sub(seen) < commitTime
+}
+
+// WatchedRange is KnownRange for a monitor. The range of a scheduled pipeline goes on
+// to the last period that has ended, so that it holds the dates for which no firing ran.
+func (j *Job) WatchedRange(ctx context.Context, from, to string, now time.Time) (first, last period.Period, ok bool, err error) {
+	first, last, ok, err = j.KnownRange(ctx, from, to, now)
+	if err != nil || to != "" || j.pipeline.Schedule == nil {
+		return first, last, ok, err
+	}
+	ended := j.calendar.At(now).Prev()
+	if !ok { // nothing has ever run, and there is no start
+		first, ok = j.lastDue(ended, now)
+		return first, ended, ok, nil
+	}
+	if period.Compare(last, ended) < 0 {
+		last = ended
+	}
+	return first, last, true, nil
+}
+
+// lastDue returns the latest date that is due by now, looking back from a date over a month of hours at most.
+func (j *Job) lastDue(date period.Period, now time.Time) (period.Period, bool) {
+	for range 31 * 24 {
+		if due := j.due(date, nil); !due.After(now) {
+			return date, !due.IsZero()
+		}
+		date = date.Prev()
+	}
+	return date, false
 }

@@ -80,6 +80,8 @@ type Status struct {
 	InputErr error
 	// LateSince is when the date should have been published, if it is late.
 	LateSince time.Time
+	// Committing says that the date is Failed only for an open commit, whose run seems to be alive.
+	Committing bool
 
 	// found holds every state that the date is in, with its reason.
 	found map[State]string
@@ -129,6 +131,9 @@ func shown(state State) State {
 
 // Late reports whether the date is not published, and should be by now.
 func (s Status) Late() bool { return !s.LateSince.IsZero() }
+
+// HasFailed reports whether the date's last run failed, or was interrupted in its commit.
+func (s Status) HasFailed() bool { return s.State == Failed && !s.Committing }
 
 // Stale reports whether the date is published, and a run would give it other rows.
 func (s Status) Stale() bool {

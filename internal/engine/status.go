@@ -96,7 +96,7 @@ func (j *Job) assessUnfenced(ctx context.Context, e evidence) (Status, error) {
 
 // midCommit is the status of a date whose data cannot be judged until its commit has ended.
 func (j *Job) midCommit(e evidence) Status {
-	s := Status{Date: e.date, Entry: e.entry, ended: j.age(e.date) >= 0}
+	s := Status{Date: e.date, Entry: e.entry, Committing: j.commitIsAlive(e.entry), ended: j.age(e.date) >= 0}
 	s.add(Expired, j.whyExpired(e.date))
 	if e.entry.Live() != nil {
 		s.add(Frozen, j.whyFrozen(e.date))

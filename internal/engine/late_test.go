@@ -1,0 +1,130 @@
+package engine
+
+import (
+	"testing"
+	"time"
+
+	"github.com/idemdata/idem/internal/ledger"
+)
+
+const nightly = "\nschedule: {cron: 0 2 * * *}"
+
+// clock sets the job's clock to a time in March 2024, in UTC, such as "02 15:04".
+func (p *fixture) clock(text string) time.Time {
+	p.Helper()
+	now, err := time.Parse("2006-01-02 15:04", "2024-03-"+text)
+	p.must(err)
+	p.job.Now = func() time.Time { return now }
+	return now
+}
+
+func TestADateIsLateFromWhenItIsDue(t *testing.T) {
+	for name, c := range map[string]struct{ definition, due string }{
+		"an hour after its firing": {perDate + nightly, "02 03:00"},
+		"a firing at midnight":     {perDate + "\nschedule: {cron: 0 0 * * *}", "02 01:00"},
+		"in the pipeline's zone":   {perDate + nightly + "\ntimezone: America/New_York", "02 08:00"},
+		"after the wait for input": {"source: {path: 'in/{date}.csv', wait: 3h}\nsink: {path: 'out/{run_id}'}" + nightly, "02 06:00"},
+		"no firing at the weekend": {perDate + "\nschedule: {cron: 0 2 * * 1-5}", "04 03:00"},
+		"a deadline comes first":   {perDate + nightly + "\nalerts: {deadline: 30m}", "02 00:30"},
+		"a deadline needs no cron": {perDate + "\nalerts: {deadline: 6h}", "02 06:00"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newProject(t, c.definition)
+			due := p.clock(c.due)
+			if since := p.is(d1, Missing).LateSince; !since.Equal(due) {
+				t.Errorf("it is late since %v, want %v", since, due)
+			}
+			p.job.Now = func() time.Time { return due.Add(-time.Second) }
+			if p.is(d1, Missing).Late() {
+				t.Error("it is late before it is due")
+			}
+			p.clock(c.due)
+			p.write("in/"+d1+".csv", "id | 1")
+			p.publish(d1)
+			if p.is(d1, OK).Late() {
+				t.Error("it is late although it is published")
+			}
+		})
+	}
+}
+
+func TestSomeDatesAreNeverLate(t *testing.T) {
+	for name, c := range map[string]struct {
+		definition string
+		state      State
+	}{
+		"nothing says when": {perDate, Missing},
+		"before start":      {perDate + nightly + "\nstart: " + d2, Missing},
+		"expired":           {"source: {path: 'in/{date}.csv'}\nsink: {path: 'out/{run_id}', retain: 2}" + nightly, Expired},
+		"a missed snapshot": {"source: {path: in.csv, snapshot: true}\nsink: {path: 'out/{run_id}'}" + nightly, Missing},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newProject(t, c.definition)
+			p.at(20)
+			if s := p.is(d1, c.state); s.Late() {
+				t.Errorf("it is late since %v", s.LateSince)
+			}
+		})
+	}
+}
+
+func TestARunThatGaveUpOnItsInputMakesTheDateLateAtOnce(t *testing.T) {
+	p := newProject(t, "source: {path: 'in/{date}.csv', wait: 3h}\nsink: {path: 'out/{run_id}'}"+nightly)
+	during, after := p.clock("02 02:30"), p.clock("02 05:00")
+	for _, c := range []struct {
+		failure ledger.Failure
+		want    time.Time
+	}{
+		{ledger.Failure{At: after, NotArrived: true}, after},
+		{ledger.Failure{At: during, NotArrived: true}, time.Time{}},
+		{ledger.Failure{At: after}, time.Time{}},
+	} {
+		if got := p.job.lateSince(p.date(d1), ledger.Entry{Failure: &c.failure}); !got.Equal(c.want) {
+			t.Errorf("after %+v it is late since %v, want %v", c.failure, got, c.want)
+		}
+	}
+}
+
+func TestTheWatchedRangeHoldsTheDatesForWhichNothingRan(t *testing.T) {
+	p := newProject(t, perDate)
+	watches := func(definition, now, to, want string) {
+		t.Helper()
+		p.define(perDate + definition)
+		first, last, found, err := p.job.WatchedRange(t.Context(), "", to, p.clock(now))
+		p.must(err)
+		got := ""
+		if found {
+			got = first.String() + " " + last.String()
+		}
+		if got != want {
+			t.Errorf("with %q, the range is %q, want %q", definition, got, want)
+		}
+	}
+	watches("", "09 12:00", "", "")
+	watches(nightly, "09 12:00", "", "2024-03-08 2024-03-08")
+	watches(nightly, "09 02:30", "", "2024-03-07 2024-03-08")
+	watches("\nalerts: {deadline: 20h}", "09 12:00", "", "2024-03-07 2024-03-07")
+
+	p.write("in/"+d1+".csv", "id | 1")
+	p.publish(d1)
+	watches("", "09 12:00", "", "2024-03-01 2024-03-01")
+	watches(nightly, "09 12:00", "", "2024-03-01 2024-03-08")
+	watches(nightly, "09 12:00", d2, "2024-03-01 2024-03-02")
+}
+
+func TestAnOpenCommitIsAFailureOnlyOnceItsRunIsSilent(t *testing.T) {
+	p := newProject(t, perDate)
+	p.interrupt(p.cleared(), "exchanged the folders")
+	s := p.is(d1, Failed)
+	if s.HasFailed() {
+		t.Error("a commit that has just begun counts as failed")
+	}
+	s.Entry.Failure = &ledger.Failure{At: time.Now()}
+	if p.job.commitIsAlive(s.Entry) {
+		t.Error("a commit that has met an error counts as alive")
+	}
+	p.job.Now = func() time.Time { return time.Now().Add(commitTime) }
+	if !p.is(d1, Failed).HasFailed() {
+		t.Error("a commit that has long been silent does not count as failed")
+	}
+}
