@@ -13,9 +13,10 @@ import (
 	"go.temporal.io/sdk/client"
 
 	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/localhost"
 )
 
-// httpServer serves a worker's metrics and health.
+// httpServer serves a worker's status page, metrics and health.
 type httpServer struct {
 	server  *http.Server
 	address string
@@ -32,7 +33,7 @@ func serveHTTP(w *Worker) (*httpServer, error) {
 	m, registry := w.monitor, prometheus.NewRegistry()
 	registry.MustRegister(
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
-		m.dates, m.rows, m.failures, m.succeeded, m.seconds, &m.stalls,
+		m.dates, m.rows, m.failures, m.succeeded, m.seconds, &m.stalls, w.overview,
 		gauge("idem_activities_running", "Activities under way, or waiting for their turn.", func() int { return int(m.running.Load()) }),
 		gauge("idem_transform_slots", "How many dates the worker transforms at once.", func() int { return w.options.MaxTransforms }),
 		gauge("idem_pipelines", "Pipelines that the worker holds.", func() int { return len(w.Pipelines()) }),
@@ -40,6 +41,7 @@ func serveHTTP(w *Worker) (*httpServer, error) {
 	)
 
 	mux := http.NewServeMux()
+	mux.Handle("GET /status", localhost.Only(listener, w.overview))
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /healthz", func(reply http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(reply, "ok") })
 	mux.HandleFunc("GET /readyz", w.ready)

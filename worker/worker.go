@@ -18,6 +18,7 @@ import (
 
 	"github.com/idemdata/idem/activities"
 	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/overview"
 	"github.com/idemdata/idem/pipeline"
 	"github.com/idemdata/idem/workflows"
 )
@@ -43,8 +44,11 @@ type Options struct {
 	MaxTransforms int
 	// DrainTimeout is how long Stop lets activities finish before it cancels them. The default is a minute.
 	DrainTimeout time.Duration
-	// HTTPAddress, if set, is where /metrics, /healthz and /readyz are served, such as 127.0.0.1:9090.
+	// HTTPAddress, if set, is where /status, /metrics, /healthz and /readyz are served, such as 127.0.0.1:9090.
 	HTTPAddress string
+	// UIURL, if set, is the Temporal Web UI to which the status page links. For a namespace
+	// other than default, name that too: http://temporal.internal:8233/namespaces/data.
+	UIURL string
 	// Logger defaults to slog.Default. Temporal's own messages go to the client's logger.
 	Logger *slog.Logger
 }
@@ -58,6 +62,7 @@ type Worker struct {
 	monitor    *monitor
 	temporal   sdk.Worker
 	httpServer *httpServer
+	overview   *overview.Watcher
 
 	failed   chan error
 	stopping chan struct{}
@@ -102,6 +107,9 @@ func (w *Worker) start(ctx context.Context) (err error) {
 		return err
 	}
 	w.monitor = newMonitor(w.options.Logger)
+	if w.overview, err = newOverview(w); err != nil {
+		return err
+	}
 	if w.options.HTTPAddress != "" {
 		if w.httpServer, err = serveHTTP(w); err != nil {
 			return err
@@ -181,6 +189,7 @@ func (w *Worker) shutDown() error {
 		time.Sleep(10 * time.Millisecond)
 	}
 	w.watching.Wait()
+	w.overview.Close()
 	w.options.Logger.Info("worker stopped")
 	return errors.Join(w.httpServer.close(), w.activities.Close())
 }

@@ -1,4 +1,4 @@
-// Package calendar shows the states of a pipeline's dates, on a terminal or as a page.
+// Package calendar shows the states of a pipeline's dates, as JSON or on a terminal.
 package calendar
 
 import (
@@ -30,6 +30,10 @@ type Date struct {
 	PublishedAt time.Time `json:"published_at,omitzero"`
 	Workflow    string    `json:"workflow,omitempty"`
 	Recomputed  string    `json:"recomputed,omitempty"`
+	// LateSince is when the date should have been published, if it is late.
+	LateSince time.Time `json:"late_since,omitzero"`
+	// Committing says that a failed date has only an open commit, whose run seems to be alive.
+	Committing bool `json:"committing,omitempty"`
 }
 
 // Repair is a command that mends some of the dates.
@@ -75,6 +79,9 @@ func styleOf(state string) style {
 	return style{State: state, Mark: "?", colour: "0"}
 }
 
+// Mark returns the character that stands for a state.
+func Mark(state string) string { return styleOf(state).Mark }
+
 type stateCount struct {
 	style
 	Count int
@@ -102,6 +109,24 @@ func (r Report) Summary() string {
 		parts = append(parts, fmt.Sprintf("%d %s", t.Count, t.State))
 	}
 	return strings.Join(parts, ", ")
+}
+
+// Late lists the late dates, with neighbours joined: "2024-03-01 to 2024-03-03".
+func (r Report) Late() (runs []string) {
+	for i := 0; i < len(r.Dates); i++ {
+		if r.Dates[i].LateSince.IsZero() {
+			continue
+		}
+		run, first := r.Dates[i].Name, i
+		for i+1 < len(r.Dates) && !r.Dates[i+1].LateSince.IsZero() {
+			i++
+		}
+		if i > first {
+			run += " to " + r.Dates[i].Name
+		}
+		runs = append(runs, run)
+	}
+	return runs
 }
 
 // Problem is a run of dates that are wrong in the same way.

@@ -47,7 +47,7 @@ func Validate(ctx context.Context, checks []pipeline.Check) (err error) {
 	defer func() { err = errors.Join(err, session.Close()) }()
 	for i, c := range checks {
 		if c.SQL != "" {
-			if _, err := session.Parse(duck.SQL{Place: place(i, c), Text: c.SQL}); err != nil {
+			if _, err := session.Parse(duck.SQL{Place: Place(i, c), Text: c.SQL}); err != nil {
 				return err
 			}
 		}
@@ -72,7 +72,8 @@ func kind(c pipeline.Check) string {
 	return keys[0]
 }
 
-func place(i int, c pipeline.Check) string { return fmt.Sprintf("check %d (%s)", i+1, kind(c)) }
+// Place names the check at an index, as failures and warnings do.
+func Place(i int, c pipeline.Check) string { return fmt.Sprintf("check %d (%s)", i+1, kind(c)) }
 
 // finding is one way in which a check failed.
 type finding struct {
@@ -93,7 +94,7 @@ func Run(ctx context.Context, checks []pipeline.Check, subject Subject) (warning
 	var failures, samples []string
 	failed := 0
 	for i, c := range checks {
-		findings, err := r.run(place(i, c), c)
+		findings, err := r.run(Place(i, c), c)
 		if err != nil {
 			return warnings, err
 		}
@@ -101,7 +102,7 @@ func Run(ctx context.Context, checks []pipeline.Check, subject Subject) (warning
 			failed++
 		}
 		for _, f := range findings {
-			summary := place(i, c) + ": " + f.summary
+			summary := Place(i, c) + ": " + f.summary
 			if c.Warn {
 				warnings = append(warnings, summary)
 				continue
@@ -112,7 +113,7 @@ func Run(ctx context.Context, checks []pipeline.Check, subject Subject) (warning
 				if err != nil {
 					return warnings, err
 				}
-				samples = append(samples, place(i, c)+":\n"+sample)
+				samples = append(samples, Place(i, c)+":\n"+sample)
 			}
 		}
 	}

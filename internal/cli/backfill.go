@@ -236,7 +236,7 @@ func (a *app) adviseKept(ctx context.Context, w *workspace, results starter.Resu
 		return
 	}
 	statuses, _ := job.Status(ctx, first, last, sink.Glance) // where this machine cannot see the data, the warnings must do
-	_, notes := a.advise(w, results.Pipeline, statuses)
+	_, notes := a.subject(w, results.Pipeline).Advise(w.jobs[results.Pipeline], statuses)
 	for _, note := range notes {
 		if note.Command != "" {
 			a.notef("\n%s", note)

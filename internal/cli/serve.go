@@ -21,7 +21,7 @@ func (a *app) serveCommand() *cobra.Command {
 		Short: "Run a Temporal server, its Web UI and a worker on this machine",
 		Long: `Runs a Temporal server on a SQLite file, the Temporal Web UI, and a worker for the
 pipeline files and folders given. Schedules and backfills carry on after a
-restart, even after kill -9.
+restart, even after kill -9. /status, on the Web UI's port, shows the pipelines' dates.
 
 Neither the server nor the UI has a login, so both listen on loopback only
 unless --host says otherwise.`,
@@ -61,7 +61,8 @@ func (a *app) serve(ctx context.Context, o embedded.Options, f *workerFlags) err
 	if o.Host != "localhost" && !net.ParseIP(o.Host).IsLoopback() {
 		a.warnf("there is no login: whoever can reach %s can run, cancel and roll back these pipelines", o.Host)
 	}
-	err = a.work(ctx, c, f, serving{Address: server.Address(), UI: server.UIURL(), DB: o.File})
+	f.UIURL = server.UIURL()
+	err = a.work(ctx, c, f, serving{Address: server.Address(), UI: server.UIURL(), DB: o.File}, server)
 	c.Close()
 	return errors.Join(err, server.Stop())
 }

@@ -13,14 +13,20 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/idemdata/idem/internal/calendar"
+	"github.com/idemdata/idem/internal/embedded"
 	"github.com/idemdata/idem/internal/engine"
+	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/overview"
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/sink"
-	"github.com/idemdata/idem/internal/wire"
 )
 
 // rangeFlags choose the dates that a command looks at.
-type rangeFlags struct{ from, to, date string }
+type rangeFlags struct {
+	from, to, date string
+	// watched takes in the dates for which a schedule should have fired.
+	watched bool
+}
 
 func (f *rangeFlags) register(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.from, "from", "", "the first `DATE` (default: the pipeline's start, or its first date)")
@@ -31,32 +37,40 @@ func (f *rangeFlags) register(cmd *cobra.Command) {
 }
 
 // statuses returns the states of the dates of each named pipeline.
-func (f *rangeFlags) statuses(ctx context.Context, w *workspace, depth sink.Depth) ([][]engine.Status, error) {
-	if f.date != "" {
-		f.from, f.to = f.date, f.date
-	}
+func (f *rangeFlags) statuses(ctx context.Context, w *workspace, depth sink.Depth) (all [][]engine.Status, err error) {
 	survey, all := w.Survey(ctx), make([][]engine.Status, len(w.named))
 	for i, name := range w.named {
-		first, last, found, err := w.jobs[name].KnownRange(ctx, f.from, f.to, time.Now())
-		if dates := (period.Span{First: first, Last: last}); found && w.several {
-			all[i], err = survey.Status(name, dates.From(w.Node(name).First), depth)
-		} else if found {
-			all[i], err = survey.Status(name, dates, depth)
-		}
-		if errors.Is(err, period.ErrBackwards) && w.several && (f.from == "" || f.to == "") {
-			continue // the pipeline begins after the range
-		} else if err != nil && w.several {
-			return nil, fmt.Errorf("%s: %w", name, err)
-		} else if err != nil {
+		if all[i], err = f.statusesOf(ctx, w, survey, name, depth); err != nil {
 			return nil, err
 		}
 	}
 	return all, nil
 }
 
+func (f *rangeFlags) statusesOf(ctx context.Context, w *workspace, survey *engine.Survey, name string, depth sink.Depth) (statuses []engine.Status, err error) {
+	from, to, findRange := cmp.Or(f.date, f.from), cmp.Or(f.date, f.to), w.jobs[name].KnownRange
+	if f.watched {
+		findRange = w.jobs[name].WatchedRange
+	}
+	first, last, found, err := findRange(ctx, from, to, time.Now())
+	if dates := (period.Span{First: first, Last: last}); found && w.several {
+		statuses, err = survey.Status(name, dates.From(w.Node(name).First), depth)
+	} else if found {
+		statuses, err = survey.Status(name, dates, depth)
+	}
+	switch {
+	case errors.Is(err, period.ErrBackwards) && (w.several && (from == "" || to == "") || f.watched && from+to == ""):
+		return nil, nil // the pipeline begins after the range
+	case err != nil && w.several:
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return statuses, err
+}
+
 func (a *app) statusCommand() *cobra.Command {
 	var dates rangeFlags
-	var view, html string
+	var view, html, uiURL string
+	var check bool
 	cmd := &cobra.Command{
 		Use:   "status PATH...",
 		Short: "Tell which dates are wrong, and why",
@@ -65,31 +79,37 @@ what it found. It compares the ledger with the input, the definition, and the
 names and sizes of what is published; verify reads the data too. It changes
 nothing and needs no Temporal server.
 
-For a folder or several files it lists what is wrong in each, upstream first.`,
+For a folder or several files it lists what is wrong in each, upstream first.
+With --check it exits 1 if a date is late, failed, stale or damaged.`,
 		Example: `  idem status parking.yaml
   idem status parking.yaml --from 2021-05-01 --to 2021-05-31 --view table
-  idem status parking.yaml --html status.html`,
+  idem status pipelines/ --check
+  idem status pipelines/ --html status.html`,
 		Args:              minArgs("the pipeline file"),
 		ValidArgsFunction: completePipelines,
 		RunE: a.withWorkspace(func(cmd *cobra.Command, w *workspace) error {
 			if !slices.Contains([]string{"", "calendar", "table"}, view) {
 				return usagef("unknown --view %q: use calendar or table", view)
 			}
-			statuses, err := dates.statuses(cmd.Context(), w, sink.Glance)
+			dates.watched = check || html != ""
+			var statuses [][]engine.Status
+			var err error
+			if html == "" {
+				statuses, err = dates.statuses(cmd.Context(), w, sink.Glance)
+			} else {
+				statuses, err = a.writePage(cmd.Context(), w, &dates, html, uiURL)
+			}
 			if err != nil {
 				return err
 			}
 			reports := a.statusReports(w, statuses)
-			if html != "" {
-				if err := writePage(html, reports); err != nil {
-					return err
-				}
-				a.notef("Wrote %s", html)
-			}
 			if w.several {
 				a.printProjectStatus(w, reports, view)
 			} else {
 				a.printStatus(reports[0], view == "calendar" || view == "" && isTerminal(a.stdout))
+			}
+			if wrong := overview.Count(statuses...); check && wrong.Any() {
+				return fmt.Errorf("the check failed: %s", wrong)
 			}
 			return nil
 		}),
@@ -97,83 +117,59 @@ For a folder or several files it lists what is wrong in each, upstream first.`,
 	dates.register(cmd)
 	cmd.Flags().StringVar(&view, "view", "", "show a calendar or a table (default: a calendar on a terminal)")
 	cmd.Flags().StringVar(&html, "html", "", "also write one self-contained page to `FILE`")
+	uiURLFlag(cmd, &uiURL)
+	cmd.Flags().BoolVar(&check, "check", false, "exit 1 if a date is late, failed, stale or damaged")
 	suggest(cmd, "view", "calendar", "table")
 	return cmd
 }
 
-func writePage(path string, reports []calendar.Report) error {
-	if len(reports) > 1 {
-		return usagef("--html draws one pipeline: name one file")
+// writePage is rangeFlags.statuses that also writes the page. It does so even if some pipelines
+// cannot be looked at, since an earlier page that stayed would say that all is well.
+func (a *app) writePage(ctx context.Context, w *workspace, dates *rangeFlags, path, uiURL string) (all [][]engine.Status, err error) {
+	page := overview.Page{Program: a.program, Paths: w.args}
+	if page.UI, err = overview.NamespaceURL(uiURL, embedded.Namespace); err != nil {
+		return nil, err
 	}
-	page, err := reports[0].HTML()
+	var failure error
+	survey := w.Survey(ctx)
+	for _, name := range w.named {
+		subject, began := a.subject(w, name), time.Now()
+		statuses, err := dates.statusesOf(ctx, w, survey, name, sink.Glance)
+		if fault.KindOf(err) == fault.Settings && !w.several || ctx.Err() != nil {
+			return nil, cmp.Or(err, ctx.Err())
+		}
+		page.Pipelines = append(page.Pipelines, subject.Describe(w.jobs[name], statuses, err, began, overview.Pipeline{}))
+		all, failure = append(all, statuses), cmp.Or(failure, err)
+	}
+	html, err := page.Standalone()
 	if err == nil {
-		err = os.WriteFile(path, page, 0o666)
+		err = os.WriteFile(path, html, 0o666)
 	}
 	if err != nil {
-		return fmt.Errorf("writing the page: %w", err)
+		return nil, fmt.Errorf("writing the page: %w", err)
 	}
-	return nil
+	a.notef("Wrote %s", path)
+	return all, failure
+}
+
+func (a *app) subject(w *workspace, name string) overview.Subject {
+	return overview.Subject{Node: w.Node(name), Program: a.program, File: w.file(name)}
 }
 
 func (a *app) statusReports(w *workspace, statuses [][]engine.Status) (reports []calendar.Report) {
 	for i, name := range w.named {
-		reports = append(reports, a.statusReport(w, name, statuses[i]))
-	}
-	return reports
-}
-
-func (a *app) statusReport(w *workspace, name string, statuses []engine.Status) calendar.Report {
-	report := calendar.Report{Pipeline: name, Dates: []calendar.Date{}}
-	report.Repairs, report.Notes = a.advise(w, name, statuses)
-	var lost []string
-	for _, s := range statuses {
-		date := calendar.Date{Period: s.Date, Name: s.Date.String(), State: string(s.State), Reason: s.Reason}
-		if v := s.Entry.Current; v != nil {
-			date.PublishedAt, date.Workflow = v.At, v.Run.Workflow
-			if v.Output.Rows >= 0 {
-				date.Rows = &v.Output.Rows
+		reports = append(reports, a.subject(w, name).Report(w.jobs[name], statuses[i]))
+		var lost []string
+		for _, s := range statuses[i] {
+			if s.Entry.Lost != "" {
+				lost = append(lost, s.Entry.Lost)
 			}
 		}
-		report.Dates = append(report.Dates, date)
-		if s.Entry.Lost != "" {
-			lost = append(lost, s.Entry.Lost)
+		if len(lost) > 0 {
+			a.warnf("the ledger is unreadable for %s, but no data is lost, and a run rebuilds it: %s", count(len(lost), "date"), lost[0])
 		}
 	}
-	if len(lost) > 0 {
-		a.warnf("the ledger is unreadable for %s, but no data is lost, and a run rebuilds it: %s", count(len(lost), "date"), lost[0])
-	}
-	return report
-}
-
-// advise spells the engine's advice as commands.
-func (a *app) advise(w *workspace, name string, statuses []engine.Status) ([]calendar.Repair, []calendar.Note) {
-	advice, file := w.jobs[name].Advise(statuses), w.file(name)
-	repairs := []calendar.Repair{}
-	for _, r := range advice.Repairs {
-		args := []string{"backfill", file, "--from", r.First.String(), "--to", r.Last.String()}
-		if r.Force {
-			args = append(args, "--force")
-		}
-		if r.Upstream {
-			args = append(args, "--upstream")
-		}
-		if len(w.Node(name).Readers) > 0 {
-			args = append(args, "--downstream")
-		}
-		if r.Rerun != "" {
-			args = append(args, "--rerun", string(r.Rerun))
-		}
-		repairs = append(repairs, calendar.Repair{Purpose: r.Purpose, Command: a.commandLine(args...), Force: r.Force, First: r.First, Last: r.Last})
-	}
-	var notes []calendar.Note
-	for _, n := range advice.Notes {
-		note := calendar.Note{Text: n.Text}
-		if n.Run != nil {
-			note.Command = a.commandLine("run", file, "--date", n.Run.String())
-		}
-		notes = append(notes, note)
-	}
-	return repairs, notes
+	return reports
 }
 
 func (a *app) printStatus(report calendar.Report, asCalendar bool) {
@@ -209,14 +205,9 @@ func (a *app) printProjectStatus(w *workspace, reports []calendar.Report, view s
 		printProject(a, reports)
 		return
 	}
-	type joined struct{ purpose, from, to string }
-	repairs := map[bool]joined{}
+	var repairs []calendar.Repair
 	for _, report := range reports {
-		for _, r := range report.Repairs {
-			// Every pipeline can read a day as a range of its own.
-			first, last := r.First.Start.Format(time.DateOnly), r.Last.End.Add(-time.Second).Format(time.DateOnly)
-			repairs[r.Force] = joined{r.Purpose, min(cmp.Or(repairs[r.Force].from, first), first), max(repairs[r.Force].to, last)}
-		}
+		repairs = append(repairs, report.Repairs...)
 		report.Repairs = nil
 		if view != "" || len(report.Dates) == 0 {
 			a.printStatus(report, view == "calendar")
@@ -226,19 +217,20 @@ func (a *app) printProjectStatus(w *workspace, reports []calendar.Report, view s
 		a.printSummary(report)
 		a.printProblems(report.Problems(), "  ")
 	}
-	for _, force := range []bool{true, false} {
-		if r, ok := repairs[force]; ok {
-			args := slices.Concat([]string{"backfill"}, w.args, []string{"--from", r.from, "--to", r.to, "--rerun", string(wire.RerunRepairable)})
-			if force {
-				args = append(args, "--force")
-			}
-			a.printf("%s:\n  %s", r.purpose, a.commandLine(args...))
-		}
+	for _, r := range overview.JoinRepairs(a.program, w.args, repairs) {
+		a.printf("%s:\n  %s", r.Purpose, r.Command)
 	}
 }
 
 func (a *app) printSummary(report calendar.Report) {
 	a.printf("%s, %s: %s", report.Pipeline, count(len(report.Dates), "date"), report.Summary())
+	if late := report.Late(); len(late) > 0 {
+		const shown = 5
+		if len(late) > shown {
+			late = append([]string{"…"}, late[len(late)-shown:]...)
+		}
+		a.printf("Late: %s", strings.Join(late, ", "))
+	}
 	for _, n := range report.Notes {
 		a.printf("%s", n)
 	}

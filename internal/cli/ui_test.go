@@ -54,16 +54,16 @@ sink: {path: "out/dt={date}", partition_by: state}`}
 	}
 }
 
-func browser(t *testing.T, chromium string) context.Context {
+func browser(t *testing.T, chromium string, flags ...string) context.Context {
 	options := []chromedp.ExecAllocatorOption{
 		chromedp.ExecPath(chromium), chromedp.WindowSize(1400, 860), chromedp.WSURLReadTimeout(waitTimeout),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0), // Chromium refuses to start as root otherwise
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
 	}
-	for _, name := range []string{
+	for _, name := range append(flags,
 		"headless", "disable-gpu", "disable-quic", "no-first-run", "disable-dev-shm-usage",
 		"disable-background-networking", "disable-component-update", "disable-sync", "hide-scrollbars",
-	} {
+	) {
 		options = append(options, chromedp.Flag(name, true))
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 2*waitTimeout)

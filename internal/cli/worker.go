@@ -10,6 +10,8 @@ import (
 	"github.com/spf13/cobra"
 	"go.temporal.io/sdk/client"
 
+	"github.com/idemdata/idem/internal/embedded"
+	"github.com/idemdata/idem/internal/overview"
 	"github.com/idemdata/idem/worker"
 )
 
@@ -20,7 +22,11 @@ func (f *workerFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.IntVar(&f.MaxTransforms, "max-transforms", 0, "transform at most `N` dates at once (default: by cores and memory)")
 	flags.DurationVar(&f.DrainTimeout, "drain-timeout", time.Minute, "how long work under way may take to finish after SIGTERM")
-	flags.StringVar(&f.HTTPAddress, "http", "", "serve /metrics, /healthz and /readyz on `HOST:PORT`")
+	flags.StringVar(&f.HTTPAddress, "http", "", "serve /status, /metrics, /healthz and /readyz on `HOST:PORT`")
+}
+
+func uiURLFlag(cmd *cobra.Command, url *string) {
+	cmd.Flags().StringVar(url, "ui-url", "", "link the status page's runs to the Temporal Web UI at this `URL`")
 }
 
 func (a *app) workerCommand() *cobra.Command {
@@ -43,17 +49,25 @@ On SIGTERM or Ctrl-C it takes no more work, and lets what is under way finish.`,
 			if err := a.checkWorker(ctx, &f); err != nil {
 				return err
 			}
+			options, err := cluster.cluster()
+			if err != nil {
+				return err
+			}
+			if f.UIURL, err = overview.NamespaceURL(f.UIURL, options.Namespace); err != nil {
+				return err
+			}
 			c, err := a.dialPersistent(ctx, &cluster, a.logger(slog.LevelError))
 			if err != nil {
 				return err
 			}
 			defer c.Close()
-			return a.work(ctx, c, &f, serving{})
+			return a.work(ctx, c, &f, serving{}, nil)
 		},
 	}
 	cmd.Flags().SortFlags = false
 	cluster.register(cmd)
 	f.register(cmd)
+	uiURLFlag(cmd, &f.UIURL)
 	return cmd
 }
 
@@ -97,25 +111,34 @@ func (a *app) checkWorker(ctx context.Context, f *workerFlags) error {
 type serving struct {
 	Address   string   `json:"address,omitempty"`
 	UI        string   `json:"ui,omitempty"`
+	Status    string   `json:"status,omitempty"`
 	DB        string   `json:"db,omitempty"`
 	HTTP      string   `json:"http,omitempty"`
 	TaskQueue string   `json:"task_queue"`
 	Pipelines []string `json:"pipelines"`
 }
 
-// work runs a worker until ctx ends.
-func (a *app) work(ctx context.Context, c client.Client, f *workerFlags, ready serving) error {
+// work runs a worker until ctx ends. server is the one in this process, if there is one.
+func (a *app) work(ctx context.Context, c client.Client, f *workerFlags, ready serving, server *embedded.Server) error {
 	f.Steps, f.Logger = a.Steps, a.logger(slog.LevelInfo)
 	w, err := worker.Start(ctx, c, f.Options)
 	if err != nil {
 		return err
 	}
 	ready.HTTP, ready.TaskQueue, ready.Pipelines = w.HTTPAddress(), f.TaskQueue, append([]string{}, w.Pipelines()...)
+	if ready.UI != "" {
+		server.ServeStatus(w.StatusHandler())
+		ready.Status = ready.UI + "/status"
+	} else if ready.HTTP != "" {
+		ready.Status = "http://" + ready.HTTP + "/status"
+	}
 	if a.json {
 		a.printJSON(ready)
 		return w.Wait(ctx)
 	}
-	for _, line := range [][2]string{{"Temporal:", ready.Address}, {"Web UI:", ready.UI}, {"State:", ready.DB}, {"Metrics:", ready.HTTP}} {
+	for _, line := range [][2]string{
+		{"Temporal:", ready.Address}, {"Web UI:", ready.UI}, {"Status:", ready.Status}, {"State:", ready.DB}, {"Metrics:", ready.HTTP},
+	} {
 		if line[1] != "" {
 			a.printf("%-9s %s", line[0], line[1])
 		}

@@ -9,9 +9,11 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/http"
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 
 	"go.temporal.io/server/common/primitives"
 
@@ -47,6 +49,7 @@ type Options struct {
 // process, so a program that is about to exit need not stop it.
 type Server struct {
 	address, uiURL string
+	status         atomic.Pointer[http.Handler]
 	// cleanUps holds what Stop does, in the order of starting.
 	cleanUps []func() error
 	stop     sync.Once
@@ -102,7 +105,7 @@ func (s *Server) start(ctx context.Context, o Options) error {
 	s.cleanUps = append(s.cleanUps, services.Stop)
 
 	if o.UI {
-		stopUI, err := serveUI(uiListener, s.address)
+		stopUI, err := serveUI(uiListener, s.address, http.HandlerFunc(s.serveStatus))
 		if err != nil {
 			return fmt.Errorf("starting the Web UI: %w", err)
 		}
@@ -138,6 +141,17 @@ func (s *Server) Address() string { return s.address }
 
 // UIURL returns the Web UI's address, or "" if there is none.
 func (s *Server) UIURL() string { return s.uiURL }
+
+// ServeStatus makes page answer for /status on the Web UI's port.
+func (s *Server) ServeStatus(page http.Handler) { s.status.Store(&page) }
+
+func (s *Server) serveStatus(reply http.ResponseWriter, request *http.Request) {
+	if page := s.status.Load(); page != nil {
+		(*page).ServeHTTP(reply, request)
+	} else {
+		http.Error(reply, "The status page is served once the worker of idem serve has started.", http.StatusServiceUnavailable)
+	}
+}
 
 // Stop ends the server and frees its ports and its file. It takes about a
 // second while anything still polls. Calling it again does nothing.

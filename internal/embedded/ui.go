@@ -7,7 +7,6 @@ import (
 	"log"
 	"net"
 	"net/http"
-	"net/url"
 	"time"
 
 	"github.com/labstack/echo/v4"
@@ -16,11 +15,13 @@ import (
 	"github.com/temporalio/ui-server/v2/server/csrf"
 	"github.com/temporalio/ui-server/v2/server/route"
 	"github.com/temporalio/ui-server/v2/ui"
+
+	"github.com/idemdata/idem/internal/localhost"
 )
 
 // serveUI serves the Temporal Web UI's routes. The UI's own server would
 // bind a port by itself, and end the process if that failed.
-func serveUI(l net.Listener, temporalAddress string) (stop func() error, err error) {
+func serveUI(l net.Listener, temporalAddress string, status http.Handler) (stop func() error, err error) {
 	settings, err := config.NewConfigProviderWithRefresh(&config.Config{
 		TemporalGRPCAddress: temporalAddress,
 		EnableUI:            true,
@@ -43,29 +44,16 @@ func serveUI(l net.Listener, temporalAddress string) (stop func() error, err err
 
 	e := echo.New()
 	e.Logger.SetOutput(io.Discard)
-	if at, ok := l.Addr().(*net.TCPAddr); ok && at.IP.IsLoopback() {
-		e.Pre(localHostsOnly)
-	}
 	e.Use(middleware.Recover(), middleware.Secure(),
 		csrf.EnsureTokenCookie(false), middleware.CSRFWithConfig(csrf.MiddlewareConfig(settings, false)))
 	route.SetHealthRoute(e)
+	e.Match([]string{http.MethodGet, http.MethodHead}, "/status", echo.WrapHandler(status))
 	if err := errors.Join(route.SetAPIRoutes(e, settings, nil), route.SetUIRoutes(e, "", assets, settings)); err != nil {
 		return nil, err
 	}
 	route.SetRenderRoute(e, "/")
 
-	server := &http.Server{Handler: e, ReadHeaderTimeout: 10 * time.Second, ErrorLog: log.New(io.Discard, "", 0)}
+	server := &http.Server{Handler: localhost.Only(l, e), ReadHeaderTimeout: 10 * time.Second, ErrorLog: log.New(io.Discard, "", 0)}
 	go func() { _ = server.Serve(l) }() // it returns once the server is closed
 	return server.Close, nil
-}
-
-// localHostsOnly keeps out web pages whose own host name has been pointed at
-// this machine. The UI has no login, so loopback is all that guards it.
-func localHostsOnly(next echo.HandlerFunc) echo.HandlerFunc {
-	return func(c echo.Context) error {
-		if host := (&url.URL{Host: c.Request().Host}).Hostname(); host != "localhost" && net.ParseIP(host) == nil {
-			return c.String(http.StatusForbidden, "Open this page as localhost or 127.0.0.1.\n")
-		}
-		return next(c)
-	}
 }

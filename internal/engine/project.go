@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/project"
 	"github.com/idemdata/idem/internal/sink"
@@ -93,6 +95,31 @@ func (s *Survey) Status(name string, dates period.Span, depth sink.Depth) (statu
 	}
 	return statuses, nil
 }
+
+// Findings is what a survey has found of one pipeline, as far as its readers' states depend on it.
+// It is small enough to keep.
+type Findings map[int64]*Status
+
+// Findings returns what the survey knows of a pipeline.
+func (s *Survey) Findings(name string) Findings {
+	findings, sound := Findings{}, &Status{State: OK}
+	for date, status := range s.known[s.Node(name)] {
+		if status.State == OK || status.settled() {
+			findings[date] = sound
+			continue
+		}
+		brief := *status
+		brief.Entry = ledger.Entry{}
+		if status.Entry.Current != nil {
+			brief.Entry.Current = &ledger.Version{}
+		}
+		findings[date] = &brief
+	}
+	return findings
+}
+
+// Assume takes another survey's findings about an upstream pipeline, in place of looking at it again.
+func (s *Survey) Assume(name string, findings Findings) { s.known[s.Node(name)] = maps.Clone(findings) }
 
 // cover finds the states of those of a span's dates that are not known yet.
 func (s *Survey) cover(n *project.Node, dates period.Span, depth sink.Depth) error {
