@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -81,6 +82,9 @@ func (s *Session) explain(err error, q SQL) error {
 	if e.Type == "Conversion" {
 		message += "\n  use TRY_CAST, or declare the column's type under source.columns"
 	}
+	if e.Type == "Binder" && unknownColumn.MatchString(e.Message) {
+		message += "\n  if the input has it only on some dates, give it optional: true under source.columns"
+	}
 	err = q.errorAt(kind, at-len(q.Before), message)
 	if kind == fault.Data && !s.broken {
 		return &ValueError{err}
@@ -90,6 +94,8 @@ func (s *Session) explain(err error, q SQL) error {
 	}
 	return err
 }
+
+var unknownColumn = regexp.MustCompile(`^Referenced column .* not found|does not have a column named`)
 
 func mentionsText(message string) bool {
 	first, _, _ := strings.Cut(message, "\n")

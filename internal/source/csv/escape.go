@@ -6,15 +6,17 @@ import "bytes"
 // escapes the quote and itself, as Spark writes them. If the file has no quotes,
 // it escapes separators too, as MySQL and PostgreSQL write them.
 
-// escapeAdvice is offered for text that could not be read, and that has a backslash before a quote.
-const escapeAdvice = `if a backslash escapes the quotes in this file, as Spark writes them, set escape: "\\"`
-
-// explain puts the advice to set escape before a cause, if the text suggests it.
+// explain puts the advice to set escape before the cause for which a text could not be read, if the text suggests it.
 func (d dialect) explain(cause string, text []byte) string {
-	if d.escape != 0 || !d.quoting || !bytes.Contains(text, []byte{'\\', d.quote}) {
-		return cause
+	switch {
+	case d.escape != 0:
+	case d.quoting && bytes.Contains(text, []byte{'\\', d.quote}):
+		return `if a backslash escapes the quotes in this file, as Spark writes them, set escape: "\\"; otherwise ` + cause
+	case bytes.Contains(text, []byte{'\\', d.delimiter}) || bytes.HasSuffix(text, []byte{'\\'}):
+		return `if a backslash escapes the delimiters and line ends in this file, as MySQL writes them, ` +
+			`set escape: "\\" and quote: none; otherwise ` + cause
 	}
-	return escapeAdvice + "; otherwise " + cause
+	return cause
 }
 
 // position is where in a field a scan stands.

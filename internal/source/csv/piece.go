@@ -151,12 +151,7 @@ func (p *piece) rejectReason(first, last int) string {
 				return fmt.Sprintf("field %d has a value but no name in the header; name it there, or declare %s under columns",
 					i+1, p.unnamed[i-width])
 			}
-			if width == 1 {
-				return fmt.Sprintf("too many fields: %d where the header has 1; "+
-					"if the file has one column, set delimiter to a character that it lacks, and if not, set skip_rows", fields)
-			}
-			return fmt.Sprintf("too many fields: %d where %d are expected; quote values that hold %q, or check delimiter and skip_rows",
-				fields, width, string(rune(p.delimiter)))
+			return p.tooManyFields(fields)
 		}
 	}
 	return p.nonDataReason(first)

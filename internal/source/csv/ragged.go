@@ -2,6 +2,8 @@ package csv
 
 import (
 	"fmt"
+	"strconv"
+	"strings"
 
 	"github.com/idemdata/idem/internal/source/raw"
 )
@@ -15,7 +17,7 @@ func (p *piece) padShortRows() error {
 		first := last
 		last = int(next)
 		start, end := p.span(first, last)
-		if last-first >= len(p.names) || p.isBlank(p.text[start:end]) || notARow.Match(p.text[start:end]) {
+		if row := p.text[start:end]; last-first >= len(p.names) || p.isBlank(row) || notARow.Match(row) || p.repeatsHeader(row) {
 			continue
 		}
 		if len(padded) > 4*raw.MaxRowBytes {
@@ -30,6 +32,30 @@ func (p *piece) padShortRows() error {
 		p.rescan(append(padded, p.text[copied:]...))
 	}
 	return nil
+}
+
+// declaredWidth returns how many fields a row has if it reaches the last column that is declared by its position.
+func declaredWidth(declared map[string]bool) (width int) {
+	for name, typed := range declared {
+		digits, ok := strings.CutPrefix(name, "column_")
+		if n, _ := strconv.Atoi(digits); ok && typed && n <= raw.MaxColumns {
+			width = max(width, n)
+		}
+	}
+	return width
+}
+
+// tooManyFields says why a long row is bad.
+func (l *structure) tooManyFields(fields int) string {
+	if len(l.names) == 1 {
+		// Whether these rows are the data or the others are, the file does not tell.
+		return fmt.Sprintf("too many fields: %d where the first row has 1; if the table starts further down, set skip_rows "+
+			"to the number of lines above it, and not bad_rows, which would keep only those lines; "+
+			"if the file has one column, set delimiter to a character that it lacks", fields)
+	}
+	return fmt.Sprintf("too many fields: %d where %d are expected; quote values that hold %q, or check delimiter and skip_rows; "+
+		"if the last fields are columns without a name, set pad_rows: true and declare `column_%[1]d: text` under columns",
+		fields, len(l.names), string(rune(l.delimiter)))
 }
 
 // tooFewFields says why a short row is bad. It offers pad_rows only for one that could be data.

@@ -209,13 +209,16 @@ func (l *structure) dropTitles(rows []record, settings pipeline.Source) ([]recor
 
 // setColumns names the columns, leaving out those that only trailing delimiters make.
 func (l *structure) setColumns(header []string, rows []record, settings pipeline.Source) error {
-	names := distinctNames(header)
 	folded := map[string]bool{}
 	for name, column := range settings.Columns {
 		for _, name := range append([]string{name}, column.Aliases...) {
 			folded[schema.Fold(name)] = column.Type != "" || len(column.Aliases) == 0 && !column.Optional // these two say nothing of the values
 		}
 	}
+	if l.padRows {
+		header = append(header, make([]string, max(declaredWidth(folded)-len(header), 0))...)
+	}
+	names := distinctNames(header)
 	declared := make([]bool, len(names))
 	for i, name := range names {
 		declared[i] = folded[schema.Fold(name)]

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/idemdata/idem/internal/cache"
 	"github.com/idemdata/idem/internal/definition"
@@ -48,6 +49,13 @@ func (s *Source) pinByDate(ctx context.Context, date period.Period, in listing, 
 	if pin.Warnings, err = s.checkRejects(index); err != nil {
 		return nil, err
 	}
+	if own.Rows == 0 && index.Rows > 0 {
+		column, err := s.dateColumn(ctx, in, bound)
+		if err != nil {
+			return nil, err
+		}
+		pin.Warnings = append(pin.Warnings, typing.DoubtEmptyDate(column, s.typing())...)
+	}
 	var feeding []file
 	for _, i := range own.Files {
 		feeding = append(feeding, in.files[i])
@@ -59,11 +67,13 @@ func (s *Source) pinByDate(ctx context.Context, date period.Period, in listing, 
 func (s *Source) checkRejects(index *split.Index) (warnings []string, err error) {
 	limit := s.settings.BadRows.Max
 	if bad := index.Malformed; bad.Count > limit.Rows(index.Rows) {
-		next := "mend the file, or set source.bad_rows.max to quarantine such rows"
+		next := ": mend the file, or set source.bad_rows.max to quarantine such rows"
 		if limit != "" {
-			next = fmt.Sprintf("%d such rows are more than bad_rows.max, %s, allows", bad.Count, limit)
+			next = fmt.Sprintf(": %d such rows are more than bad_rows.max, %s, allows", bad.Count, limit)
+		} else if strings.Contains(bad.First.Reason, "bad_rows") {
+			next = ""
 		}
-		return nil, fault.Errorf(fault.Data, "%s, line %d: %s: %s", bad.First.File, bad.First.Line, bad.First.Reason, next)
+		return nil, fault.Errorf(fault.Data, "%s, line %d: %s%s", bad.First.File, bad.First.Line, bad.First.Reason, next)
 	}
 	undated := index.Undated
 	if undated.Count > 0 && undated.Count+index.Malformed.Count == index.Rows {

@@ -3,12 +3,14 @@ package typing
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/idemdata/idem/internal/batch"
 	"github.com/idemdata/idem/internal/schema"
 	"github.com/idemdata/idem/internal/source/drift"
+	"github.com/idemdata/idem/pipeline"
 )
 
 var (
@@ -24,16 +26,70 @@ func yamlKey(name string) string {
 }
 
 // ColumnLine declares a column as the pipeline file would.
-func ColumnLine(column schema.Column) string {
-	key := yamlKey(column.Name)
-	if len(column.Formats) == 0 || column.Type == schema.Text {
-		return fmt.Sprintf("%s: %s", key, column.Type)
+func ColumnLine(column schema.Column) string { return Options{}.typeLine(column) }
+
+// typeLine gives a column a type and formats. It keeps the column's other settings, so that it can replace their line.
+func (o Options) typeLine(column schema.Column) string {
+	name, c := o.settingsOf(column.Name)
+	c.Type, c.Formats = string(column.Type), column.Formats
+	if column.Type == schema.Text {
+		c.Formats = nil
 	}
-	quoted := make([]string, len(column.Formats))
-	for i, format := range column.Formats {
-		quoted[i] = strconv.Quote(format)
+	if column.Type != schema.Timestamp && column.Type != schema.TimestampTZ {
+		c.Timezone = ""
 	}
-	return fmt.Sprintf("%s: {type: %s, formats: [%s]}", key, column.Type, strings.Join(quoted, ", "))
+	return settingsLine(name, c)
+}
+
+// settingsOf returns a column's name as the pipeline file spells it, and what that says of it.
+func (o Options) settingsOf(name string) (string, pipeline.Column) {
+	for spelt, c := range o.Source.Columns {
+		if schema.Fold(spelt) == schema.Fold(name) {
+			return spelt, c
+		}
+	}
+	return name, pipeline.Column{}
+}
+
+func settingsLine(name string, c pipeline.Column) string {
+	var settings []string
+	list := func(key string, values []string, quote func(string) string) {
+		quoted := make([]string, len(values))
+		for i, value := range values {
+			quoted[i] = quote(value)
+		}
+		if len(values) > 0 {
+			settings = append(settings, fmt.Sprintf("%s: [%s]", key, strings.Join(quoted, ", ")))
+		}
+	}
+	list("formats", c.Formats, strconv.Quote)
+	list("aliases", c.Aliases, yamlKey)
+	if c.Optional {
+		settings = append(settings, "optional: true")
+	}
+	if c.Timezone != "" {
+		settings = append(settings, "timezone: "+c.Timezone)
+	}
+	if len(settings) == 0 {
+		return yamlKey(name) + ": " + c.Type
+	}
+	if c.Type != "" {
+		settings = slices.Insert(settings, 0, "type: "+yamlKey(c.Type))
+	}
+	return fmt.Sprintf("%s: {%s}", yamlKey(name), strings.Join(settings, ", "))
+}
+
+// aliasLine and optionalLine add one setting to a column's line.
+func (o Options) aliasLine(column, alias string) string {
+	name, c := o.settingsOf(column)
+	c.Aliases = append(slices.Clip(c.Aliases), alias)
+	return settingsLine(name, c)
+}
+
+func (o Options) optionalLine(column string) string {
+	name, c := o.settingsOf(column)
+	c.Optional = true
+	return settingsLine(name, c)
 }
 
 // wideningAdvice returns the advice for the inferred columns of the pipeline's schema that the input does not fit.
@@ -48,7 +104,7 @@ func (c *schemaStats) wideningAdvice(mismatched map[string]bool) string {
 		if found, err := c.infer(e, sharedMark); err == nil {
 			if was, is := arrowTypeOf(e.known.Type), arrowTypeOf(found.Type); is != nil && drift.IsContainer(was) && sameContainer(was, is) {
 				for _, field := range widerFields(e.name, was, is) {
-					fmt.Fprintf(&lines, "\n    %s", ColumnLine(field))
+					fmt.Fprintf(&lines, "\n    %s", c.typeLine(field))
 				}
 				continue
 			}
@@ -59,7 +115,7 @@ func (c *schemaStats) wideningAdvice(mismatched map[string]bool) string {
 			// The earlier dates may hold integers that a float would round.
 			widened.Type, note = e.exactType(), "  # or float, which rounds whole numbers of over 15 digits"
 		}
-		fmt.Fprintf(&lines, "\n    %s%s", ColumnLine(widened), note)
+		fmt.Fprintf(&lines, "\n    %s%s", c.typeLine(widened), note)
 	}
 	if lines.Len() == 0 {
 		return ""

@@ -33,7 +33,7 @@ func recordedOrder(formats []string, pattern string) dateOrder {
 
 // chooseOrder picks the one order of a column's dates: the one that earlier
 // dates had, or else the one that most values fit. noOrder means that it makes no difference.
-func (q *dateProfile) chooseOrder(name string, given schema.Column) (dateOrder, error) {
+func (q *dateProfile) chooseOrder(opts Options, name string, given schema.Column) (dateOrder, error) {
 	if q.unordered == nil {
 		return noOrder, nil
 	}
@@ -65,7 +65,7 @@ func (q *dateProfile) chooseOrder(name string, given schema.Column) (dateOrder, 
 		if isDateOrTimestamp(given.Type) {
 			column.Type = given.Type
 		}
-		fmt.Fprintf(&choices, "\n    %s  # %s first", ColumnLine(column), [...]string{"day", "month", "year"}[o])
+		fmt.Fprintf(&choices, "\n    %s  # %s first", opts.typeLine(column), [...]string{"day", "month", "year"}[o])
 	}
 	return noOrder, &fault.Error{Kind: fault.Data, Err: &ambiguousOrder{name, at, choices.String()}}
 }

@@ -68,6 +68,26 @@ func (t *target) mergesSpellings(parts []*texts) bool {
 	return false
 }
 
+const shortYearDoubt = "has two-digit years, and is read with the day first: " +
+	"under columns, write `%s` if that is right, `%s` if the year is first"
+
+// DoubtEmptyDate warns if a date may have no rows only because its date column is read in the wrong order.
+func DoubtEmptyDate(column schema.Column, opts Options) []string {
+	_, declared := opts.settingsOf(column.Name)
+	if len(declared.Formats) > 0 || orderOf(column.Formats) != dayFirst || !strings.Contains(column.Formats[0], "%y") {
+		return nil
+	}
+	swapped := schema.Column{Name: column.Name, Type: column.Type}
+	for _, format := range column.Formats {
+		if strings.Contains(format, "%y") {
+			format = strings.NewReplacer("%d", "%y", "%y", "%d").Replace(format)
+		}
+		swapped.Formats = append(swapped.Formats, format)
+	}
+	return []string{fmt.Sprintf("no row has this date, but the column %q "+shortYearDoubt,
+		shorten(column.Name), opts.typeLine(column), opts.typeLine(swapped))}
+}
+
 // doubtDates says what else a column of dates could be: dates with the year first, or codes.
 func (t *target) doubtDates(values *texts) string {
 	var date dateScanner
@@ -88,9 +108,9 @@ func (t *target) doubtDates(values *texts) string {
 		}
 	}
 	choice := func(o dateOrder) string {
-		return ColumnLine(schema.Column{Name: t.Name, Type: t.Type, Formats: seen.formats(o)})
+		return t.rules.typeLine(schema.Column{Name: t.Name, Type: t.Type, Formats: seen.formats(o)})
 	}
-	asText := ColumnLine(schema.Column{Name: t.Name, Type: schema.Text})
+	asText := t.rules.typeLine(schema.Column{Name: t.Name, Type: schema.Text})
 	chosen := t.dateOrder
 	if chosen == noOrder {
 		chosen = dayFirst
@@ -98,14 +118,13 @@ func (t *target) doubtDates(values *texts) string {
 	switch {
 	case len(seen.patterns) == 0:
 	case shortYears && yearFirstFits && chosen == dayFirst:
-		return fmt.Sprintf("has two-digit years, and is read with the day first: under columns, write `%s` if that is right, "+
-			"`%s` if the year is first, or `%s` if it holds codes", choice(dayFirst), choice(yearFirst), asText)
+		return fmt.Sprintf(shortYearDoubt+", or `%s` if it holds codes", choice(dayFirst), choice(yearFirst), asText)
 	case t.declared:
 	case shortYears && separatorOf(seen.patterns[0]) != '/' && t.Type == schema.Date:
 		return fmt.Sprintf("is read as dates, though it could hold codes: under columns, write `%s` or `%s`", choice(chosen), asText)
 	case !likelyYears:
 		return fmt.Sprintf("is read as dates, though their years are centuries away: under columns, write `%s` or `%s`",
-			ColumnLine(schema.Column{Name: t.Name, Type: t.Type}), asText)
+			t.rules.typeLine(schema.Column{Name: t.Name, Type: t.Type}), asText)
 	}
 	return ""
 }

@@ -18,7 +18,7 @@ func (c *schemaStats) inferSchema() (schema.Schema, error) {
 	sharedMark := c.commonMark()
 	var ambiguous *ambiguousOrder
 	for i, e := range c.entries {
-		optional, err := e.optional(len(c.bound) > 0, c.Source.AllowNewColumns)
+		optional, err := c.mayLack(e, len(c.bound) > 0, c.Source.AllowNewColumns)
 		if err != nil && c.mayVary(e.name) && (e.known != nil || len(c.bound) == 0) { // a new column is here only if dropUnused has spared it
 			optional, err = e.known == nil, nil
 		} else if err != nil {
@@ -71,7 +71,7 @@ func (c *schemaStats) withFormat(e *columnStats, column schema.Column, sharedMar
 		mark, err := c.chooseMark(e, column, sharedMark)
 		return c.withMarks(column, &e.numbers[mark], mark), err
 	case isDateOrTimestamp(column.Type) || c.isDateColumn(e.key) && column.Type == schema.Text:
-		o, err := e.dates.chooseOrder(e.name, column)
+		o, err := e.dates.chooseOrder(c.Options, e.name, column)
 		if e.known == nil || o != noOrder && o != orderOf(column.Formats) {
 			column.Formats = e.dates.formats(o)
 		}
@@ -118,7 +118,7 @@ func (c *schemaStats) inferText(e *columnStats, sharedMark int) (schema.Column, 
 		return text, nil
 	case e.allDates() || c.isDateColumn(e.key) && e.dates.fits > 0:
 		column := schema.Column{Type: e.dates.narrowest()}
-		o, err := e.dates.chooseOrder(e.name, column)
+		o, err := e.dates.chooseOrder(c.Options, e.name, column)
 		column.Formats = e.dates.formats(o)
 		return column, err
 	case e.allBooleans() && e.noes == e.values: // NO alone may be Norway

@@ -83,7 +83,7 @@ func inferOrderAndRetry(t *texts, column *target, micros []int64, ok []bool) err
 	p.addTexts(t)
 	ordered := *column
 	var err error
-	if ordered.dateOrder, err = p.dates.chooseOrder(column.Name, column.Column); err != nil {
+	if ordered.dateOrder, err = p.dates.chooseOrder(column.rules.Options, column.Name, column.Column); err != nil {
 		return err
 	}
 	reader, clock := dateReader{target: &ordered}, zoneClock{zone: column.zone}

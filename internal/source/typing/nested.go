@@ -107,9 +107,9 @@ func (c *schemaStats) withFields(e *columnStats, name schema.Type) (schema.Type,
 	for _, seen := range e.types {
 		added, gone := onlyIn(e.name, seen, t, c.fieldMayVary), onlyIn(e.name, t, seen, c.fieldMayVary)
 		if path := cmp.Or(added, gone); path != "" {
-			advice := fmt.Sprintf("`%s: {optional: true}`", yamlKey(path))
+			advice := "`" + c.optionalLine(path) + "`"
 			if added != "" && gone != "" && parentOf(added) == parentOf(gone) {
-				advice = fmt.Sprintf("`%s: {aliases: [%s]}` if it was renamed, or else %s", yamlKey(gone), yamlKey(added), advice)
+				advice = fmt.Sprintf("`%s` if it was renamed, or else %s", c.aliasLine(gone, added), advice)
 			}
 			return name, fault.Errorf(fault.Data, "the field %q is only in some of the pipeline's files: "+
 				"under columns, write %s; or set allow_new_columns: true", shorten(path), advice)

@@ -174,7 +174,7 @@ func (r *reader) reconsider(p *typedChunk) error {
 	}
 	if r.plan.final.Load() {
 		for _, e := range r.stats.entries {
-			if _, err := e.optional(true, false); err != nil && !r.mayVary(e.name) {
+			if _, err := r.stats.mayLack(e, true, false); err != nil && !r.mayVary(e.name) {
 				return err
 			}
 		}

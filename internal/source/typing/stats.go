@@ -1,6 +1,8 @@
 package typing
 
 import (
+	"fmt"
+
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/schema"
 )
@@ -67,21 +69,48 @@ func (c *schemaStats) add(p *typedChunk) (changed bool) {
 	return changed
 }
 
-// optional says whether inputs may lack a column. closed is true when the known columns are all there should be.
-func (e *columnStats) optional(closed, allowNew bool) (bool, error) {
+// mayLack says whether inputs may lack a column. closed is true when the known columns are all there should be.
+func (c *schemaStats) mayLack(e *columnStats, closed, allowNew bool) (bool, error) {
 	switch {
-	case e.known != nil && e.lackedBy != nil && !e.known.Optional:
+	case e.missing():
+		alias, others := c.changes(e)
 		return false, fault.Errorf(fault.Data, "%s: the column %q is missing, and the pipeline's schema has it: restore the column, "+
-			"or under columns write `%s: {aliases: [NEW NAME]}` if it was renamed, or `%[3]s: {optional: true}` if it was dropped",
-			*e.lackedBy, shorten(e.name), yamlKey(e.name))
+			"or under columns write `%s` if it was renamed, or `%s` if it was dropped%s",
+			*e.lackedBy, shorten(e.name), c.aliasLine(e.name, alias), c.optionalLine(e.name), others)
 	case e.known != nil:
 		return e.known.Optional, nil
 	case closed && !allowNew:
-		return false, fault.Errorf(fault.Data, "%s: the column %q is new to the pipeline's schema: remove it, or set allow_new_columns: true",
-			e.foundIn, shorten(e.name))
+		return false, fault.Errorf(fault.Data, "%s: the column %q is new to the pipeline's schema: remove it, or set allow_new_columns: true. "+
+			"If it is another name for a column, list it under that one's aliases instead", e.foundIn, shorten(e.name))
 	case e.lackedBy != nil && !allowNew:
-		return false, fault.Errorf(fault.Data, "the column %q is in %s but not in %s: "+
-			"give the files the same columns, or set allow_new_columns: true", shorten(e.name), e.foundIn, *e.lackedBy)
+		return false, fault.Errorf(fault.Data, "the column %q is in %s but not in %s: give the files the same columns, "+
+			"narrow the path if one is not data, list a renamed column's other name under its aliases, or set allow_new_columns: true",
+			shorten(e.name), e.foundIn, *e.lackedBy)
 	}
 	return closed || e.lackedBy != nil, nil
+}
+
+func (e *columnStats) missing() bool { return e.known != nil && e.lackedBy != nil && !e.known.Optional }
+
+// changes returns what a missing column may be called now, and lists the other changes, so that one edit can meet them all.
+func (c *schemaStats) changes(missing *columnStats) (alias, others string) {
+	const most = 20
+	var gone, added []string
+	for _, e := range c.entries {
+		if e.known == nil {
+			added = append(added, e.name)
+		} else if e != missing && e.missing() && !c.mayVary(e.name) {
+			gone = append(gone, e.name)
+		}
+	}
+	if len(gone) == 0 && len(added) == 1 {
+		return added[0], ""
+	}
+	if len(gone) > 0 {
+		others += fmt.Sprintf(". Also missing: %.80q", gone[:min(len(gone), most)])
+	}
+	if len(added) > 0 {
+		others += fmt.Sprintf(". New: %.80q; those that are no aliases need allow_new_columns: true", added[:min(len(added), most)])
+	}
+	return "NEW NAME", others
 }
