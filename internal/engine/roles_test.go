@@ -110,3 +110,22 @@ func TestRowSecurityIsWarnedOf(t *testing.T) {
 	p.define(between(tableAt(db.Address, "stage"), "{path: 'all/{date}'}"))
 	warns(wire.Published, false)
 }
+
+func TestACommitThatAltersTheTableDoesNotWaitForItsOwnInput(t *testing.T) {
+	for name, first := range map[string]string{"a new column": "id | 1", "a column's first values": "id,fee | 1,"} {
+		t.Run(name, func(t *testing.T) {
+			db := sqltest.Postgres(t)
+			const source = "{path: '{date}.csv', allow_new_columns: true}"
+			p := newProject(t, between(source, tableAt(db.Address, "final")))
+			p.write(d1+".csv", first)
+			p.write(d2+".csv", "id,fee | 1,2.5 | 2,1.5")
+			p.publish(d1)
+			// Without the timeout, the lookup's session would wait for the commit's, and that for the lookup's.
+			lookup := queryAt(pgtest.NewProxy(t, db.Address).Address+"&lock_timeout=10s", "SELECT id FROM final WHERE day < $run_date")
+			p.define(between(source, tableAt(db.Address, "final")) + "\nlookups: {known: " + lookup + "}" +
+				"\ntransform: [{sql: 'SELECT * FROM input ANTI JOIN known USING (id)'}]")
+			p.publish(d2)
+			db.Want("SELECT id FROM final WHERE fee = 1.5", "2")
+		})
+	}
+}

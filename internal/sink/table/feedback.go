@@ -157,8 +157,12 @@ func (t *session) probe(name string, date period.Period, targets []database.Tabl
 	p, input := &probe{name: name}, t.sink.watched[name]
 	beside, reads := input.BesideSink(), false
 	if !beside {
-		if reads, p.names, err = input.ReadsFromAfar(t.Context(), date, targets); !reads || err != nil {
-			return nil, err
+		answer, asked := t.distant[name]
+		if !asked {
+			answer = t.ask(input, date, targets)
+		}
+		if p.names = answer.names; !answer.reads || answer.err != nil {
+			return nil, answer.err
 		}
 	}
 	err = t.asInput(p, func() (err error) {
@@ -178,6 +182,32 @@ func (t *session) probe(name string, date period.Period, targets []database.Tabl
 	}
 	return nil, fmt.Errorf("%w (%w): grant that role SELECT on what it reads, and USAGE on their schemas, or write to another table",
 		errCannotProbe, cmp.Or(database.Cause(err), errors.New("it finds other tables under those names")))
+}
+
+// distantInput is what an input at another address than the sink's has said in a session of its own.
+type distantInput struct {
+	reads bool
+	names database.SQL
+	err   error
+}
+
+func (t *session) ask(input *tablesource.Source, date period.Period, targets []database.Table) (answer distantInput) {
+	answer.reads, answer.names, answer.err = input.ReadsFromAfar(t.Context(), date, targets)
+	return answer
+}
+
+// askAhead must come before the target is altered. An input's session would
+// then wait for this one's lock on the table, and this one for its answer.
+func (t *dateTx) askAhead() {
+	if t.distant != nil {
+		return
+	}
+	t.distant = map[string]distantInput{}
+	for name, input := range t.sink.watched {
+		if !input.BesideSink() {
+			t.distant[name] = t.ask(input, t.date, []database.Table{t.target})
+		}
+	}
 }
 
 // asInput runs work with names that mean what they do to the probe's input.

@@ -30,6 +30,7 @@ func (t *dateTx) grow(now live, next *content) (live, error) {
 	if next.Output.Rows == 0 || !slices.ContainsFunc(next.New, absent) {
 		return now, nil
 	}
+	t.askAhead()
 	err := t.lock("create")
 	if err == nil {
 		now, err = t.live(t.date)

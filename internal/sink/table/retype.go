@@ -45,6 +45,7 @@ func (t *dateTx) retype(next *content) error {
 	if exists, err := t.Exists(t.target); !exists || err != nil {
 		return err
 	}
+	t.askAhead()
 	if locker, ok := t.Dialect.(database.Locker); ok {
 		if err := t.Exec(locker.LimitLockWait(), locker.LockTable(t.target.SQL())); err != nil {
 			return err

@@ -116,6 +116,8 @@ type session struct {
 	target database.Table
 	// hasLedger is false only in a session that reads.
 	hasLedger bool
+	// distant holds the answers that askAhead got, by the inputs' names.
+	distant map[string]distantInput
 }
 
 func (s *Sink) begin(tx *database.Tx) (*session, error) {
