@@ -58,7 +58,7 @@ func (s *Set) rollbackPipelines(a *attempt, in wire.PageRequest) ([]string, erro
 	p := s.project(a)
 	named, err := p.Named(in.Pipeline)
 	if err == nil && in.Date == "" && len(p.Reach(named, true, true)) > 1 {
-		named, err = p.Holders(a.ctx, named, in.Backfill)
+		named, err = p.ChangedBy(a.ctx, named, in.Backfill)
 	}
 	if err != nil || slices.Equal(named, []string{in.Pipeline}) && !in.Downstream {
 		return nil, err

@@ -23,7 +23,7 @@ func (p *Pipeline) Rollback(ctx context.Context, in workflows.RollbackInput, wat
 		in.Date = date.String()
 	}
 	what := text.Shorten(cmp.Or(in.Date, in.Backfill), 40)
-	run, err := p.startWhenFree(ctx, workflows.Rollback, p.label()+"/rollback/"+what, "", "Roll back "+what+" of "+p.label(), in)
+	run, err := p.startWhenFree(ctx, workflows.Rollback, p.idName()+"/rollback/"+what, "", "Roll back "+what+" of "+p.idName(), in)
 	if err != nil {
 		return Results{}, err
 	}

@@ -88,8 +88,8 @@ func (s *Starter) Several(names ...string) *Pipeline {
 	return &Pipeline{starter: s, name: strings.Join(names, ",") + ","}
 }
 
-// label stands for the pipeline in workflow IDs.
-func (p *Pipeline) label() string {
+// idName stands for the pipeline in workflow IDs.
+func (p *Pipeline) idName() string {
 	if wire.NamesSeveral(p.name) {
 		return "project-" + digest.Of(p.name)[:6]
 	}
@@ -155,7 +155,7 @@ func (p *Pipeline) startWorkflow(ctx context.Context, kind, id, date, summary st
 		EnableEagerStart: true, WorkflowExecutionErrorWhenAlreadyStarted: true,
 	}
 	if !s.noSearchAttributes.Load() {
-		updates := []temporal.SearchAttributeUpdate{temporal.NewSearchAttributeKeyKeyword(wire.AttributePipeline).ValueSet(p.label())}
+		updates := []temporal.SearchAttributeUpdate{temporal.NewSearchAttributeKeyKeyword(wire.AttributePipeline).ValueSet(p.idName())}
 		if date != "" {
 			updates = append(updates, temporal.NewSearchAttributeKeyKeyword(wire.AttributeDate).ValueSet(date))
 		}

@@ -77,6 +77,11 @@ func (a *app) dial(ctx context.Context, options client.Options, logger *slog.Log
 	return c, nil
 }
 
+// defaultAddress is where idem serve listens unless it is told otherwise.
+func (a *app) defaultAddress() string {
+	return cmp.Or(a.serveAddress, net.JoinHostPort("127.0.0.1", strconv.Itoa(servePort)))
+}
+
 // dialPersistent connects to a server that outlives the command: the one named, or else idem serve's.
 func (a *app) dialPersistent(ctx context.Context, f *clusterFlags, logger *slog.Logger) (client.Client, error) {
 	options, err := f.cluster()
@@ -86,7 +91,7 @@ func (a *app) dialPersistent(ctx context.Context, f *clusterFlags, logger *slog.
 	if options.HostPort != "" {
 		return a.dial(ctx, options, logger)
 	}
-	options.HostPort = cmp.Or(a.serveAddress, net.JoinHostPort("127.0.0.1", strconv.Itoa(servePort)))
+	options.HostPort = a.defaultAddress()
 	c, err := a.dial(ctx, options, logger)
 	if err != nil && ctx.Err() == nil && fault.KindOf(err) == fault.Transient {
 		err = usagef("this needs a Temporal server that keeps running, and none answers at %s: "+

@@ -6,9 +6,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"maps"
-	"net"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -140,7 +138,7 @@ func (a *app) warnOfSchedules(ctx context.Context, w *workspace, f *clusterFlags
 	ctx, cancel := context.WithTimeout(ctx, askTime)
 	defer cancel()
 	named := options.HostPort != ""
-	options.HostPort, options.Logger = cmp.Or(options.HostPort, a.serveAddress, net.JoinHostPort("127.0.0.1", strconv.Itoa(servePort))), a.logger(silent)
+	options.HostPort, options.Logger = cmp.Or(options.HostPort, a.defaultAddress()), a.logger(silent)
 	var schedules []starter.Schedule
 	c, err := client.DialContext(ctx, options)
 	if err == nil {

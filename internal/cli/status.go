@@ -38,25 +38,25 @@ func (f *rangeFlags) register(cmd *cobra.Command) {
 
 // statuses returns the states of the dates of each named pipeline.
 func (f *rangeFlags) statuses(ctx context.Context, w *workspace, depth sink.Depth) (all [][]engine.Status, err error) {
-	survey, all := w.Survey(ctx), make([][]engine.Status, len(w.named))
+	assessment, all := w.Assess(ctx), make([][]engine.Status, len(w.named))
 	for i, name := range w.named {
-		if all[i], err = f.statusesOf(ctx, w, survey, name, depth); err != nil {
+		if all[i], err = f.statusesOf(ctx, w, assessment, name, depth); err != nil {
 			return nil, err
 		}
 	}
 	return all, nil
 }
 
-func (f *rangeFlags) statusesOf(ctx context.Context, w *workspace, survey *engine.Survey, name string, depth sink.Depth) (statuses []engine.Status, err error) {
+func (f *rangeFlags) statusesOf(ctx context.Context, w *workspace, assessment *engine.Assessment, name string, depth sink.Depth) (statuses []engine.Status, err error) {
 	from, to, findRange := cmp.Or(f.date, f.from), cmp.Or(f.date, f.to), w.jobs[name].KnownRange
 	if f.watched {
 		findRange = w.jobs[name].WatchedRange
 	}
 	first, last, found, err := findRange(ctx, from, to, time.Now())
 	if dates := (period.Span{First: first, Last: last}); found && w.several {
-		statuses, err = survey.Status(name, dates.From(w.Node(name).First), depth)
+		statuses, err = assessment.Status(name, dates.From(w.Node(name).First), depth)
 	} else if found {
-		statuses, err = survey.Status(name, dates, depth)
+		statuses, err = assessment.Status(name, dates, depth)
 	}
 	switch {
 	case errors.Is(err, period.ErrBackwards) && (w.several && (from == "" || to == "") || f.watched && from+to == ""):
@@ -71,13 +71,15 @@ func (a *app) statusCommand() *cobra.Command {
 	var dates rangeFlags
 	var view, html, uiURL string
 	var check bool
+	var cluster clusterFlags
 	cmd := &cobra.Command{
 		Use:   "status PATH...",
 		Short: "Tell which dates are wrong, and why",
 		Long: `Gives each date a state and a reason, and ends with the command that repairs
 what it found. It compares the ledger with the input, the definition, and the
 names and sizes of what is published; verify reads the data too. It changes
-nothing and needs no Temporal server.
+nothing and needs no Temporal server. If one answers, it also warns of a
+Schedule that differs from its pipeline file.
 
 For a folder or several files it lists what is wrong in each, upstream first.
 With --check it exits 1 if a date is late, failed, stale or damaged.`,
@@ -108,6 +110,7 @@ With --check it exits 1 if a date is late, failed, stale or damaged.`,
 			} else {
 				a.printStatus(reports[0], view == "calendar" || view == "" && isTerminal(a.stdout))
 			}
+			a.warnOfSchedules(cmd.Context(), w, &cluster)
 			if wrong := overview.Count(statuses...); check && wrong.Any() {
 				return fmt.Errorf("the check failed: %s", wrong)
 			}
@@ -118,6 +121,7 @@ With --check it exits 1 if a date is late, failed, stale or damaged.`,
 	cmd.Flags().StringVar(&view, "view", "", "show a calendar or a table (default: a calendar on a terminal)")
 	cmd.Flags().StringVar(&html, "html", "", "also write one self-contained page to `FILE`")
 	uiURLFlag(cmd, &uiURL)
+	cluster.register(cmd)
 	cmd.Flags().BoolVar(&check, "check", false, "exit 1 if a date is late, failed, stale or damaged")
 	suggest(cmd, "view", "calendar", "table")
 	return cmd
@@ -131,10 +135,10 @@ func (a *app) writePage(ctx context.Context, w *workspace, dates *rangeFlags, pa
 		return nil, err
 	}
 	var failure error
-	survey := w.Survey(ctx)
+	assessment := w.Assess(ctx)
 	for _, name := range w.named {
 		subject, began := a.subject(w, name), time.Now()
-		statuses, err := dates.statusesOf(ctx, w, survey, name, sink.Glance)
+		statuses, err := dates.statusesOf(ctx, w, assessment, name, sink.Glance)
 		if fault.KindOf(err) == fault.Settings && !w.several || ctx.Err() != nil {
 			return nil, cmp.Or(err, ctx.Err())
 		}

@@ -119,8 +119,8 @@ func (j *Job) repair(statuses []Status, afterRelease bool) []Repair {
 		r.Rerun = wire.RerunRepairable
 	}
 	for _, s := range statuses {
-		if s.follows != nil && period.Compare(*s.follows, r.First) < 0 { // the dates up to those given are not known here
-			r.First, r.Rerun = *s.follows, wire.RerunRepairable
+		if s.behind != nil && period.Compare(*s.behind, r.First) < 0 { // the dates up to those given are not known here
+			r.First, r.Rerun = *s.behind, wire.RerunRepairable
 		}
 		// A plain backfill would stop at such a date, fail on it, or overwrite it.
 		inRange := !s.Date.Start.Before(r.First.Start) && !s.Date.Start.After(r.Last.Start)

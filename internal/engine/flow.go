@@ -308,21 +308,21 @@ func (j *Job) decideInFlow(flow wire.Flow, d *wire.FlowDate, s Status) bool {
 	return true
 }
 
-// Holders returns those of the named pipelines, and of the ones joined to them, that hold a version from a backfill.
-func (p Project) Holders(ctx context.Context, named []string, backfill string) (holders []string, err error) {
+// ChangedBy returns those of the named pipelines, and of the ones joined to them, that hold a version from a backfill.
+func (p Project) ChangedBy(ctx context.Context, named []string, backfill string) (changed []string, err error) {
 	for _, n := range p.Reach(named, true, true) {
 		job, err := p.Job(n.Name)
 		if err != nil {
 			return nil, err
 		}
 		if targets, err := job.ChangedBy(ctx, backfill, "", 1); len(targets) > 0 {
-			holders = append(holders, n.Name)
+			changed = append(changed, n.Name)
 		} else if fault.KindOf(err) != fault.Data {
 			return nil, err
 		}
 	}
-	if len(holders) == 0 {
+	if len(changed) == 0 {
 		return nil, unknownBackfill(backfill)
 	}
-	return holders, nil
+	return changed, nil
 }

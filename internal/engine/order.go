@@ -10,10 +10,10 @@ import (
 	"github.com/idemdata/idem/internal/sink"
 )
 
-// markFollowers takes ok from the dates of a pipeline that reads its own sink, if they come after
+// markLaterDates takes ok from the dates of a pipeline that reads its own sink, if they come after
 // a stale one: their input matches only because that date is still wrong. With lookBack, the stale
 // date may lie before those given.
-func (j *Job) markFollowers(ctx context.Context, statuses []Status, lookBack bool) error {
+func (j *Job) markLaterDates(ctx context.Context, statuses []Status, lookBack bool) error {
 	sound := where(statuses, func(s Status) bool { return s.State == OK })
 	if len(sound) == 0 {
 		return nil
@@ -45,7 +45,7 @@ func (j *Job) markFollowers(ctx context.Context, statuses []Status, lookBack boo
 		for i := range statuses {
 			if later := &statuses[i]; later.State == OK && period.Compare(later.Date, s.Date) > 0 {
 				later.add(InputChanged, "it reads its sink's earlier dates, and "+s.Date.String()+" is "+string(s.State))
-				later.follows = &s.Date
+				later.behind = &s.Date
 			}
 		}
 		break

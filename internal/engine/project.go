@@ -65,21 +65,21 @@ func (j *Job) acceptExpiry(ctx context.Context, e *evidence) {
 	}
 }
 
-// Survey tells the states of a project's dates, all the way upstream. It looks at each date once.
-type Survey struct {
+// Assessment tells the states of a project's dates, all the way upstream. It looks at each date once.
+type Assessment struct {
 	Project
 	ctx   context.Context
 	known map[*project.Node]map[int64]*Status
 }
 
-// Survey begins a look at the project, which lasts until ctx ends.
-func (p Project) Survey(ctx context.Context) *Survey {
-	return &Survey{Project: p, ctx: upstream.WithCache(ctx), known: map[*project.Node]map[int64]*Status{}}
+// Assess begins a look at the project, which lasts until ctx ends.
+func (p Project) Assess(ctx context.Context) *Assessment {
+	return &Assessment{Project: p, ctx: upstream.WithCache(ctx), known: map[*project.Node]map[int64]*Status{}}
 }
 
 // Status is Job.Status with the state UpstreamStale, and with the root cause of that and of Waiting.
 // Ask upstream first, since depth applies only to dates that have not been looked at yet.
-func (s *Survey) Status(name string, dates period.Span, depth sink.Depth) (statuses []Status, err error) {
+func (s *Assessment) Status(name string, dates period.Span, depth sink.Depth) (statuses []Status, err error) {
 	n := s.Node(name)
 	if n.ReadsItself() {
 		err = s.cover(n, period.Span{First: n.First, Last: dates.First.Prev()}, sink.Glance)
@@ -96,15 +96,15 @@ func (s *Survey) Status(name string, dates period.Span, depth sink.Depth) (statu
 	return statuses, nil
 }
 
-// Findings is what a survey has found of one pipeline, as far as its readers' states depend on it.
+// Findings is what a assessment has found of one pipeline, as far as its readers' states depend on it.
 // It is small enough to keep.
 type Findings map[int64]*Status
 
-// Findings returns what the survey knows of a pipeline.
-func (s *Survey) Findings(name string) Findings {
+// Findings returns what the assessment knows of a pipeline.
+func (s *Assessment) Findings(name string) Findings {
 	findings, sound := Findings{}, &Status{State: OK}
 	for date, status := range s.known[s.Node(name)] {
-		if status.State == OK || status.settled() {
+		if status.State == OK || status.stays() {
 			findings[date] = sound
 			continue
 		}
@@ -118,11 +118,13 @@ func (s *Survey) Findings(name string) Findings {
 	return findings
 }
 
-// Assume takes another survey's findings about an upstream pipeline, in place of looking at it again.
-func (s *Survey) Assume(name string, findings Findings) { s.known[s.Node(name)] = maps.Clone(findings) }
+// Assume takes another assessment's findings about an upstream pipeline, in place of looking at it again.
+func (s *Assessment) Assume(name string, findings Findings) {
+	s.known[s.Node(name)] = maps.Clone(findings)
+}
 
 // cover finds the states of those of a span's dates that are not known yet.
-func (s *Survey) cover(n *project.Node, dates period.Span, depth sink.Depth) error {
+func (s *Assessment) cover(n *project.Node, dates period.Span, depth sink.Depth) error {
 	if s.known[n] == nil {
 		s.known[n] = map[int64]*Status{}
 	}
@@ -144,7 +146,7 @@ func (s *Survey) cover(n *project.Node, dates period.Span, depth sink.Depth) err
 	return nil
 }
 
-func (s *Survey) look(n *project.Node, dates period.Span, depth sink.Depth) error {
+func (s *Assessment) look(n *project.Node, dates period.Span, depth sink.Depth) error {
 	job, err := s.Job(n.Name)
 	if err != nil {
 		return err
@@ -155,7 +157,7 @@ func (s *Survey) look(n *project.Node, dates period.Span, depth sink.Depth) erro
 	}
 	var open period.Span
 	for _, status := range statuses {
-		if !status.settled() {
+		if !status.stays() {
 			open = open.Join(period.Span{First: status.Date, Last: status.Date})
 		}
 	}
@@ -172,7 +174,7 @@ func (s *Survey) look(n *project.Node, dates period.Span, depth sink.Depth) erro
 		}
 	}
 	for i := range statuses {
-		if status := &statuses[i]; !status.settled() {
+		if status := &statuses[i]; !status.stays() {
 			s.trace(n, status)
 		}
 		s.known[n][statuses[i].Date.Start.Unix()] = &statuses[i]
@@ -180,13 +182,13 @@ func (s *Survey) look(n *project.Node, dates period.Span, depth sink.Depth) erro
 	return nil
 }
 
-// settled reports whether the date stays as it is until a person decides otherwise, so that it makes no reader stale.
-func (s Status) settled() bool {
+// stays reports whether the date stays as it is until a person decides otherwise, so that it makes no reader stale.
+func (s Status) stays() bool {
 	return slices.ContainsFunc([]State{Held, Frozen, Expired, InputGone}, s.is)
 }
 
 // trace adds what the upstream dates say about a date.
-func (s *Survey) trace(n *project.Node, status *Status) {
+func (s *Assessment) trace(n *project.Node, status *Status) {
 	waiting, published := status.is(Waiting), status.Entry.Current != nil
 	var root string
 	anyRepairable, allWillCome := false, true
@@ -194,7 +196,7 @@ func (s *Survey) trace(n *project.Node, status *Status) {
 		for date := range in.Needs(period.Span{First: status.Date, Last: status.Date}).All() {
 			up := s.known[in.Upstream][date.Start.Unix()]
 			lacking := up.Entry.Current == nil
-			if up.State == OK || up.settled() {
+			if up.State == OK || up.stays() {
 				continue
 			}
 			anyRepairable = anyRepairable || up.repairable()

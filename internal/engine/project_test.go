@@ -35,7 +35,7 @@ func (r *fixture) withUpstream() Project {
 func (r *fixture) surveyed(date string, want State, mentions ...string) {
 	r.Helper()
 	all := r.withUpstream()
-	statuses, err := all.Survey(r.Context()).Status("reader", period.Span{First: r.date(date), Last: r.date(date)}, sink.Glance)
+	statuses, err := all.Assess(r.Context()).Status("reader", period.Span{First: r.date(date), Last: r.date(date)}, sink.Glance)
 	r.must(err)
 	for _, mention := range append(mentions, "") {
 		if s := statuses[0]; s.State != want || !strings.Contains(s.Reason, mention) {

@@ -89,8 +89,8 @@ type Status struct {
 	emptied bool
 	// overwrites says that a run would put the present rows of a source without dates in the place of earlier ones.
 	overwrites bool
-	// follows is the stale date of its own sink for whose sake the date is not ok.
-	follows *period.Period
+	// behind is the stale date of its own sink for whose sake the date is not ok.
+	behind *period.Period
 	// ended says that the date's period is over.
 	ended bool
 	// restamp says that an upstream date has been replaced, so that every look reads it until a run records that.

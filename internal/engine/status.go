@@ -22,7 +22,7 @@ import (
 func (j *Job) Status(ctx context.Context, first, last period.Period, depth sink.Depth) ([]Status, error) {
 	statuses, err := j.ownStatus(ctx, first, last, depth, false)
 	if err == nil {
-		err = j.markFollowers(ctx, statuses, true)
+		err = j.markLaterDates(ctx, statuses, true)
 	}
 	if err == nil {
 		err = j.markExposed(ctx, statuses)
@@ -39,7 +39,7 @@ func (j *Job) Status(ctx context.Context, first, last period.Period, depth sink.
 func (j *Job) DryRun(ctx context.Context, first, last period.Period, force bool) ([]Status, error) {
 	statuses, err := j.ownStatus(ctx, first, last, sink.Trust, force)
 	if err == nil {
-		err = j.markFollowers(ctx, statuses, false)
+		err = j.markLaterDates(ctx, statuses, false)
 	}
 	return statuses, err
 }

@@ -118,12 +118,12 @@ func (p *projectHistory) load(stages ...*stage) {
 
 // check compares every date's rows and state with the oracle.
 func (p *projectHistory) check() {
-	survey, fresh := p.real.Survey(p.Context()), p.fresh()
+	assessment, fresh := p.real.Assess(p.Context()), p.fresh()
 	p.states = map[*stage][]engine.Status{}
 	for _, s := range p.stages {
 		first, last, err := p.jobs[s.name].Range("", "", p.clock)
 		p.must(err)
-		p.states[s], err = survey.Status(s.name, period.Span{First: first, Last: last}, sink.Glance)
+		p.states[s], err = assessment.Status(s.name, period.Span{First: first, Last: last}, sink.Glance)
 		p.must(err)
 		dates, published := s.ended(p.clock), p.read(s)
 		if !slices.EqualFunc(dates, p.states[s], func(d slot, status engine.Status) bool { return d.began == status.Date.Start.Unix() }) {

@@ -60,17 +60,17 @@ func (l *look) statuses(ctx context.Context, n *project.Node, upstream map[strin
 	} else if err != nil {
 		return nil, nil, err
 	}
-	survey := engine.Project{Graph: l.graph, Job: l.job}.Survey(ctx)
+	assessment := engine.Project{Graph: l.graph, Job: l.job}.Assess(ctx)
 	for name, findings := range upstream {
 		if findings == nil { // what the pipeline's own dates tell is still worth knowing
 			statuses, err := job.Status(ctx, first, last, sink.Glance)
 			return statuses, nil, err
 		}
-		survey.Assume(name, findings)
+		assessment.Assume(name, findings)
 	}
-	statuses, err := survey.Status(n.Name, period.Span{First: first, Last: last}, sink.Glance)
+	statuses, err := assessment.Status(n.Name, period.Span{First: first, Last: last}, sink.Glance)
 	if err != nil {
 		return nil, nil, err
 	}
-	return statuses, survey.Findings(n.Name), nil
+	return statuses, assessment.Findings(n.Name), nil
 }
