@@ -53,11 +53,10 @@ func (s *Set) findOwed(a *attempt, in wire.OwedRequest) (owed wire.Owed, err err
 		if !tick.Followed {
 			continue
 		}
-		from, err := p.OwedByFollowers(a.ctx, in.Pipeline, span)
-		if err != nil {
-			return owed, err
+		// A follower's fault must not hold back this pipeline's dates. The step that runs the followers meets it too, and tells.
+		if from, err := p.OwedByFollowers(a.ctx, in.Pipeline, span); err == nil {
+			followed = followed.Join(from)
 		}
-		followed = followed.Join(from)
 	}
 	if !all.Empty() {
 		owed.Span.First, owed.Span.Last, owed.Span.Count = all.First.String(), all.Last.String(), period.Count(all.First, all.Last)

@@ -41,8 +41,8 @@ func changeDate(ctx workflow.Context, stage func() (wire.Staged, error)) (wire.R
 	}
 }
 
-// commit publishes what is staged, and completes its report. It does not stop
-// half way: once ClearPartition has begun, cancelling waits for Write.
+// commit publishes what is staged, and completes its report. Once ClearPartition
+// has begun, cancelling waits for Write, which only the pipeline's timeout cuts short.
 func commit(ctx workflow.Context, staged *wire.Staged) error {
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
 	rows := staged.Report.RowsWritten

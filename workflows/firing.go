@@ -24,6 +24,8 @@ type firing struct {
 	// heals is false in firings that an earlier release began.
 	heals bool
 
+	// retrying is the passing fault that the last round met. It is empty in the first.
+	retrying string
 	// followFrom is the first date whose followers earlier firings left undone.
 	followFrom string
 	warnings   []string
@@ -35,13 +37,15 @@ type step struct {
 	run func(workflow.Context) error
 	// needsEarlier says that it has to run again whenever an earlier step has.
 	needsEarlier bool
-	tried        bool
-	err          error
+	// endsRound says that the steps after it would most likely meet a fault that it meets twice.
+	endsRound bool
+	tried     bool
+	err       error
 }
 
 // run runs the steps, and then again those that met a passing fault. Between the rounds it is only a timer in Temporal.
 func (f *firing) run(ctx workflow.Context) error {
-	own, catchUp, lookback, owed := &step{run: f.runOwn}, &step{run: f.runCatchUp}, &step{run: f.runLookback}, &step{run: f.runOwed}
+	own, catchUp, lookback, owed := &step{run: f.runOwn, endsRound: true}, &step{run: f.runCatchUp}, &step{run: f.runLookback}, &step{run: f.runOwed}
 	earlier, expire := &step{run: f.runEarlier}, &step{run: f.expire}
 	// Each firing looks at its followers after its own dates are published, so the last of several that overlap finds them whole.
 	followers := &step{run: f.runFollowers, needsEarlier: true}
@@ -60,7 +64,8 @@ func (f *firing) run(ctx workflow.Context) error {
 			break
 		}
 		_, message := explain(cause)
-		if pause == firstPause {
+		if message != f.retrying {
+			f.retrying = message
 			_ = workflow.UpsertMemo(ctx, map[string]any{wire.MemoRetrying: text.Shorten(message, 500)}) // it fails only for what cannot be encoded
 		}
 		workflow.SetCurrentDetails(ctx, "**Trying again** in "+pause.String()+", and until "+until.UTC().Format(time.RFC3339)+", after:\n\n"+verbatim(message))
@@ -73,7 +78,6 @@ func (f *firing) run(ctx workflow.Context) error {
 }
 
 // runRound runs the steps that are due, and returns the first passing fault that is left.
-// A step that meets one again ends the round, since those after it would most likely meet it too.
 func runRound(ctx workflow.Context, steps []*step) (cause error) {
 	for i, s := range steps {
 		if s.tried && !mayPass(s.err) {
@@ -85,7 +89,7 @@ func runRound(ctx workflow.Context, steps []*step) (cause error) {
 			later.tried = later.tried && !later.needsEarlier
 		}
 		if mayPass(s.err) {
-			if cause = cmp.Or(cause, s.err); again {
+			if cause = cmp.Or(cause, s.err); again && s.endsRound {
 				break
 			}
 		}
@@ -124,9 +128,9 @@ func failuresIn(err error) []Group {
 
 func (f *firing) runOwn(ctx workflow.Context) error {
 	// Nobody has looked at this date either. An earlier firing may have published
-	// it from input that has gone since, and a late one may meet another job's data.
+	// it from input that has gone since, and one that is late or tries again may meet another job's data.
 	date := f.tick.Date
-	guarded := RunDateInput{Pipeline: f.pipeline, Date: date, Rerun: RerunStale, TakeOver: !f.tick.Late, Backfill: f.result.Backfill}
+	guarded := RunDateInput{Pipeline: f.pipeline, Date: date, Rerun: RerunStale, TakeOver: !f.tick.Late && f.retrying == "", Backfill: f.result.Backfill}
 	var result Result
 	err := untilArrived(ctx, f.deadline, func() error {
 		workflow.SetCurrentDetails(ctx, "Running "+date)

@@ -107,6 +107,8 @@ const (
 type Pipeline interface {
 	Calendar() period.Calendar
 	Health(ctx context.Context, date period.Period) (Health, error)
+	// Presence is Health by the ledger alone, to which every published date is Right. It works while the source is away.
+	Presence(ctx context.Context, date period.Period) (Health, error)
 	// Due returns when a date has to be published, or the zero time if nothing says.
 	Due(date period.Period) time.Time
 	// FirstDue returns the first date that has to be published, or the zero Period if none has to yet.
@@ -139,7 +141,8 @@ func (s *State) Update(ctx context.Context, name string, p Pipeline, failures []
 	if watch {
 		nextDue = c.findLate(ctx)
 	}
-	c.findMended(ctx)
+	c.findMended(ctx, Late, p.Presence)
+	c.findMended(ctx, Failed, p.Health)
 
 	for _, in := range s.Incidents {
 		if !in.posted && len(in.Open) > 0 {
@@ -178,7 +181,7 @@ func (c check) add(event Event, date period.Period, f Failure) {
 		i, c.Incidents = len(c.Incidents), append(c.Incidents, Incident{Event: event, Reason: f.Reason})
 	}
 	in := &c.Incidents[i]
-	in.Open, in.Backfill, in.At = latest(append(in.Open, name), maxDates), f.Backfill, c.now
+	in.Open, in.Backfill, in.At = withDate(in.Open, name), f.Backfill, c.now
 	in.Mended = slices.DeleteFunc(in.Mended, func(mended string) bool { return mended == name })
 }
 
@@ -214,7 +217,7 @@ func (c check) addLate(ctx context.Context, dates period.Span) error {
 		return err
 	}
 	for date := range dates.From(first).All() {
-		if health, err := c.Health(ctx, date); err != nil {
+		if health, err := c.Presence(ctx, date); err != nil {
 			return err
 		} else if health == Unpublished {
 			c.add(Late, date, Failure{Reason: "it was not published by " + c.Due(date).Format("2006-01-02 15:04 MST")})
@@ -223,22 +226,25 @@ func (c check) addLate(ctx context.Context, dates period.Span) error {
 	return nil
 }
 
-// findMended stops at the first date that cannot be looked at. The next update goes on.
-func (c check) findMended(ctx context.Context) {
-	var err error
+// findMended leaves an incident at the first date that cannot be looked at. The next update goes on.
+func (c check) findMended(ctx context.Context, event Event, look func(context.Context, period.Period) (Health, error)) {
 	for i := range c.Incidents {
 		in := &c.Incidents[i]
+		if in.Event != event {
+			continue
+		}
+		var err error
 		in.Open = slices.DeleteFunc(in.Open, func(name string) bool {
 			date, otherPeriod := c.Calendar().Parse(name, c.now)
 			if otherPeriod != nil || err != nil {
 				return otherPeriod != nil
 			}
 			var health Health
-			if health, err = c.Health(ctx, date); err != nil {
+			if health, err = look(ctx, date); err != nil {
 				return false
 			}
-			if health == Right || health == Wrong && in.Event == Late {
-				in.Mended = latest(append(in.Mended, name), maxDates)
+			if health == Right {
+				in.Mended = withDate(in.Mended, name)
 				return true
 			}
 			return health == Void
@@ -247,9 +253,10 @@ func (c check) findMended(ctx context.Context) {
 }
 
 func (c check) tell(event Event, dates []string, reason string) {
-	dates = slices.Sorted(slices.Values(dates))
 	which, verb := strings.Join(dates, ", "), map[Event]string{Failed: "failed", Late: "is late", Recovered: "has recovered"}[event]
-	if len(dates) > 3 {
+	if len(dates) == maxDates {
+		which = fmt.Sprintf("%d or more dates from %s to %s", len(dates), dates[0], dates[len(dates)-1])
+	} else if len(dates) > 3 {
 		which = fmt.Sprintf("%d dates from %s to %s", len(dates), dates[0], dates[len(dates)-1])
 	}
 	text := fmt.Sprintf("idem: %s %s for %s", c.name, verb, which)
@@ -258,6 +265,15 @@ func (c check) tell(event Event, dates []string, reason string) {
 	}
 	body := Body{Text: text, Event: event, Pipeline: c.name, Dates: dates, Reason: reason}
 	c.Outbox = latest(append(c.Outbox, Message{ID: rand.Text(), Body: body}), maxOutbox)
+}
+
+// withDate adds a date to a sorted list. A full list loses one from its middle, and so still has both ends of its range.
+func withDate(dates []string, date string) []string {
+	at, _ := slices.BinarySearch(dates, date)
+	if dates = slices.Insert(dates, at, date); len(dates) > maxDates {
+		return slices.Delete(dates, maxDates/2, maxDates/2+1)
+	}
+	return dates
 }
 
 func latest[T any](list []T, n int) []T { return list[max(len(list)-n, 0):] }

@@ -19,14 +19,22 @@ type march struct {
 	*testing.T
 	state  State
 	health map[int]Health
-	err    error
+	// err is the ledger's, and sourceErr the source's.
+	err, sourceErr error
 }
 
 func (*march) Calendar() period.Calendar        { return period.Calendar{Unit: period.Day, Zone: time.UTC} }
 func (*march) Due(date period.Period) time.Time { return date.End.Add(6 * time.Hour) }
 
 func (m *march) Health(_ context.Context, date period.Period) (Health, error) {
-	return m.health[date.Start.Day()], m.err
+	return m.health[date.Start.Day()], errors.Join(m.err, m.sourceErr)
+}
+
+func (m *march) Presence(_ context.Context, date period.Period) (Health, error) {
+	if health := m.health[date.Start.Day()]; health != Wrong {
+		return health, m.err
+	}
+	return Right, m.err
 }
 
 func (m *march) FirstDue(context.Context) (period.Period, error) {
@@ -114,6 +122,28 @@ func TestAnUnreadableLedgerMakesADateLateAfterAWhile(t *testing.T) {
 	m.expect(on(2, 7), "late[01]")
 	m.err = nil
 	m.expect(on(2, 8), "recovered[01]")
+}
+
+func TestASourceThatIsAwayMakesNoPublishedDateLate(t *testing.T) {
+	m := &march{T: t, health: map[int]Health{1: Right}, sourceErr: errors.New("connection refused")}
+	m.expect(on(2, 6), "")
+	m.expect(on(2, 7), "")
+	m.expect(on(3, 7), "late[02]")
+	m.health[2] = Right
+	m.expect(on(3, 8), "recovered[02]")
+}
+
+func TestAHugeIncidentKeepsBothEnds(t *testing.T) {
+	m := &march{T: t}
+	var failures []Failure
+	for day := 1; day <= 300; day++ {
+		failures = append(failures, failure(day, "a", "x"))
+	}
+	m.state.Update(t.Context(), "p", m, failures, false, on(400, 0))
+	const want = "idem: p failed for 200 or more dates from 2024-03-01 to 2024-12-25: a. See idem status."
+	if len(m.state.Outbox) != 1 || m.state.Outbox[0].Body.Text != want {
+		t.Errorf("the messages are %+v", m.state.Outbox)
+	}
 }
 
 func TestAReasonRepeatsNothingThatMayBeData(t *testing.T) {

@@ -59,6 +59,16 @@ func innerText(selector string) string {
 	return "document.querySelector(" + strconv.Quote(selector) + ").innerText"
 }
 
+func TestAPageThatSaidAllIsWellDoesNotOutliveItsFile(t *testing.T) {
+	t.Parallel()
+	sh := newShell(t)
+	check(t, os.WriteFile(filepath.Join(sh.dir, "p.yaml"), []byte("source: {path: in.csv}\nsink: {path: 'out/{date}'}"), 0o600))
+	sh.run("idem status p.yaml --html status.html")
+	sh.run("echo ' [' >> p.yaml")
+	sh.run("! idem status p.yaml --html status.html")
+	sh.run("grep -q '1 pipeline file cannot be loaded' status.html")
+}
+
 func TestTheStatusPageAsAFile(t *testing.T) {
 	chromium := testenv.Program(t, "chromium")
 	t.Parallel()

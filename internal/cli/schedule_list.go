@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -151,10 +152,16 @@ func (a *app) warnOfSchedules(ctx context.Context, w *workspace, f *clusterFlags
 		}
 		return
 	}
+	// A Schedule that none of these files has may belong to another folder, which only the workers can tell.
+	held := sync.OnceValue(func() map[string]wire.Cron { return a.heldOn(ctx, c, f.taskQueue) })
 	for _, s := range schedules {
-		_, known := files[s.Pipeline]
-		ours := slices.Contains(w.named, s.Pipeline) || w.several && !known && w.leftOut[s.Pipeline] == nil && s.TaskQueue == f.taskQueue
-		if differs := a.difference(s, files); ours && differs != "" {
+		var differs string
+		if _, known := files[s.Pipeline]; slices.Contains(w.named, s.Pipeline) {
+			differs = a.difference(s, files)
+		} else if w.several && !known && w.leftOut[s.Pipeline] == nil && s.TaskQueue == f.taskQueue {
+			differs = a.difference(s, held())
+		}
+		if differs != "" {
 			a.warnf("%s: %s", s.Pipeline, differs)
 		}
 	}

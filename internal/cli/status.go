@@ -15,7 +15,6 @@ import (
 	"github.com/idemdata/idem/internal/calendar"
 	"github.com/idemdata/idem/internal/embedded"
 	"github.com/idemdata/idem/internal/engine"
-	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/overview"
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/sink"
@@ -89,13 +88,19 @@ With --check it exits 1 if a date is late, failed, stale or damaged.`,
   idem status pipelines/ --html status.html`,
 		Args:              minArgs("the pipeline file"),
 		ValidArgsFunction: completePipelines,
-		RunE: a.withWorkspace(func(cmd *cobra.Command, w *workspace) error {
+		RunE: func(cmd *cobra.Command, args []string) error {
 			if !slices.Contains([]string{"", "calendar", "table"}, view) {
 				return usagef("unknown --view %q: use calendar or table", view)
 			}
+			w, err := a.open(cmd.Context(), args)
+			if err != nil && html != "" && cmd.Context().Err() == nil { // an earlier page that stayed would say that all is well
+				return errors.Join(err, a.savePage(overview.Page{Program: a.program, Broken: args}, html))
+			} else if err != nil {
+				return err
+			}
+			defer w.Close()
 			dates.watched = check || html != ""
 			var statuses [][]engine.Status
-			var err error
 			if html == "" {
 				statuses, err = dates.statuses(cmd.Context(), w, sink.Glance)
 			} else {
@@ -115,7 +120,7 @@ With --check it exits 1 if a date is late, failed, stale or damaged.`,
 				return fmt.Errorf("the check failed: %s", wrong)
 			}
 			return nil
-		}),
+		},
 	}
 	dates.register(cmd)
 	cmd.Flags().StringVar(&view, "view", "", "show a calendar or a table (default: a calendar on a terminal)")
@@ -127,8 +132,7 @@ With --check it exits 1 if a date is late, failed, stale or damaged.`,
 	return cmd
 }
 
-// writePage is rangeFlags.statuses that also writes the page. It does so even if some pipelines
-// cannot be looked at, since an earlier page that stayed would say that all is well.
+// writePage is rangeFlags.statuses that also writes the page. It does so even if some pipelines cannot be looked at.
 func (a *app) writePage(ctx context.Context, w *workspace, dates *rangeFlags, path, uiURL string) (all [][]engine.Status, err error) {
 	page := overview.Page{Program: a.program, Paths: w.args}
 	if page.UI, err = overview.NamespaceURL(uiURL, embedded.Namespace); err != nil {
@@ -139,21 +143,25 @@ func (a *app) writePage(ctx context.Context, w *workspace, dates *rangeFlags, pa
 	for _, name := range w.named {
 		subject, began := a.subject(w, name), time.Now()
 		statuses, err := dates.statusesOf(ctx, w, assessment, name, sink.Glance)
-		if fault.KindOf(err) == fault.Settings && !w.several || ctx.Err() != nil {
-			return nil, cmp.Or(err, ctx.Err())
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
 		}
 		page.Pipelines = append(page.Pipelines, subject.Describe(w.jobs[name], statuses, err, began, overview.Pipeline{}))
 		all, failure = append(all, statuses), cmp.Or(failure, err)
 	}
+	return all, cmp.Or(a.savePage(page, path), failure)
+}
+
+func (a *app) savePage(page overview.Page, path string) error {
 	html, err := page.Standalone()
 	if err == nil {
 		err = os.WriteFile(path, html, 0o666)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("writing the page: %w", err)
+		return fmt.Errorf("writing the page: %w", err)
 	}
 	a.notef("Wrote %s", path)
-	return all, failure
+	return nil
 }
 
 func (a *app) subject(w *workspace, name string) overview.Subject {

@@ -27,6 +27,8 @@ type DB struct {
 	writing chan struct{}
 	// limits bound the transactions on a server.
 	limits []*lanes
+	// sparing queues the queries in contexts from Sparing.
+	sparing chan struct{}
 }
 
 // New returns the database that a dialect was opened on.
@@ -34,7 +36,7 @@ func New(d Dialect) *DB {
 	_, locks := d.(Locker)
 	return &DB{
 		Dialect: d, Traits: d.Traits(), Place: d.Place(), OneWriter: !locks, IdleLimit: time.Minute,
-		writing: make(chan struct{}, 1), limits: limitsFor(d),
+		writing: make(chan struct{}, 1), limits: limitsFor(d), sparing: make(chan struct{}, 1),
 	}
 }
 

@@ -56,7 +56,14 @@ func limitsFor(d Dialect) []*lanes {
 	return []*lanes{newLanes(func(whole int) int { return whole - whole/4 }), shared.(*lanes)}
 }
 
-type laneKey struct{}
+type (
+	laneKey    struct{}
+	sparingKey struct{}
+)
+
+// Sparing returns a context in which each DB runs one of the user's queries at a time. It is for a
+// monitor, whose queries must leave room on the server even beside those of the same pipeline's runs.
+func Sparing(ctx context.Context) context.Context { return context.WithValue(ctx, sparingKey{}, true) }
 
 // enter waits for room in a lane. It returns the transaction's context, and the function that makes room again.
 func (db *DB) enter(ctx context.Context, l lane) (_ context.Context, leave func(), err error) {
@@ -69,13 +76,19 @@ func (db *DB) enter(ctx context.Context, l lane) (_ context.Context, leave func(
 			<-tokens
 		}
 	}
+	var needed []chan struct{}
+	if l == querying && len(db.limits) > 0 && ctx.Value(sparingKey{}) != nil {
+		needed = append(needed, db.sparing)
+	}
 	for _, limit := range db.limits {
-		if l > innermost { // the lanes around it keep such transactions few
-			break
+		if l <= innermost { // the lanes around it keep deeper transactions few
+			needed = append(needed, limit[l])
 		}
+	}
+	for _, tokens := range needed {
 		select {
-		case limit[l] <- struct{}{}:
-			held = append(held, limit[l])
+		case tokens <- struct{}{}:
+			held = append(held, tokens)
 		case <-ctx.Done():
 			leave()
 			return nil, nil, ctx.Err()

@@ -112,6 +112,30 @@ func TestACommitThatAlwaysTimesOutBlocksNobody(t *testing.T) {
 	db.Want("SELECT id FROM final", "3")
 }
 
+func TestTheTimeoutEndsACommitAndALookThatHang(t *testing.T) {
+	db := sqltest.Postgres(t)
+	db.Do(`CREATE TABLE pause AS SELECT 0 AS seconds; CREATE TABLE feed AS SELECT 1::bigint AS id; CREATE TABLE final (id bigint, day date);
+		CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(seconds) FROM pause; RETURN NEW; END';
+		CREATE TRIGGER slow BEFORE INSERT ON final FOR EACH ROW EXECUTE FUNCTION slow()`)
+	definition := between("{database: '"+db.Address+"', query: 'SELECT id FROM feed, pause, pg_sleep(seconds)'}", tableAt(db.Address, "final"))
+	p := newProject(t, definition)
+	p.publish(d1)
+	db.Do("UPDATE feed SET id = 2")
+	staged := p.stage(request(d1))
+	p.must(p.job.Clear(t.Context(), staged))
+	db.Do("UPDATE pause SET seconds = 3600")
+	p.define(definition + "\ntimeout: 1s")
+
+	_, err := p.job.Write(t.Context(), staged.Ref)
+	p.wantError(err, fault.Timeout, "timeout of 1s")
+	if committed, err := p.job.Abort(t.Context(), staged.Ref); err != nil || committed.Published {
+		t.Errorf("ending the commit gave %+v, %v", committed, err)
+	}
+	db.Want("SELECT id FROM final", "1")
+	_, err = p.job.Status(t.Context(), p.date(d1), p.date(d1), sink.Glance)
+	p.wantError(err, fault.Timeout, "timeout of 1s")
+}
+
 func TestWhatCleanUpCannotRemoveIsAWarning(t *testing.T) {
 	db := sqltest.Postgres(t)
 	p := newProject(t, between("{path: 'in/{date}.csv'}", tableAt(db.Address, "final")))

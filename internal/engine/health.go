@@ -9,9 +9,20 @@ import (
 	"github.com/idemdata/idem/internal/sink"
 )
 
-// Health implements alert.Pipeline. It is asked again and again about dates
-// that are wrong, and so looks at the input only once the ledger has nothing against them.
+// Health implements alert.Pipeline.
 func (j *Job) Health(ctx context.Context, date period.Period) (alert.Health, error) {
+	if health, err := j.Presence(ctx, date); err != nil || health != alert.Right {
+		return health, err
+	}
+	statuses, err := j.ownStatus(ctx, date, date, sink.Trust, false)
+	if err != nil || statuses[0].Stale() || statuses[0].State == Damaged || statuses[0].State == Failed {
+		return alert.Wrong, err
+	}
+	return alert.Right, nil
+}
+
+// Presence implements alert.Pipeline.
+func (j *Job) Presence(ctx context.Context, date period.Period) (alert.Health, error) {
 	entry, err := j.sink.Entry(ctx, date)
 	switch {
 	case err != nil:
@@ -20,12 +31,6 @@ func (j *Job) Health(ctx context.Context, date period.Period) (alert.Health, err
 		return alert.Void, nil
 	case entry.Live() == nil:
 		return alert.Unpublished, nil
-	case entry.Failure != nil || entry.Intent != nil:
-		return alert.Wrong, nil
-	}
-	statuses, err := j.ownStatus(ctx, date, date, sink.Trust, false)
-	if err != nil || statuses[0].Stale() || statuses[0].State == Damaged {
-		return alert.Wrong, err
 	}
 	return alert.Right, nil
 }
@@ -33,12 +38,12 @@ func (j *Job) Health(ctx context.Context, date period.Period) (alert.Health, err
 // Due implements alert.Pipeline.
 func (j *Job) Due(date period.Period) time.Time { return j.due(date, nil) }
 
-// FirstDue implements alert.Pipeline. It is the first date that status shows.
+// FirstDue implements alert.Pipeline. It is the first date that status --check shows.
 func (j *Job) FirstDue(ctx context.Context) (period.Period, error) {
 	if start := j.pipeline.Start; start != "" {
 		first, _, err := j.Range(start, start, j.Now())
 		return first, err
 	}
-	first, _, _, err := j.KnownRange(ctx, "", "", j.Now())
+	first, _, _, err := j.WatchedRange(ctx, "", "", j.Now())
 	return first, err
 }

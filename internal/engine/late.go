@@ -2,12 +2,14 @@ package engine
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/robfig/cron/v3"
 
 	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/period"
+	"github.com/idemdata/idem/internal/project"
 )
 
 // firingTime is how long a firing may take before its date is late, in a pipeline without a deadline.
@@ -25,22 +27,44 @@ func (j *Job) lateSince(date period.Period, entry ledger.Entry) time.Time {
 }
 
 // due returns when a date has to be published, or the zero time if nothing says.
-func (j *Job) due(date period.Period, failure *ledger.Failure) time.Time {
+// Readers are the jobs that have asked on the way here, which a cycle would meet again.
+func (j *Job) due(date period.Period, failure *ledger.Failure, readers ...*Job) time.Time {
 	p := j.pipeline
-	if p.Alerts.Deadline > 0 {
+	switch {
+	case p.Alerts.Deadline > 0:
 		return date.End.Add(p.Alerts.Deadline)
-	}
-	if p.Schedule == nil {
+	case p.Schedule == nil || slices.Contains(readers, j):
 		return time.Time{}
 	}
 	schedule, err := cron.ParseStandard(p.Schedule.Cron)
-	if err != nil { // the pipeline only follows, and what it waits for is late in its place
-		return time.Time{}
+	if err != nil { // the pipeline only follows
+		return j.dueAsFollower(date, append(readers, j))
 	}
 	due := schedule.Next(date.End.Add(-time.Second).In(j.calendar.Zone)).Add(p.Source.Wait + firingTime)
 	// A run that did not find the input, although the wait for it was over, is proof enough.
 	if failure != nil && failure.NotArrived && !failure.At.Before(date.End.Add(p.Source.Wait)) && failure.At.Before(due) {
 		return failure.At
+	}
+	return due
+}
+
+// dueAsFollower returns the time a firing's length after the last of the dates that a date needs is due.
+func (j *Job) dueAsFollower(date period.Period, readers []*Job) (due time.Time) {
+	for _, settings := range project.Sources(j.pipeline) {
+		if settings.Pipeline == "" || settings.Pipeline == j.pipeline.Name || j.Upstream == nil {
+			continue
+		}
+		up, err := j.Upstream(settings.Pipeline)
+		if err != nil { // the date's state tells of that
+			continue
+		}
+		window, _ := period.ParseWindow(settings.Window)
+		needed := up.calendar.Overlapping(window.Around(period.Span{First: date, Last: date}))
+		at := up.due(needed.Last, nil, readers...)
+		if at.IsZero() { // nothing says when that pipeline runs
+			return at
+		}
+		due = slices.MaxFunc([]time.Time{due, at.Add(firingTime), date.End.Add(firingTime)}, time.Time.Compare)
 	}
 	return due
 }

@@ -4,6 +4,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/idemdata/idem/internal/alert"
+	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/ledger"
 )
 
@@ -45,6 +47,51 @@ func TestADateIsLateFromWhenItIsDue(t *testing.T) {
 				t.Error("it is late although it is published")
 			}
 		})
+	}
+}
+
+func TestAFollowerIsDueAnHourAfterWhatItNeeds(t *testing.T) {
+	for _, c := range []struct{ upstream, reader, due string }{
+		{nightly, "", "02 04:00"},
+		{"\nalerts: {deadline: 6h}", "", "02 07:00"},
+		{nightly, "\nperiod: week", "04 04:00"},
+		{"", "", ""},
+	} {
+		r := newProject(t, perDate+c.upstream).reader("source: {pipeline: test}\nschedule: {follow: true}" + c.reader)
+		var want time.Time
+		if c.due != "" {
+			want = r.clock(c.due)
+		}
+		if got := r.job.Due(r.job.Calendar().At(r.clock("01 12:00"))); !got.Equal(want) {
+			t.Errorf("%+v: it is due at %v", c, got)
+		}
+	}
+}
+
+func TestAlertsAgreeWithStatus(t *testing.T) {
+	p := newProject(t, perDate+nightly)
+	now := p.clock("09 12:00")
+	if first, err := p.job.FirstDue(t.Context()); err != nil || first.String() != "2024-03-08" {
+		t.Errorf("at %v, with nothing run, the first date that is due is %v: %v", now, first, err)
+	}
+	p.interrupt(p.cleared(), "exchanged the folders")
+	for _, step := range []struct {
+		mend func()
+		want alert.Health
+	}{
+		{func() {}, alert.Wrong},
+		{func() { p.gc(0, false) }, alert.Right},
+		{func() { // a run fails, and its cause goes away without another
+			p.write("in/"+d1+".csv", "id | x")
+			p.fails(d1, fault.Data)
+			p.write("in/"+d1+".csv", "id | 2")
+			p.is(d1, OK)
+		}, alert.Right},
+	} {
+		step.mend()
+		if got, err := p.job.Health(t.Context(), p.date(d1)); got != step.want || err != nil {
+			t.Errorf("its health is %v, want %v: %v", got, step.want, err)
+		}
 	}
 }
 

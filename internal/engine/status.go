@@ -57,16 +57,17 @@ func (j *Job) ownStatus(ctx context.Context, first, last period.Period, depth si
 			return j.assessUnfenced(ctx, e)
 		}
 		if entry.Live() == nil {
-			e.pinErr = j.notArrived(ctx, date)
+			_, e.pinErr = within(ctx, j, 0, func(ctx context.Context) (any, error) { return nil, j.notArrived(ctx, date) })
 			return j.assessUnfenced(ctx, e)
 		}
 		var known bool
 		if e.pins, known = j.stamped(ctx, date, entry.Current); !known {
-			e.pins, e.pinErr = j.pin(ctx, date, e.bound)
+			bound := e.bound
+			e.pins, e.pinErr = within(ctx, j, 0, func(ctx context.Context) (pins, error) { return j.pin(ctx, date, bound) })
 			e.acceptAbsence(len(j.sources))
 			j.acceptExpiry(ctx, &e)
 		}
-		if kind := fault.KindOf(e.pinErr); e.pinErr != nil && (kind == fault.Transient || kind == fault.Storage) {
+		if kind := fault.KindOf(e.pinErr); e.pinErr != nil && (kind == fault.Transient || kind == fault.Storage || kind == fault.Timeout) {
 			return Status{}, e.pinErr // the input cannot be looked at, which says nothing about the date
 		}
 		return j.assessUnfenced(ctx, e)

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/idemdata/idem/internal/database"
 	"github.com/idemdata/idem/internal/engine"
 	"github.com/idemdata/idem/internal/project"
 	"github.com/idemdata/idem/internal/transform"
@@ -74,7 +75,7 @@ type Watcher struct {
 // watched is one pipeline's last look, and the one under way. The Watcher's lock guards it.
 type watched struct {
 	Pipeline
-	// findings is nil unless the last look succeeded, all the way upstream.
+	// findings are those of the last look that succeeded. They are nil until one has, all the way upstream.
 	findings engine.Findings
 	took     time.Duration
 	// asked is when the look under way was asked for, and zero if there is none. done is closed at its end.
@@ -208,7 +209,7 @@ func (w *Watcher) lane(p *pipeline.Pipeline) chan struct{} {
 	return w.lanes[key]
 }
 
-// awaitFindings waits for the looks at some pipelines. It has nil for those that fail or give no answer.
+// awaitFindings waits for the looks at some pipelines. For one that fails or gives no answer it has the earlier findings.
 func (w *Watcher) awaitFindings(upstream map[string]*watched) map[string]engine.Findings {
 	findings := map[string]engine.Findings{}
 	w.mu.Lock()
@@ -223,7 +224,7 @@ func (w *Watcher) awaitFindings(upstream map[string]*watched) map[string]engine.
 			}
 			w.mu.Lock()
 		}
-		if findings[name] = nil; one != nil && one.asked.IsZero() {
+		if findings[name] = nil; one != nil {
 			findings[name] = one.findings
 		}
 	}
@@ -238,7 +239,7 @@ func (w *Watcher) update(one *watched, subject Subject, graph *project.Graph, up
 	before, at := one.Pipeline, w.now()
 	w.mu.Unlock()
 
-	ctx, cancel := context.WithTimeout(w.ctx, lookTimeout)
+	ctx, cancel := context.WithTimeout(database.Sparing(w.ctx), lookTimeout)
 	defer cancel()
 	began, l := time.Now(), look{graph: graph, funcs: w.funcs, jobs: map[string]*engine.Job{}}
 	defer l.close()
@@ -250,9 +251,9 @@ func (w *Watcher) update(one *watched, subject Subject, graph *project.Graph, up
 
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	one.Pipeline, one.findings, one.asked = result, findings, time.Time{}
+	one.Pipeline, one.asked = result, time.Time{}
 	if err == nil {
-		one.took = time.Since(began)
+		one.findings, one.took = findings, time.Since(began)
 	}
 	close(one.done)
 }

@@ -88,15 +88,19 @@ func TestReloadingDoesNotLookAgain(t *testing.T) {
 
 func TestAFailedLookKeepsTheLastCounts(t *testing.T) {
 	f := published(t)
+	f.define("reader", "source: {pipeline: p}")
+	f.must(f.run("reader", d1))
+	f.write("in/"+d2+".csv", "n\n2\n")
+	f.must(f.run("p", d2))
 	f.write("in/"+d1+".csv", "n\n2\n")
 	f.look()
-	entry := "out/p.idem/dates/" + d1 + "/entry.json"
+	entry := "out/p.idem/dates/" + d2 + "/entry.json"
 	sound, err := os.ReadFile(filepath.Join(f.dir, entry))
 	f.must(err)
 	f.write(entry, `{"format": 99}`)
 	f.look()
 	f.mentions(f.text(), "cannot be looked at", "Last seen", "ledger format 99")
-	f.mentions(f.metrics(), `idem_status_success{pipeline="p"} 0`, `idem_stale_dates{pipeline="p"} 1`)
+	f.mentions(f.metrics(), `idem_status_success{pipeline="p"} 0`, `idem_stale_dates{pipeline="p"} 1`, `idem_stale_dates{pipeline="reader"} 1`)
 	f.write(entry, string(sound))
 	f.look()
 	f.mentions(f.metrics(), `idem_status_success{pipeline="p"} 1`)

@@ -81,18 +81,20 @@ func TestSessionsAreBoundedAcrossAddressesAndNeverDeadlock(t *testing.T) {
 func TestEndlessQueriesLeaveRoomAndAreCancelledOnTheServer(t *testing.T) {
 	t.Parallel()
 	owner, proxy, sessions := server(t)
-	stuck, other := unconnected(t, proxy.Address), unconnected(t, proxy.Address)
+	stuck, monitor, other := unconnected(t, proxy.Address), unconnected(t, proxy.Address), unconnected(t, proxy.Address)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	ended := make(chan error, database.MaxSessions)
-	for range cap(ended) {
-		go func() {
-			_, err := ask(ctx, stuck, "SELECT pg_sleep(3600)")
-			ended <- err
-		}()
+	sleep := func(ctx context.Context, db *database.DB) {
+		_, err := ask(ctx, db, "SELECT pg_sleep(3600)")
+		ended <- err
+	}
+	for range cap(ended) / 2 {
+		go sleep(ctx, stuck)
+		go sleep(database.Sparing(ctx), monitor)
 	}
 	asleep := "SELECT count(*) FROM " + sessions + " AND wait_event = 'PgSleep'"
-	await(t, owner, asleep, "6")
+	await(t, owner, asleep, "7")
 	if got, err := ask(t.Context(), other, "SELECT 'answered'"); got != "answered" {
 		t.Errorf("another pipeline got %q, %v", got, err)
 	}
