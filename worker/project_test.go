@@ -82,6 +82,7 @@ func TestDatesFlowAndAFailureHoldsBackOnlyWhatNeedsIt(t *testing.T) {
 	equal(t, "failed", errors.Is(err, starter.ErrFailed), true)
 	equal(t, "outcomes", parts(results), "published failed published | published skipped published | published skipped skipped")
 	mentions(t, results.Dates, "held back, because "+s.name+" "+d2+" failed")
+	s.keep("Backfill-project", b.WorkflowID, "")
 
 	s.input(2, d2)
 	equal(t, "going on", parts(s.finish(s.backfill(all, in))), "unchanged published unchanged | unchanged published unchanged | unchanged published published")
@@ -143,6 +144,7 @@ func TestRunDateTakesUpstreamAndDownstreamUnderItsDatesID(t *testing.T) {
 	equal(t, "totals", s.totals(d1, d2), "3 4")
 	s.must(s.execute(s.name, workflows.Rollback, workflows.RollbackInput{Pipeline: s.name, Date: d1, Downstream: true}).Get(s.ctx, nil))
 	equal(t, "after a rollback", s.totals(d1, d2), "1 2")
+	s.keep("Rollback-project", s.name, "")
 }
 
 func TestFollowersLoseNoDateToFiringsThatOverlap(t *testing.T) {

@@ -80,6 +80,20 @@ func TestAFiringTakesUpAFollowerThatFailed(t *testing.T) {
 	equal(t, "followed", s.resultOf(s.fireOn(3)).Followers.Published, 2)
 }
 
+func TestAFiringTriesAgainAndThenRunsItsFollowers(t *testing.T) {
+	s := scheduledSite(t, "start: "+d1, "schedule: {cron: '0 2 * * *'}")
+	s.readers("schedule: {follow: true}")
+	s.input(1, d1)
+	s.shut("Read " + s.name + "/" + d1).open <- temporal.NewNonRetryableApplicationError("the disk is away", string(workflows.KindPassing), nil)
+	second := s.shut("step " + d1)
+	firing := s.fireOn(2)
+	s.reach(second)
+	equal(t, "meanwhile", s.lastOutcome(), "retrying: the disk is away")
+	second.open <- nil
+	equal(t, "followed", s.resultOf(firing).Followers.Published, 2)
+	s.keep("Scheduled-retried", firing.GetID(), "")
+}
+
 func TestATimeoutEndsARunAndKeepsTheOldRows(t *testing.T) {
 	s := newSite(t)
 	s.input(1, d1)

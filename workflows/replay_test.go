@@ -13,7 +13,7 @@ import (
 // A failure here means that workflows in flight would not survive an upgrade.
 // Guard the change with workflow.GetVersion, and keep the old histories. To add new ones:
 //
-//	go test ./worker -record ../workflows/testdata/v2
+//	go test ./worker -record ../workflows/testdata/NEW
 func TestRecordedHistoriesReplay(t *testing.T) {
 	for _, kind := range []string{workflows.RunDate, workflows.Backfill, workflows.Scheduled, workflows.Rollback, "RestoreDate", "Alerts"} {
 		files, _ := filepath.Glob(filepath.Join("testdata", "*", kind+"*.json"))
