@@ -1,11 +1,15 @@
 package workflows_test
 
 import (
+	"bytes"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"testing"
 
+	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/worker"
+	"go.temporal.io/sdk/workflow"
 
 	"github.com/idemdata/idem/workflows"
 )
@@ -21,11 +25,25 @@ func TestRecordedHistoriesReplay(t *testing.T) {
 			t.Errorf("no history of %s is recorded", kind)
 		}
 		for _, file := range files {
-			replayer := worker.NewWorkflowReplayer()
-			workflows.Register(replayer)
-			if err := replayer.ReplayWorkflowHistoryFromJSONFile(slog.New(slog.DiscardHandler), file); err != nil {
+			if err := replay(file); err != nil {
 				t.Errorf("%s: %v", file, err)
 			}
 		}
 	}
+}
+
+// replay gives the workflow its own ID, from which it may have made those of its children.
+func replay(file string) error {
+	data, err := os.ReadFile(file)
+	if err != nil {
+		return err
+	}
+	history, err := client.HistoryFromJSON(bytes.NewReader(data), client.HistoryJSONOptions{})
+	if err != nil {
+		return err
+	}
+	id := history.GetEvents()[0].GetWorkflowExecutionStartedEventAttributes().GetWorkflowId()
+	replayer := worker.NewWorkflowReplayer()
+	workflows.Register(replayer)
+	return replayer.ReplayWorkflowHistoryWithOptions(slog.New(slog.DiscardHandler), history, worker.ReplayWorkflowHistoryOptions{OriginalExecution: workflow.Execution{ID: id}})
 }

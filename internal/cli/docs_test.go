@@ -128,6 +128,7 @@ func TestTheDocsPipelinesLoadAndTheirLinksLead(t *testing.T) {
 			for _, name := range regexp.MustCompile(`\w+\.sql\b`).FindAllString(block, -1) {
 				check(t, os.WriteFile(filepath.Join(dir, name), []byte("FROM input"), 0o600))
 			}
+			block = strings.ReplaceAll(block, "${SLACK_URL}", "https://chat.example/hook")
 			block = regexp.MustCompile(`\$\{\w*URL\}`).ReplaceAllString(block, "postgres://db/city")
 			block = regexp.MustCompile(`\$\{\w+\}`).ReplaceAllString(block, "value")
 			check(t, os.WriteFile(filepath.Join(dir, "p.yaml"), []byte(block), 0o600))

@@ -44,6 +44,7 @@ func TestOutsideReadersAgreeWithTheCSV(t *testing.T) {
 func TestTheTotalsEqualDuckDBs(t *testing.T) {
 	t.Parallel()
 	sh := onSample(t).withPython()
+	sh.run("sed -i.old '/^start:/d' clean.yaml")
 	sh.expect(sh.run("idem backfill clean.yaml"+sampleDates), "clean, 156 dates: 156 published, 0 unchanged; 997 rows written")
 	sh.expect(sh.run("idem backfill totals.yaml"+sampleDates), "totals, 156 dates: 156 published…")
 	sh.expect(sh.run(`"$PYTHON" "$ORACLE" totals "$SAMPLE" out/totals`), "997 tickets agree")

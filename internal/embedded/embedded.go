@@ -14,8 +14,14 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
+	"time"
 
+	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/server/common/primitives"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
 
 	"github.com/idemdata/idem/internal/fault"
 )
@@ -103,6 +109,9 @@ func (s *Server) start(ctx context.Context, o Options) error {
 		return fmt.Errorf("starting the embedded Temporal server: %w", err)
 	}
 	s.cleanUps = append(s.cleanUps, services.Stop)
+	if err := awaitHealthy(ctx, s.address); err != nil {
+		return fmt.Errorf("starting the embedded Temporal server: %w", err)
+	}
 
 	if o.UI {
 		stopUI, err := serveUI(uiListener, s.address, http.HandlerFunc(s.serveStatus))
@@ -113,6 +122,23 @@ func (s *Server) start(ctx context.Context, o Options) error {
 		s.uiURL = "http://" + reachableAt(uiListener)
 	}
 	return ctx.Err()
+}
+
+// awaitHealthy waits out the moment after its start in which the frontend refuses requests. The SDK's Dial would not.
+func awaitHealthy(ctx context.Context, address string) error {
+	conn, err := grpc.NewClient("passthrough:///"+address, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	for ; ; time.Sleep(time.Millisecond) {
+		_, err := workflowservice.NewWorkflowServiceClient(conn).GetSystemInfo(ctx, &workflowservice.GetSystemInfoRequest{})
+		if status.Code(err) != codes.Unavailable {
+			return cmp.Or(ctx.Err(), err)
+		}
+	}
 }
 
 func (s *Server) listen(ctx context.Context, what, host string, port int) (net.Listener, error) {

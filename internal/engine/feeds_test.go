@@ -187,7 +187,7 @@ func TestDoubtfulReadingsWarnWithLinesThatWork(t *testing.T) {
 			p.warns(p.publish(d2), lines[0])
 			for i, line := range lines {
 				p.define(feed("in.csv", "columns: {"+line+"}"))
-				p.quietly(d1, wants[i])
+				p.quietly(fmt.Sprint("2024-03-1", i), wants[i])
 			}
 		})
 	}
@@ -241,10 +241,12 @@ func TestAFolderWithALeadingZeroFollowsOneWithout(t *testing.T) {
 	p.quietly(d1, "1,10")
 	p.warns(p.publish(d2), "leading zeros")
 	p.holds(d2, "2,9")
-	for declared, want := range map[string]string{"int": "2,9", "text": "2,09"} {
-		p.define(feed("in/{date}/", "columns: {hour: "+declared+"}"))
-		p.quietly(d2, want)
-	}
+	p.define(feed("in/{date}/", "columns: {hour: int}"))
+	p.is(d2, OK)
+	p.write("in/"+d3+"/hour=08/a.csv", "id | 3")
+	p.quietly(d3, "3,8")
+	p.define(feed("in/{date}/", "columns: {hour: text}"))
+	p.quietly(d2, "2,09")
 }
 
 // writeINT96 writes a file with one timestamp, t, and with pairs of keys and values in its footer.

@@ -51,20 +51,22 @@ func TestADateIsLateFromWhenItIsDue(t *testing.T) {
 }
 
 func TestAFollowerIsDueAnHourAfterWhatItNeeds(t *testing.T) {
-	for _, c := range []struct{ upstream, reader, due string }{
-		{nightly, "", "02 04:00"},
-		{"\nalerts: {deadline: 6h}", "", "02 07:00"},
-		{nightly, "\nperiod: week", "04 04:00"},
-		{"", "", ""},
+	for name, c := range map[string]struct{ upstream, reader, due string }{
+		"a cron":       {nightly, "", "02 04:00"},
+		"a deadline":   {"\nalerts: {deadline: 6h}", "", "02 07:00"},
+		"a window":     {nightly, ", window: 0..2", "04 04:00"},
+		"nothing says": {},
 	} {
-		r := newProject(t, perDate+c.upstream).reader("source: {pipeline: test}\nschedule: {follow: true}" + c.reader)
-		var want time.Time
-		if c.due != "" {
-			want = r.clock(c.due)
-		}
-		if got := r.job.Due(r.job.Calendar().At(r.clock("01 12:00"))); !got.Equal(want) {
-			t.Errorf("%+v: it is due at %v", c, got)
-		}
+		t.Run(name, func(t *testing.T) {
+			r := newProject(t, perDate+c.upstream).reader("source: {pipeline: test" + c.reader + "}\nschedule: {follow: true}")
+			var want time.Time
+			if c.due != "" {
+				want = r.clock(c.due)
+			}
+			if got := r.job.Due(r.date(d1)); !got.Equal(want) {
+				t.Errorf("it is due at %v, want %v", got, want)
+			}
+		})
 	}
 }
 
@@ -82,7 +84,7 @@ func TestAlertsAgreeWithStatus(t *testing.T) {
 		{func() {}, alert.Wrong},
 		{func() { p.gc(0, false) }, alert.Right},
 		{func() { // a run fails, and its cause goes away without another
-			p.write("in/"+d1+".csv", "id | x")
+			p.write("in/"+d1+".csv", "id | 2 | 3,4")
 			p.fails(d1, fault.Data)
 			p.write("in/"+d1+".csv", "id | 2")
 			p.is(d1, OK)

@@ -113,6 +113,17 @@ func TestAReaderNeverPublishesAMixOfVersions(t *testing.T) {
 	})
 }
 
+func TestAReaderPublishesNoEmptyDateForOneBeforeTheUpstreamsStart(t *testing.T) {
+	p := newProject(t, perDate+"\nstart: "+d2)
+	p.write("in/"+d1+".csv", "id | 1")
+	p.publish(d1)
+	r := p.reader("source: {pipeline: test}")
+	r.fails(d1, fault.Settings, "make that start earlier")
+	p.define(perDate + "\nstart: " + d1)
+	r.publish(d1)
+	r.holds(d1, "1")
+}
+
 func TestAReaderRefusesADamagedUpstream(t *testing.T) {
 	p := newProject(t, "source: {path: 'in/{date}.csv'}\nsink: {path: 'out/{run_id}', partition_by: [k]}")
 	r := p.reader("source: {pipeline: test}")

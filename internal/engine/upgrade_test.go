@@ -101,13 +101,16 @@ func TestWhatTheReleaseMisreadIsStale(t *testing.T) {
 				p.backfillBoth(wire.Unchanged, wire.Unchanged)
 				return
 			}
-			for _, date := range []string{d1, d2} {
-				if name == "int96" { // the copy has new stamps, so its rows are sorted by date again
-					p.is(date, InputChanged, c.reason)
-				} else {
-					p.is(date, DefinitionChanged, c.reason)
-				}
+			if name == "int96" { // the copy has new stamps, so its rows are sorted by date again, and the one row moves
+				p.is(d1, InputChanged, c.reason)
+				p.is(d2, InputGone)
+				p.publish(d2)
+				p.backfillBoth(wire.Published, wire.Unchanged)
+				p.holds(d1, c.rows)
+				return
 			}
+			p.is(d1, DefinitionChanged, c.reason)
+			p.is(d2, DefinitionChanged, c.reason)
 			if c.rows == "" {
 				p.fails(d1, fault.Data, "underlines")
 				return

@@ -117,7 +117,7 @@ type Description struct {
 	Timezone string `json:"timezone,omitempty"`
 	Start    string `json:"start,omitempty"`
 	// Schedules answers the name "*", with an entry for each pipeline that the worker holds.
-	Schedules map[string]Cron `json:"schedules,omitempty"`
+	Schedules map[string]Cron `json:"schedules,omitzero"`
 }
 
 // Cron is when a pipeline's file says that it fires. Expression is empty if it does not.

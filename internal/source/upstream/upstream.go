@@ -83,6 +83,9 @@ func (s *Source) list(ctx context.Context, date period.Period) (listing, error) 
 	}
 	own := period.Span{First: date, Last: date}
 	l, stamp := listing{Pipeline: up, window: in.Window.Around(own)}, digest.New()
+	if err := checkStart(ctx, in, up, l.window); err != nil {
+		return listing{}, err
+	}
 	var waiting, expired []string
 	for needed := range in.Needs(own).All() {
 		entry, err := Entry(ctx, up.Sink, needed)
@@ -108,6 +111,21 @@ func (s *Source) list(ctx context.Context, date period.Period) (listing, error) 
 		return l, fault.Errorf(fault.NotArrived, "%w for %s to be published", source.ErrWaiting, nameDates(up.Name, waiting))
 	}
 	return l, nil
+}
+
+// checkStart refuses a window that lies wholly before the upstream's start, although that pipeline has published there.
+// Leaving those dates out would give the reader no rows, which nobody can have meant.
+func checkStart(ctx context.Context, in *project.Input, up Pipeline, window period.Span) error {
+	overlapping := in.Upstream.Calendar.Overlapping(window)
+	if in.IsSelf() || !overlapping.From(in.Upstream.First).Empty() {
+		return nil
+	}
+	entry, err := Entry(ctx, up.Sink, overlapping.Last)
+	if err != nil || entry.Live() == nil {
+		return err
+	}
+	return fault.Errorf(fault.Settings, "%s: %s %s is published, but lies before that pipeline's start, %s, and so is not read: make that start earlier",
+		in.Key, up.Name, overlapping.Last, up.Start)
 }
 
 func nameDates(pipeline string, dates []string) string {

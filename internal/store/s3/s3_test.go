@@ -94,8 +94,9 @@ func oddKeys(t *testing.T, server *s3test.Server) {
 	}
 	var copies []string
 	for i, o := range objects {
-		if o != stat(t, s, bucket+"/in/"+names[i]) || o.Stamp == "" {
-			t.Fatalf("List gives %+v, and Stat of %q another", o, names[i])
+		alone := stat(t, s, bucket+"/in/"+names[i])
+		if alone.Modified = 0; o != alone || o.Stamp == "" { // a listing leaves the time out
+			t.Fatalf("List gives %+v, and Stat %+v", o, alone)
 		}
 		copies = append(copies, bucket+"/copy/"+names[i])
 		_, err := s.Copy(t.Context(), o, copies[i])
