@@ -143,7 +143,7 @@ func TestTheServedStatusPageIsLiveAndLeadsToTheRun(t *testing.T) {
 	b := tab{t, browser(t, chromium)}
 	b.do(chromedp.Navigate(server.Status))
 	b.shows(innerText("#wrong"), "failed 2021-05-04", "waived")
-	b.do(chromedp.Click("button.dates"), chromedp.Click(`dialog a[href$="/history"]`))
+	b.do(chromedp.Click("#wrong button.dates"), chromedp.Click(`dialog a[href$="/history"]`))
 	b.shows(pageText, "parking/2021-05-04", "Failed", "waived")
 
 	b.do(chromedp.Navigate("http://" + server.HTTP + "/status"))
