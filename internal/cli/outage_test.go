@@ -139,9 +139,12 @@ func TestAScheduleOutlastsOutagesOfPostgresS3AndTemporal(t *testing.T) {
 	idem(t, dir, 0, "schedule", "set", ".", "--address", address)
 	await := func(what string, happened func() bool) {
 		t.Helper()
-		if !eventually(happened) && !eventually(happened) && !eventually(happened) {
-			t.Fatalf("%s did not happen. The posts are %q, and serve said:\n%s", what, hook, server.said())
+		for range 3 { // the clock and the pauses take longer than one wait
+			if eventually(happened) {
+				return
+			}
 		}
+		t.Fatalf("%s did not happen. The posts are %q, and serve said:\n%s", what, hook, server.said())
 	}
 	await("the failure", func() bool { return hook.String() == "lake failed, table failed" })
 	await("the pause", func() bool {
