@@ -50,12 +50,8 @@ func (s *Set) findOwed(a *attempt, in wire.OwedRequest) (owed wire.Owed, err err
 		for _, date := range dates {
 			all, owed.Span.Only = all.Join(period.Span{First: date, Last: date}), append(owed.Span.Only, date.String())
 		}
-		if !tick.Followed {
-			continue
-		}
-		// A follower's fault must not hold back this pipeline's dates. The step that runs the followers meets it too, and tells.
-		if from, err := p.OwedByFollowers(a.ctx, in.Pipeline, span); err == nil {
-			followed = followed.Join(from)
+		if tick.Followed {
+			followed = followed.Join(p.OwedByFollowers(a.ctx, in.Pipeline, span))
 		}
 	}
 	if !all.Empty() {

@@ -80,6 +80,24 @@ func TestAFiringTakesUpAFollowerThatFailed(t *testing.T) {
 	equal(t, "followed", s.resultOf(s.fireOn(3)).Followers.Published, 2)
 }
 
+func TestAFollowerThatCannotBeLookedAtFailsAloneAndSaysSo(t *testing.T) {
+	hook := newWebhook(t)
+	s := scheduledSite(t, "start: "+d1, "schedule: {cron: '0 2 * * *'}")
+	s.readers("schedule: {follow: true}")
+	s.write("broken.yaml", "source: {pipeline: "+s.name+"}\nsink: {path: 'broken/{date}'}\nschedule: {follow: true}\n"+
+		"alerts: {webhook: '"+hook.url+"'}\nname: broken-"+s.name)
+	s.write("broken.idem/head.json", `{"format": 99}`)
+	s.input(1, d1)
+	mentions(t, s.fireOn(2).Get(s.ctx, nil), "broken-"+s.name+"/"+d1, "format 99")
+	equal(t, "the other followers", s.totals(d1), "1")
+	select {
+	case post := <-hook.posts:
+		mentions(t, post, "broken-"+s.name+" failed for "+d1)
+	case <-s.ctx.Done():
+		t.Fatal("nothing was posted")
+	}
+}
+
 func TestAFiringTriesAgainAndThenRunsItsFollowers(t *testing.T) {
 	s := scheduledSite(t, "start: "+d1, "schedule: {cron: '0 2 * * *'}")
 	s.readers("schedule: {follow: true}")

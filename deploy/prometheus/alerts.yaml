@@ -27,6 +27,16 @@ groups:
         for: 30m
         annotations:
           summary: "{{ $labels.pipeline }}: no worker can look at its dates"
+      - alert: IdemFilesBroken
+        expr: max(idem_pipeline_files_broken) > 0
+        for: 10m
+        annotations:
+          summary: A pipeline file cannot be loaded
+      - alert: IdemAlertsUndelivered
+        expr: sum(increase(idem_activity_failures_total{activity="PostAlert"}[10m])) > 0
+        for: 15m
+        annotations:
+          summary: A webhook does not take idem's alerts
       - alert: IdemWorkersGone
         expr: absent(idem_pipelines)
         for: 10m

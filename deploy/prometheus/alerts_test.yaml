@@ -41,7 +41,15 @@ tests:
       - {series: 'idem_status_success{pipeline="week",instance="a"}', values: 0+0x40}
       - {series: 'idem_status_success{pipeline="week",instance="b"}', values: 1+0x40}
       - {series: 'idem_pipelines{instance="a"}', values: 2+0x40 stale}
+      - {series: 'idem_pipeline_files_broken{instance="a"}', values: 1+0x40}
+      - {series: 'idem_activity_failures_total{activity="PostAlert",kind="Passing"}', values: 1+5x40}
     alert_rule_test:
+      - alertname: IdemFilesBroken
+        eval_time: 10m
+        exp_alerts: [{exp_annotations: {summary: A pipeline file cannot be loaded}}]
+      - alertname: IdemAlertsUndelivered
+        eval_time: 20m
+        exp_alerts: [{exp_annotations: {summary: "A webhook does not take idem's alerts"}}]
       - alertname: IdemStatusUnknown
         eval_time: 30m
         exp_alerts: [{exp_labels: {pipeline: orders}, exp_annotations: {summary: "orders: no worker can look at its dates"}}]

@@ -3,11 +3,13 @@
 package alert
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/idemdata/idem/internal/period"
@@ -46,6 +48,8 @@ type State struct {
 	Outbox []Message `json:"outbox,omitempty"`
 	// Through is the last date that has been looked at after it was due.
 	Through string `json:"through,omitempty"`
+	// Since is when the pipeline was first watched.
+	Since time.Time `json:"since,omitzero"`
 	// Blind is since when the ledger has been unreadable.
 	Blind time.Time `json:"blind,omitzero"`
 }
@@ -111,7 +115,7 @@ type Pipeline interface {
 	Presence(ctx context.Context, date period.Period) (Health, error)
 	// Due returns when a date has to be published, or the zero time if nothing says.
 	Due(date period.Period) time.Time
-	// FirstDue returns the first date that has to be published, or the zero Period if none has to yet.
+	// FirstDue returns the first date that has to be published, or the zero Period if it has neither a start nor a run.
 	FirstDue(ctx context.Context) (period.Period, error)
 }
 
@@ -121,12 +125,14 @@ type check struct {
 	Pipeline
 	name string
 	now  time.Time
+	// firstDue asks FirstDue once.
+	firstDue func() (period.Period, error)
 }
 
 // Update takes in some failures, looks for dates that have recovered, and with watch for those that have
 // become late. What there is to tell goes to the outbox. It returns when the next date falls due, if one will.
 func (s *State) Update(ctx context.Context, name string, p Pipeline, failures []Failure, watch bool, now time.Time) (nextDue time.Time) {
-	c := check{s, p, name, now}
+	c := check{s, p, name, now, sync.OnceValues(func() (period.Period, error) { return p.FirstDue(ctx) })}
 	for i := range s.Incidents {
 		s.Incidents[i].posted = true
 	}
@@ -139,16 +145,17 @@ func (s *State) Update(ctx context.Context, name string, p Pipeline, failures []
 		}
 	}
 	if watch {
+		s.Since = cmp.Or(s.Since, now)
 		nextDue = c.findLate(ctx)
 	}
-	c.findMended(ctx, Late, p.Presence)
+	c.findMended(ctx, Late, c.presence)
 	c.findMended(ctx, Failed, p.Health)
 
 	for _, in := range s.Incidents {
 		if !in.posted && len(in.Open) > 0 {
 			c.tell(in.Event, in.Open, in.Reason)
 		} else if in.posted && len(in.Open) == 0 && len(in.Mended) > 0 {
-			c.tell(Recovered, in.Mended, "it was "+string(in.Event)+": "+in.Reason)
+			c.tell(Recovered, in.Mended, map[Event]string{Failed: "it had failed: ", Late: "it was late: "}[in.Event]+in.Reason)
 		}
 	}
 	s.Incidents = latest(slices.DeleteFunc(s.Incidents, func(in Incident) bool { return len(in.Open) == 0 }), maxIncidents)
@@ -212,9 +219,11 @@ func (c check) findLate(ctx context.Context) (nextDue time.Time) {
 }
 
 func (c check) addLate(ctx context.Context, dates period.Span) error {
-	first, err := c.FirstDue(ctx)
-	if err != nil || first.Unit == "" {
+	first, err := c.firstDue()
+	if err != nil {
 		return err
+	} else if first.Unit == "" { // no firing was meant to cover the dates that had ended before
+		first = c.Calendar().At(c.Since)
 	}
 	for date := range dates.From(first).All() {
 		if health, err := c.Presence(ctx, date); err != nil {
@@ -224,6 +233,18 @@ func (c check) addLate(ctx context.Context, dates period.Span) error {
 		}
 	}
 	return nil
+}
+
+// presence is Presence, but for the dates that have turned out to precede the pipeline's first. Those are Void.
+func (c check) presence(ctx context.Context, date period.Period) (Health, error) {
+	health, err := c.Presence(ctx, date)
+	if err != nil || health != Unpublished {
+		return health, err
+	}
+	if first, err := c.firstDue(); err == nil && first.Unit != "" && period.Compare(date, first) < 0 {
+		return Void, nil
+	}
+	return health, nil
 }
 
 // findMended leaves an incident at the first date that cannot be looked at. The next update goes on.

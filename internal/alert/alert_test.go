@@ -14,11 +14,13 @@ import (
 	"github.com/idemdata/idem/internal/period"
 )
 
-// march is a daily pipeline that starts on 1 March 2024, and whose dates are due at 06:00.
+// march is a daily pipeline in March 2024, whose dates are due at 06:00.
 type march struct {
 	*testing.T
 	state  State
 	health map[int]Health
+	// first is its first day, and 0 while it has none.
+	first int
 	// err is the ledger's, and sourceErr the source's.
 	err, sourceErr error
 }
@@ -38,7 +40,10 @@ func (m *march) Presence(_ context.Context, date period.Period) (Health, error) 
 }
 
 func (m *march) FirstDue(context.Context) (period.Period, error) {
-	return m.Calendar().At(on(1, 0)), nil
+	if m.first == 0 {
+		return period.Period{}, nil
+	}
+	return m.Calendar().At(on(m.first, 0)), nil
 }
 
 func on(day, hour int) time.Time { return time.Date(2024, 3, day, hour, 0, 0, 0, time.UTC) }
@@ -68,7 +73,7 @@ func (m *march) expect(now time.Time, want string, failures ...Failure) time.Tim
 }
 
 func TestAFeedThatStaysAwayIsOneIncident(t *testing.T) {
-	m := &march{T: t, health: map[int]Health{1: Right}}
+	m := &march{T: t, first: 1, health: map[int]Health{1: Right}}
 	if due := m.expect(on(3, 5), ""); !due.Equal(on(3, 6)) {
 		t.Errorf("the next date is due at %v", due)
 	}
@@ -82,7 +87,7 @@ func TestAFeedThatStaysAwayIsOneIncident(t *testing.T) {
 }
 
 func TestADateThatNeverComesHidesNoLaterIncident(t *testing.T) {
-	m := &march{T: t, health: map[int]Health{2: Right}}
+	m := &march{T: t, first: 1, health: map[int]Health{2: Right}}
 	m.expect(on(3, 7), "late[01]")
 	m.expect(on(4, 7), "late[03]")
 	m.health[3] = Right
@@ -95,7 +100,7 @@ func TestADateThatNeverComesHidesNoLaterIncident(t *testing.T) {
 }
 
 func TestFailuresJoinByCauseAndByBackfill(t *testing.T) {
-	m := &march{T: t, health: map[int]Health{}}
+	m := &march{T: t, first: 1, health: map[int]Health{}}
 	for day := 1; day <= 31; day++ {
 		m.health[day] = Wrong
 	}
@@ -108,7 +113,7 @@ func TestFailuresJoinByCauseAndByBackfill(t *testing.T) {
 }
 
 func TestAFailedDateIsNotAlsoLateButALateOneMayFail(t *testing.T) {
-	m := &march{T: t, health: map[int]Health{2: Right}}
+	m := &march{T: t, first: 1, health: map[int]Health{2: Right}}
 	m.expect(on(2, 2), "failed[01]", failure(1, "a", ""))
 	m.expect(on(4, 7), "late[03]")
 	m.expect(on(4, 8), "failed[03]", failure(3, "b", ""))
@@ -117,7 +122,7 @@ func TestAFailedDateIsNotAlsoLateButALateOneMayFail(t *testing.T) {
 }
 
 func TestAnUnreadableLedgerMakesADateLateAfterAWhile(t *testing.T) {
-	m := &march{T: t, health: map[int]Health{1: Right}, err: errors.New("connection refused")}
+	m := &march{T: t, first: 1, health: map[int]Health{1: Right}, err: errors.New("connection refused")}
 	m.expect(on(2, 6), "")
 	m.expect(on(2, 7), "late[01]")
 	m.err = nil
@@ -125,12 +130,23 @@ func TestAnUnreadableLedgerMakesADateLateAfterAWhile(t *testing.T) {
 }
 
 func TestASourceThatIsAwayMakesNoPublishedDateLate(t *testing.T) {
-	m := &march{T: t, health: map[int]Health{1: Right}, sourceErr: errors.New("connection refused")}
+	m := &march{T: t, first: 1, health: map[int]Health{1: Right}, sourceErr: errors.New("connection refused")}
 	m.expect(on(2, 6), "")
 	m.expect(on(2, 7), "")
 	m.expect(on(3, 7), "late[02]")
 	m.health[2] = Right
 	m.expect(on(3, 8), "recovered[02]")
+}
+
+func TestANewPipelineIsLateOnlyForItsOwnTime(t *testing.T) {
+	m := &march{T: t, health: map[int]Health{}}
+	m.expect(on(5, 1), "")
+	m.expect(on(5, 7), "")
+	m.expect(on(6, 7), "late[05]")
+	m.first, m.health[6] = 6, Right
+	if m.expect(on(7, 7), ""); len(m.state.Incidents) > 0 {
+		t.Errorf("status no longer shows the date, and yet %+v is open", m.state.Incidents)
+	}
 }
 
 func TestAHugeIncidentKeepsBothEnds(t *testing.T) {

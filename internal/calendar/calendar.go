@@ -17,6 +17,8 @@ type Report struct {
 	Dates   []Date   `json:"dates"`
 	Repairs []Repair `json:"repairs"`
 	Notes   []Note   `json:"notes,omitempty"`
+	// Error says why the pipeline, as one of several, could not be looked at.
+	Error string `json:"error,omitempty"`
 }
 
 // Date is one date's state.

@@ -7,15 +7,19 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/gofrs/flock"
+	"go.temporal.io/sdk/client"
 
 	"github.com/idemdata/idem/internal/alert"
 	"github.com/idemdata/idem/internal/backoff"
 	"github.com/idemdata/idem/internal/cache"
+	"github.com/idemdata/idem/internal/definition"
 	"github.com/idemdata/idem/internal/digest"
 	"github.com/idemdata/idem/internal/project"
+	"github.com/idemdata/idem/internal/watcher"
 	"github.com/idemdata/idem/workflows"
 )
 
@@ -34,10 +38,30 @@ func (s *session) postAlerts(ctx context.Context, w *workspace, results []workfl
 		if ctx.Err() != nil { // Ctrl-C is no incident
 			return
 		}
+		if s.app.handToServe(ctx, n, failures) {
+			continue
+		}
 		if err := postAlerts(ctx, w, n, failures); err != nil {
 			s.app.warnf("%s: an alert was not posted, and the next run tries again: %v", n.Name, err)
 		}
 	}
+}
+
+// handToServe gives the failures to the watcher in idem serve, if that runs here and holds the same
+// definition. It reports whether it did. Posting them beside that watcher would tell of each incident twice.
+func (a *app) handToServe(ctx context.Context, n *project.Node, failures []alert.Failure) bool {
+	ctx, cancel := context.WithTimeout(ctx, askTime)
+	defer cancel()
+	c, err := client.DialContext(ctx, client.Options{HostPort: a.defaultAddress(), Logger: a.logger(silent)})
+	if err != nil {
+		return false
+	}
+	defer c.Close()
+	id := watcher.ID(workflows.DefaultTaskQueue, n.Name)
+	if c.SignalWorkflow(ctx, id, "", watcher.SignalName, nil) != nil || a.askWorkers(ctx, c, workflows.DefaultTaskQueue, n.Name).Hash != definition.Hash(n.Pipeline) {
+		return false
+	}
+	return !slices.ContainsFunc(failures, func(f alert.Failure) bool { return c.SignalWorkflow(ctx, id, "", watcher.SignalName, f) != nil })
 }
 
 // postAlerts keeps the pipeline's incidents in a file of the cache.

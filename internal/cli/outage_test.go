@@ -182,3 +182,29 @@ func TestCommandsWithoutAServerPostAlertsThemselves(t *testing.T) {
 		t.Errorf("the posts are %q", hook)
 	}
 }
+
+func TestACommandBesideServeLeavesTheAlertsToIt(t *testing.T) {
+	hook, dir := newInbox(t), t.TempDir()
+	write := func(name, text string) { must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600)) }
+	write("p.yaml", "source: {path: in.csv}\nchecks: [{min_rows: 2}]\nsink: {path: 'out/{date}'}\nalerts: {webhook: '"+hook.URL+"'}")
+	write("in.csv", "id\n1\n")
+	server, err := launch(dir, os.Environ(), append(serveArgs, ".")...)
+	must(t, err)
+	t.Cleanup(server.kill)
+	ready, err := server.ready()
+	must(t, err)
+	t.Setenv("TEST_LASTING_ADDRESS", ready.Address)
+	posted := func(want string) {
+		t.Helper()
+		if !eventually(func() bool { return hook.String() == want }) {
+			t.Fatalf("the posts are %q, want %q", hook, want)
+		}
+	}
+	run := []string{"run", "p.yaml", "--date", "2024-03-01"}
+	idem(t, dir, 1, append(run, "--address", ready.Address)...)
+	posted("p failed")
+	idem(t, dir, 1, run...)
+	write("in.csv", "id\n1\n2\n")
+	idem(t, dir, 0, run...)
+	posted("p failed, p recovered")
+}

@@ -85,19 +85,23 @@ func (a *app) listSchedules(ctx context.Context, c client.Client, queue string) 
 
 // heldOn returns the cron of each pipeline that the workers of a task queue hold, or nil if none of them says.
 func (a *app) heldOn(ctx context.Context, c client.Client, queue string) map[string]wire.Cron {
+	return a.askWorkers(ctx, c, queue, "*").Schedules
+}
+
+// askWorkers returns what the workers of a task queue say of a pipeline, which is nothing if none answers soon.
+func (a *app) askWorkers(ctx context.Context, c client.Client, queue, pipeline string) (described wire.Description) {
 	ctx, cancel := context.WithTimeout(ctx, askTime)
 	defer cancel()
 	if polled, err := a.newStarter(c, queue).HasWorker(ctx); err != nil || !polled {
-		return nil
+		return described
 	}
 	options := client.StartWorkflowOptions{
-		ID: "describe/" + rand.Text(), TaskQueue: queue, WorkflowExecutionTimeout: askTime, StaticSummary: "Ask the workers about their schedules",
+		ID: "describe/" + rand.Text(), TaskQueue: queue, WorkflowExecutionTimeout: askTime, StaticSummary: "Ask the workers about their pipelines",
 	}
-	var described wire.Description
-	if run, err := c.ExecuteWorkflow(ctx, options, wire.WorkflowDescribe, wire.Named{Pipeline: "*"}); err != nil || run.Get(ctx, &described) != nil {
-		return nil
+	if run, err := c.ExecuteWorkflow(ctx, options, wire.WorkflowDescribe, wire.Named{Pipeline: pipeline}); err == nil {
+		_ = run.Get(ctx, &described) // which then stays empty
 	}
-	return described.Schedules
+	return described
 }
 
 // difference says how a Schedule differs from its pipeline's file, if it does and the files are known.

@@ -15,9 +15,11 @@ import (
 	"github.com/idemdata/idem/internal/calendar"
 	"github.com/idemdata/idem/internal/embedded"
 	"github.com/idemdata/idem/internal/engine"
+	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/overview"
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/sink"
+	"github.com/idemdata/idem/internal/text"
 )
 
 // rangeFlags choose the dates that a command looks at.
@@ -35,15 +37,14 @@ func (f *rangeFlags) register(cmd *cobra.Command) {
 	cmd.MarkFlagsMutuallyExclusive("date", "to")
 }
 
-// statuses returns the states of the dates of each named pipeline.
-func (f *rangeFlags) statuses(ctx context.Context, w *workspace, depth sink.Depth) (all [][]engine.Status, err error) {
-	assessment, all := w.Assess(ctx), make([][]engine.Status, len(w.named))
-	for i, name := range w.named {
-		if all[i], err = f.statusesOf(ctx, w, assessment, name, depth); err != nil {
-			return nil, err
-		}
+// statuses returns the states of the dates of each named pipeline, or else why it cannot be looked at.
+func (f *rangeFlags) statuses(ctx context.Context, w *workspace, depth sink.Depth) (all [][]engine.Status, errs []error) {
+	assessment := w.Assess(ctx)
+	for _, name := range w.named {
+		statuses, err := f.statusesOf(ctx, w, assessment, name, depth)
+		all, errs = append(all, statuses), append(errs, err)
 	}
-	return all, nil
+	return all, errs
 }
 
 func (f *rangeFlags) statusesOf(ctx context.Context, w *workspace, assessment *engine.Assessment, name string, depth sink.Depth) (statuses []engine.Status, err error) {
@@ -100,26 +101,43 @@ With --check it exits 1 if a date is late, failed, stale or damaged.`,
 			}
 			defer w.Close()
 			dates.watched = check || html != ""
-			var statuses [][]engine.Status
-			if html == "" {
-				statuses, err = dates.statuses(cmd.Context(), w, sink.Glance)
-			} else {
-				statuses, err = a.writePage(cmd.Context(), w, &dates, html, uiURL)
-			}
-			if err != nil {
+			page := overview.Page{Program: a.program, Paths: w.args}
+			if page.UI, err = overview.NamespaceURL(uiURL, embedded.Namespace); err != nil {
 				return err
 			}
+			began := time.Now()
+			statuses, errs := dates.statuses(cmd.Context(), w, sink.Glance)
+			if err := cmd.Context().Err(); err != nil {
+				return err
+			}
+			if html != "" {
+				for i, name := range w.named {
+					page.Pipelines = append(page.Pipelines, a.subject(w, name).Describe(w.jobs[name], statuses[i], errs[i], began, overview.Pipeline{}))
+				}
+				if err := a.savePage(page, html); err != nil {
+					return err
+				}
+			}
+			failure := cmp.Or(errs...)
+			if !slices.Contains(errs, nil) && failure != nil {
+				return failure
+			}
 			reports := a.statusReports(w, statuses)
+			for i, err := range errs {
+				if err != nil {
+					reports[i].Error = fault.Message(err)
+				}
+			}
 			if w.several {
-				a.printProjectStatus(w, reports, view)
+				a.printProjectStatus(w, reports, statuses, view)
 			} else {
 				a.printStatus(reports[0], view == "calendar" || view == "" && isTerminal(a.stdout))
 			}
 			a.warnOfSchedules(cmd.Context(), w, &cluster)
-			if wrong := overview.Count(statuses...); check && wrong.Any() {
+			if wrong := overview.Count(statuses...); failure == nil && check && wrong.Any() {
 				return fmt.Errorf("the check failed: %s", wrong)
 			}
-			return nil
+			return failure
 		},
 	}
 	dates.register(cmd)
@@ -130,26 +148,6 @@ With --check it exits 1 if a date is late, failed, stale or damaged.`,
 	cmd.Flags().BoolVar(&check, "check", false, "exit 1 if a date is late, failed, stale or damaged")
 	suggest(cmd, "view", "calendar", "table")
 	return cmd
-}
-
-// writePage is rangeFlags.statuses that also writes the page. It does so even if some pipelines cannot be looked at.
-func (a *app) writePage(ctx context.Context, w *workspace, dates *rangeFlags, path, uiURL string) (all [][]engine.Status, err error) {
-	page := overview.Page{Program: a.program, Paths: w.args}
-	if page.UI, err = overview.NamespaceURL(uiURL, embedded.Namespace); err != nil {
-		return nil, err
-	}
-	var failure error
-	assessment := w.Assess(ctx)
-	for _, name := range w.named {
-		subject, began := a.subject(w, name), time.Now()
-		statuses, err := dates.statusesOf(ctx, w, assessment, name, sink.Glance)
-		if ctx.Err() != nil {
-			return nil, ctx.Err()
-		}
-		page.Pipelines = append(page.Pipelines, subject.Describe(w.jobs[name], statuses, err, began, overview.Pipeline{}))
-		all, failure = append(all, statuses), cmp.Or(failure, err)
-	}
-	return all, cmp.Or(a.savePage(page, path), failure)
 }
 
 func (a *app) savePage(page overview.Page, path string) error {
@@ -203,7 +201,7 @@ func (a *app) printStatus(report calendar.Report, asCalendar bool) {
 			if d.Rows != nil {
 				written = grouped(*d.Rows)
 			}
-			rows = append(rows, []string{d.Name, d.State, written, firstLine(d.Reason)})
+			rows = append(rows, []string{d.Name, d.State, written, oneLine(d.Reason)})
 		}
 		a.printTable(rows)
 		a.printf("")
@@ -211,16 +209,22 @@ func (a *app) printStatus(report calendar.Report, asCalendar bool) {
 	a.printSummary(report)
 }
 
-// printProjectStatus ends with commands for all the pipelines at once. Without a view it lists only what is wrong.
-func (a *app) printProjectStatus(w *workspace, reports []calendar.Report, view string) {
+// printProjectStatus ends with the repairs of all the pipelines, joined where that is safe. Without a view it lists only what is wrong.
+func (a *app) printProjectStatus(w *workspace, reports []calendar.Report, statuses [][]engine.Status, view string) {
 	if a.json {
 		printProject(a, reports)
 		return
 	}
 	var repairs []calendar.Repair
-	for _, report := range reports {
+	var scopes []overview.Scope
+	for i, report := range reports {
 		repairs = append(repairs, report.Repairs...)
+		scopes = append(scopes, overview.Scope{Node: w.Node(report.Pipeline), Dates: overview.SpanOf(statuses[i]), Repairs: report.Repairs})
 		report.Repairs = nil
+		if report.Error != "" {
+			a.printf("%s cannot be looked at: %s\n", report.Pipeline, strings.TrimPrefix(oneLine(report.Error), report.Pipeline+": "))
+			continue
+		}
 		if view != "" || len(report.Dates) == 0 {
 			a.printStatus(report, view == "calendar")
 			a.printf("")
@@ -229,8 +233,14 @@ func (a *app) printProjectStatus(w *workspace, reports []calendar.Report, view s
 		a.printSummary(report)
 		a.printProblems(report.Problems(), "  ")
 	}
-	for _, r := range overview.JoinRepairs(a.program, w.args, repairs) {
-		a.printf("%s:\n  %s", r.Purpose, r.Command)
+	if joined := overview.JoinRepairs(a.program, w.args, scopes, time.Now()); joined != nil {
+		repairs = joined
+	}
+	for i, r := range repairs {
+		if i == 0 || r.Purpose != repairs[i-1].Purpose {
+			a.printf("%s:", r.Purpose)
+		}
+		a.printf("  %s", r.Command)
 	}
 }
 
@@ -255,7 +265,7 @@ func (a *app) printProblems(problems []calendar.Problem, margin string) {
 	const shown = 15
 	var rows [][]string
 	for _, p := range problems[:min(len(problems), shown)] {
-		rows = append(rows, []string{margin + p.Dates, p.State, firstLine(p.Reason)})
+		rows = append(rows, []string{margin + p.Dates, p.State, oneLine(p.Reason)})
 	}
 	if len(rows) > 0 {
 		a.printTable(rows)
@@ -266,7 +276,16 @@ func (a *app) printProblems(problems []calendar.Problem, margin string) {
 	}
 }
 
-func firstLine(text string) string {
-	line, _, _ := strings.Cut(text, "\n")
+// oneLine fits a reason into a table. Its later lines may be what matters, as the checks that failed are.
+func oneLine(reason string) string {
+	var lines []string
+	for line := range strings.Lines(reason) {
+		lines = append(lines, strings.TrimSpace(line))
+	}
+	return text.ShortenRunes(strings.Join(lines, "; "), 600)
+}
+
+func firstLine(message string) string {
+	line, _, _ := strings.Cut(message, "\n")
 	return line
 }

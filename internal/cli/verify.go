@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,8 +29,8 @@ the same result.`,
 		Args:              minArgs("the pipeline file"),
 		ValidArgsFunction: completePipelines,
 		RunE: a.withWorkspace(func(cmd *cobra.Command, w *workspace) error {
-			statuses, err := dates.statuses(cmd.Context(), w, sink.Reread)
-			if err != nil {
+			statuses, errs := dates.statuses(cmd.Context(), w, sink.Reread)
+			if err := cmp.Or(errs...); err != nil {
 				return err
 			}
 			reports, failed := a.statusReports(w, statuses), false

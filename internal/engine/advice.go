@@ -144,10 +144,14 @@ func (j *Job) notes(statuses []Status) (notes []Note) {
 	note(where(statuses, func(s Status) bool { return s.overwrites && !s.is(Frozen) && !s.is(InputGone) }),
 		"the source has no dates and has changed since, so a rerun would put today's rows in the place of the earlier ones. "+
 			"If it shows only the present, set source.snapshot: true. If it holds all of history, set source.date_column.")
-	note(where(statuses, func(s Status) bool {
+	absent := func(s Status) bool {
 		return s.State == Missing && !s.is(missed) && fault.KindOf(s.InputErr) == fault.NotArrived
-	}),
-		"the input has not arrived. If none is due on some days, set source.optional.")
+	}
+	advice := "the input has not arrived. If none is due on some days, set source.optional."
+	if len(statuses) > 0 && absent(statuses[0]) && j.pipeline.Start == "" {
+		advice += " If the pipeline begins later, set start."
+	}
+	note(where(statuses, absent), advice)
 
 	const shown = 5
 	var moved []Status

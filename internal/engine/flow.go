@@ -55,7 +55,7 @@ func (p Project) Plan(ctx context.Context, in wire.BackfillRequest) (wire.Flow, 
 	}
 	request.Chains = map[*project.Node]period.Span{}
 	for _, n := range p.Reach(project.Names(reached), in.Upstream, false) {
-		if err := p.addChain(ctx, n, in, request.Chains); err != nil {
+		if err := p.addChain(ctx, n, in, request.Chains); isFatal(ctx, in.Follow, err) {
 			return flow, fmt.Errorf("%s: %w", n.Name, err)
 		}
 	}
@@ -107,7 +107,7 @@ func (p Project) addChain(ctx context.Context, n *project.Node, in wire.Backfill
 		return err
 	}
 	running := n.Calendar.At(in.Now)
-	if feeds, err := job.FeedsItself(ctx, running); err != nil || !feeds && !n.ReadsItself() {
+	if feeds, err := job.FeedsItself(ctx, running); !feeds && !n.ReadsItself() || isFatal(ctx, in.Follow, err) {
 		return err
 	}
 	known, err := job.knownDates(ctx)
@@ -148,7 +148,7 @@ func (p Project) Prepare(ctx context.Context, flow *wire.Flow) error {
 		if err = job.PrepareBackfill(ctx, first, last, guards); err == nil && part.Asked.To > 0 {
 			part.Ledger, err = job.MarkLedger(ctx, all.First.Add(part.Asked.From))
 		}
-		if err != nil {
+		if isFatal(ctx, flow.Follow, err) {
 			return fmt.Errorf("%s: %w", part.Pipeline, err)
 		}
 	}
@@ -188,12 +188,15 @@ func (p Project) Page(ctx context.Context, in wire.FlowRequest) (wire.FlowPage, 
 		if page.Next[i] == in.Next[i] {
 			continue
 		}
-		own[i], err = job.DryRun(ctx, spans[i].First.Add(in.Next[i]), spans[i].First.Add(page.Next[i]-1), flow.Force)
+		first, last := spans[i].First.Add(in.Next[i]), spans[i].First.Add(page.Next[i]-1)
+		own[i], err = job.DryRun(ctx, first, last, flow.Force)
 		if err == nil && p.Node(flow.Parts[i].Pipeline).ReadsItself() {
 			err = job.recheckWaiting(fresh, own[i], flow.Force)
 		}
-		if err != nil {
+		if isFatal(ctx, flow.Follow, err) {
 			return page, nil, fmt.Errorf("%s: %w", flow.Parts[i].Pipeline, err)
+		} else if err != nil {
+			own[i] = job.unseen(first, last)
 		}
 	}
 	var statuses []Status
@@ -204,6 +207,22 @@ func (p Project) Page(ctx context.Context, in wire.FlowRequest) (wire.FlowPage, 
 	}
 	page.Omitted = len(dates) - len(page.Dates)
 	return page, statuses, nil
+}
+
+// isFatal reports whether one pipeline's error ends a whole flow. A follower's does not. Its
+// runs meet the fault too, and report it, and then hold back only the dates that need them.
+func isFatal(ctx context.Context, follow bool, err error) bool {
+	return err != nil && (!follow || ctx.Err() != nil)
+}
+
+// unseen stands in for the statuses of dates that cannot be looked at, and leaves the decision to their runs.
+func (j *Job) unseen(first, last period.Period) (statuses []Status) {
+	for date := range period.Range(first, last) {
+		s := Status{Date: date, ended: j.age(date) >= 0}
+		s.add(Missing, "it cannot be looked at")
+		statuses = append(statuses, s)
+	}
+	return statuses
 }
 
 // recheckWaiting looks again at each date that waits although the one before it is published. Dates are looked at

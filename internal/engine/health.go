@@ -38,12 +38,12 @@ func (j *Job) Presence(ctx context.Context, date period.Period) (alert.Health, e
 // Due implements alert.Pipeline.
 func (j *Job) Due(date period.Period) time.Time { return j.due(date, nil) }
 
-// FirstDue implements alert.Pipeline. It is the first date that status --check shows.
+// FirstDue implements alert.Pipeline. It is the first date that status shows.
 func (j *Job) FirstDue(ctx context.Context) (period.Period, error) {
 	if start := j.pipeline.Start; start != "" {
 		first, _, err := j.Range(start, start, j.Now())
 		return first, err
 	}
-	first, _, _, err := j.WatchedRange(ctx, "", "", j.Now())
+	first, _, _, err := j.KnownRange(ctx, "", "", j.Now())
 	return first, err
 }

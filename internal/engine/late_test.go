@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"net"
 	"testing"
 	"time"
 
@@ -71,11 +72,7 @@ func TestAFollowerIsDueAnHourAfterWhatItNeeds(t *testing.T) {
 }
 
 func TestAlertsAgreeWithStatus(t *testing.T) {
-	p := newProject(t, perDate+nightly)
-	now := p.clock("09 12:00")
-	if first, err := p.job.FirstDue(t.Context()); err != nil || first.String() != "2024-03-08" {
-		t.Errorf("at %v, with nothing run, the first date that is due is %v: %v", now, first, err)
-	}
+	p := newProject(t, perDate)
 	p.interrupt(p.cleared(), "exchanged the folders")
 	for _, step := range []struct {
 		mend func()
@@ -95,6 +92,19 @@ func TestAlertsAgreeWithStatus(t *testing.T) {
 			t.Errorf("its health is %v, want %v: %v", got, step.want, err)
 		}
 	}
+}
+
+func TestALookGivesUpOnASinkThatHangs(t *testing.T) {
+	silent, err := net.Listen("tcp", "127.0.0.1:0") // it lets clients connect, and never answers
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer silent.Close()
+	t.Setenv("AWS_ENDPOINT_URL_S3", "http://"+silent.Addr().String())
+	p := &fixture{T: t, dir: t.TempDir()}
+	p.define("source: {path: in.csv}\nsink: {path: 's3://bucket/{date}'}\ntimeout: 1s")
+	_, _, _, err = p.job.KnownRange(t.Context(), d1, d1, time.Now())
+	p.wantError(err, fault.Transient, "no answer within 1s")
 }
 
 func TestSomeDatesAreNeverLate(t *testing.T) {

@@ -69,7 +69,8 @@ func (j *Job) Owed(ctx context.Context, dates period.Span) (owed []period.Period
 }
 
 // OwedByFollowers returns those of some dates of a pipeline from which on its followers, direct or not, have dates that are owed.
-func (p Project) OwedByFollowers(ctx context.Context, name string, dates period.Span) (from period.Span, err error) {
+// It passes over a follower that cannot be looked at, whose runs report that.
+func (p Project) OwedByFollowers(ctx context.Context, name string, dates period.Span) (from period.Span) {
 	root := p.Node(name)
 	reached := map[string]period.Span{name: dates}
 	for _, n := range p.Nodes {
@@ -82,22 +83,15 @@ func (p Project) OwedByFollowers(ctx context.Context, name string, dates period.
 			}
 		}
 		job, err := p.Job(n.Name)
-		if err != nil {
-			return from, err
-		}
 		span := reached[n.Name]
-		if span.Empty() {
+		if err != nil || span.Empty() {
 			continue
 		}
-		owed, err := job.Owed(ctx, span.From(span.Last.Add(-OwedPeriods)))
-		if err != nil {
-			return from, err
-		}
-		if len(owed) > 0 {
+		if owed, err := job.Owed(ctx, span.From(span.Last.Add(-OwedPeriods))); err == nil && len(owed) > 0 {
 			// A window may look back, so the last of the dates is always among them.
 			first := root.Calendar.At(owed[0].Start)
 			from = from.Join(dates.From(first)).Join(period.Span{First: dates.Last, Last: dates.Last})
 		}
 	}
-	return from, nil
+	return from
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"reflect"
@@ -136,6 +137,9 @@ func (j *Job) eachDate(ctx context.Context, first, last period.Period, visit fun
 // dates in the ledger, and without a start the ledger alone gives the range.
 // It reports false if there is no date to show.
 func (j *Job) KnownRange(ctx context.Context, from, to string, now time.Time) (first, last period.Period, ok bool, err error) {
+	if err := j.reachSink(ctx); err != nil {
+		return first, last, false, err
+	}
 	var known []period.Period
 	if from == "" || to == "" {
 		if known, err = j.knownDates(ctx); err != nil {
@@ -161,6 +165,21 @@ func (j *Job) KnownRange(ctx context.Context, from, to string, now time.Time) (f
 	}
 	first, last, err = j.Range(from, to, now)
 	return first, last, err == nil, err
+}
+
+// answerTime is how long a command that only looks waits for a sink's first answer.
+const answerTime = time.Minute
+
+// reachSink fails if the sink hangs, sooner than its client's own limits and retries would.
+func (j *Job) reachSink(ctx context.Context) error {
+	limit := min(cmp.Or(j.pipeline.Timeout, answerTime), answerTime)
+	limited, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	_, err := j.sink.Head(limited)
+	if err != nil && limited.Err() != nil && ctx.Err() == nil {
+		return fault.Errorf(fault.Transient, "the sink gave no answer within %v: check its server", limit)
+	}
+	return err
 }
 
 // Entry returns what the ledger holds about a date.

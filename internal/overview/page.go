@@ -109,7 +109,7 @@ func (p Page) render(live bool, datesAddress func(Pipeline) string) ([]byte, err
 		Page: p, Live: live, Totals: Counts{}.tallies(), Graphs: drawGraphs(p.Pipelines), Dates: map[string]template.URL{},
 		Policy: policy(), Style: template.CSS(style), Script: template.JS(script),
 	}
-	var repairs []calendar.Repair
+	var scopes []Scope
 	var pending, repairable int
 	for _, one := range p.Pipelines {
 		for i, t := range one.Counts.tallies() {
@@ -123,8 +123,9 @@ func (p Page) render(live bool, datesAddress func(Pipeline) string) ([]byte, err
 		} else if len(one.Problems) > 0 {
 			v.Noted = append(v.Noted, one)
 		}
-		if len(one.Repairs) > 0 && one.File != "" {
-			repairs, repairable = append(repairs, one.Repairs...), repairable+1
+		if one.File != "" {
+			scopes = append(scopes, Scope{Node: one.Node, Dates: one.span, Repairs: one.Repairs})
+			repairable += min(len(one.Repairs), 1)
 		}
 		switch {
 		case one.Trouble != "":
@@ -136,7 +137,7 @@ func (p Page) render(live bool, datesAddress func(Pipeline) string) ([]byte, err
 	}
 	slices.SortStableFunc(v.Wrong, func(a, b Pipeline) int { return cmp.Compare(b.Tone(), a.Tone()) })
 	if repairable > 1 {
-		v.Repairs = JoinRepairs(p.Program, p.Paths, repairs)
+		v.Repairs = JoinRepairs(p.Program, p.Paths, scopes, time.Now())
 	}
 	v.Headline, v.Tone = v.headline(pending)
 	var out bytes.Buffer

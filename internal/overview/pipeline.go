@@ -12,6 +12,7 @@ import (
 	"github.com/idemdata/idem/internal/calendar"
 	"github.com/idemdata/idem/internal/engine"
 	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/text"
 )
 
@@ -80,6 +81,8 @@ type Pipeline struct {
 	Newest     string
 	NewestRows *int64
 
+	// span is the dates that were looked at.
+	span period.Span
 	// dates is the gzipped JSON from which the browser draws the calendar.
 	dates []byte
 	// noticed holds when each stale or damaged date was first seen so, if an earlier look saw it otherwise.
@@ -107,6 +110,7 @@ func (s Subject) Describe(job *engine.Job, statuses []engine.Status, err error, 
 	}
 	p := Pipeline{Subject: s, Looked: at, Counts: Count(statuses), Strip: newStrip(statuses), dates: s.encodeDates(statuses, mask)}
 	p.Repairs, p.Notes = s.Advise(job, statuses)
+	p.span = SpanOf(statuses)
 	for _, status := range statuses {
 		name, tone := shown(status)
 		i := slices.IndexFunc(p.Tallies, func(t tally) bool { return t.Name == name })

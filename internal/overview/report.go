@@ -10,6 +10,7 @@ import (
 
 	"github.com/idemdata/idem/internal/calendar"
 	"github.com/idemdata/idem/internal/engine"
+	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/project"
 	"github.com/idemdata/idem/internal/text"
 	"github.com/idemdata/idem/internal/wire"
@@ -79,8 +80,40 @@ func (s Subject) Advise(job *engine.Job, statuses []engine.Status) ([]calendar.R
 	return repairs, notes
 }
 
+// Scope is the dates of a pipeline that were looked at, and their repairs.
+type Scope struct {
+	Node    *project.Node
+	Dates   period.Span
+	Repairs []calendar.Repair
+}
+
+// SpanOf returns the span of consecutive dates.
+func SpanOf(statuses []engine.Status) period.Span {
+	if len(statuses) == 0 {
+		return period.Span{}
+	}
+	return period.Span{First: statuses[0].Date, Last: statuses[len(statuses)-1].Date}
+}
+
+// exceededBy reports whether a backfill of some days would take dates that were not looked at.
+func (s Scope) exceededBy(from, to string, now time.Time) bool {
+	first, last, err := s.Node.Calendar.ParseRange(from, to, now)
+	taken := period.Span{First: first, Last: last}.From(s.Node.First).Until(s.Node.Calendar.At(now).Prev())
+	if err != nil || taken.Empty() {
+		return err != nil
+	}
+	// A reader's later dates would be taken along by --downstream too.
+	later := len(s.Node.Inputs) == 0 && taken.Last.Start.After(s.Dates.Last.Start)
+	return s.Dates.Empty() || taken.First.Start.Before(s.Dates.First.Start) || later
+}
+
 // JoinRepairs returns commands that do the repairs of all the pipelines in paths at once.
-func JoinRepairs(program string, paths []string, repairs []calendar.Repair) (joined []calendar.Repair) {
+// It returns none if they would build history that nobody has looked at, as in a young pipeline without a start.
+func JoinRepairs(program string, paths []string, scopes []Scope, now time.Time) (joined []calendar.Repair) {
+	var repairs []calendar.Repair
+	for _, s := range scopes {
+		repairs = append(repairs, s.Repairs...)
+	}
 	for _, force := range []bool{true, false} {
 		var purpose, from, to string
 		for _, r := range repairs {
@@ -92,6 +125,9 @@ func JoinRepairs(program string, paths []string, repairs []calendar.Repair) (joi
 		}
 		if purpose == "" {
 			continue
+		}
+		if slices.ContainsFunc(scopes, func(s Scope) bool { return s.exceededBy(from, to, now) }) {
+			return nil
 		}
 		args := []string{"backfill"}
 		for _, path := range paths {

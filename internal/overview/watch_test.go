@@ -1,6 +1,7 @@
 package overview
 
 import (
+	"maps"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -12,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/idemdata/idem/internal/testenv"
+	"github.com/idemdata/idem/pipeline"
 )
 
 const (
@@ -47,7 +49,10 @@ func TestThePageAndTheMetricsTellWhatIsWrong(t *testing.T) {
 
 	f.mentions(f.text(), "3 of 3 pipelines need attention", "1 late 1 failed 2 stale 1 damaged", "idem validate typo.yaml",
 		"damaged "+d2+" first seen", "failed "+d3+" failed 2", "waived", "upstream-stale "+d1, "p "+d1+" is input-changed", "late since",
-		"p.yaml --from "+d1+" --to "+d3+" --downstream", "idem backfill pipelines --from "+d1)
+		"p.yaml --from "+d1+" --to "+d3+" --downstream")
+	if strings.Contains(f.text(), "All pipelines at once") {
+		t.Error("the page offers a command that would build history in the pipeline that has none")
+	}
 	metrics := f.metrics()
 	f.mentions(metrics, `idem_late_dates{pipeline="unfired"} 1`, `idem_late_dates{pipeline="p"} 0`, `idem_failed_dates{pipeline="p"} 1`,
 		`idem_stale_dates{pipeline="p"} 1`, `idem_stale_dates{pipeline="reader"} 1`, `idem_damaged_dates{pipeline="p"} 1`)
@@ -57,6 +62,9 @@ func TestThePageAndTheMetricsTellWhatIsWrong(t *testing.T) {
 	for _, match := range regexp.MustCompile(`by \(pipeline\) \((\w+)\)`).FindAllStringSubmatch(string(rules), -1) {
 		f.mentions(metrics, match[1]+`{pipeline="p"}`)
 	}
+	maps.DeleteFunc(f.held.Files, func(p *pipeline.Pipeline, _ string) bool { return p.Name == "unfired" })
+	f.look()
+	f.mentions(f.text(), "idem backfill pipelines --from "+d1)
 }
 
 func TestADateHasItsVersionsChecksAndQuarantine(t *testing.T) {

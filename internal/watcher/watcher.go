@@ -36,10 +36,12 @@ type Checked struct {
 	Off bool `json:"off,omitempty"`
 }
 
+// ID returns the workflow ID of a pipeline's watcher. Each task queue has its own, since its workers may hold another pipeline of that name.
+func ID(queue, pipeline string) string { return wire.DateWorkflowID(pipeline, "alerts/"+queue) }
+
 // Signal has a pipeline's watcher look at its dates, and starts it if need be. failure may be nil.
-// Each task queue has its own watcher, since its workers may hold another pipeline of that name.
 func Signal(ctx context.Context, c client.Client, queue, pipeline string, failure *alert.Failure) error {
 	options := client.StartWorkflowOptions{TaskQueue: queue, StaticSummary: "Watch " + pipeline + " for failed and late dates"}
-	_, err := c.SignalWithStartWorkflow(ctx, wire.DateWorkflowID(pipeline, "alerts/"+queue), SignalName, failure, options, Workflow, Check{Pipeline: pipeline})
+	_, err := c.SignalWithStartWorkflow(ctx, ID(queue, pipeline), SignalName, failure, options, Workflow, Check{Pipeline: pipeline})
 	return err
 }
