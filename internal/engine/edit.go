@@ -62,7 +62,7 @@ func (j *Job) inherit(h *ledger.Head) bool {
 			parts[mainInput] = reading
 			if schemaKeyOf(parts, s.Drift) == s.Definition && j.hadTypes(s.Columns, declaredSince) {
 				h.Inherit(j.schemaKey, s.Definition, declaredSince)
-				h.NoteDrift(j.schemaKey, now)
+				j.noteSettings(h)
 				return true
 			}
 		}

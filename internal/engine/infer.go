@@ -6,6 +6,7 @@ import (
 
 	"github.com/idemdata/idem/internal/batch"
 	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/progress"
 	"github.com/idemdata/idem/internal/schema"
@@ -45,8 +46,18 @@ func (j *Job) pinAndRead(ctx context.Context, name string, date period.Period, b
 	return columns, report, err
 }
 
-// openInput opens an input, and tells it which columns the steps do not use.
+// openInput is openWith for a caller that has no head at hand.
 func (j *Job) openInput(ctx context.Context, name string, date period.Period, req source.Request) (source.Reader, error) {
+	head, err := j.sink.Head(ctx)
+	if unlessOwnFault(err) != nil {
+		return nil, err
+	}
+	return j.openWith(ctx, head, name, date, req)
+}
+
+// openWith opens an input, and tells it which columns the steps do not use, and what earlier definitions found.
+func (j *Job) openWith(ctx context.Context, head ledger.Head, name string, date period.Period, req source.Request) (source.Reader, error) {
+	req.Earlier = boundOf(name, head.Earlier(j.schemaKey))
 	req.Unused = func(column string) bool {
 		shape, err := j.shape(ctx)
 		return err == nil && !shape.Uses(column)

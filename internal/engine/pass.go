@@ -173,7 +173,7 @@ func (p *pass) open(ctx context.Context, name string, req source.Request) (*inpu
 	if req.Token == "" {
 		in.Reader, err = typing.None(ctx, req, typing.Options{Source: p.job.settings(name), Zone: p.job.calendar.Zone})
 	} else {
-		in.Reader, err = p.job.openInput(ctx, name, p.date, req)
+		in.Reader, err = p.job.openWith(ctx, p.head, name, p.date, req)
 	}
 	if err != nil {
 		return nil, in.noteError(err)

@@ -41,13 +41,17 @@ func (j *Job) reviewCorrected(ctx context.Context, head ledger.Head, date period
 	return j.sink.Head(ctx)
 }
 
-func (j *Job) inferredAsText(c schema.Column) bool {
+func (j *Job) declares(column string) bool {
 	for name, declared := range j.pipeline.Source.Columns {
-		if declared.Type != "" && schema.Fold(name) == schema.Fold(c.Name) {
-			return false
+		if declared.Type+declared.Timezone != "" && schema.Fold(name) == schema.Fold(column) {
+			return true
 		}
 	}
-	return c.Type == schema.Text && !c.Untyped && schema.Fold(c.Name) != schema.Fold(j.pipeline.Source.DateColumn)
+	return false
+}
+
+func (j *Job) inferredAsText(c schema.Column) bool {
+	return c.Type == schema.Text && !c.Untyped && !j.declares(c.Name) && schema.Fold(c.Name) != schema.Fold(j.pipeline.Source.DateColumn)
 }
 
 // reopenText returns a schema in which the columns that were inferred as text, and that matter, are untyped again.

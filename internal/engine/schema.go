@@ -9,12 +9,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/idemdata/idem/internal/batch"
 	"github.com/idemdata/idem/internal/definition"
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/schema"
 	"github.com/idemdata/idem/internal/source"
+	"github.com/idemdata/idem/internal/source/typing"
 	"github.com/idemdata/idem/pipeline"
 )
 
@@ -44,7 +46,7 @@ func (p *pass) settle(ctx context.Context, v *ledger.Version) error {
 		if (hasInput || p.bound != nil && !p.columns.Equal(p.bound)) && !h.Settle(j.schemaKey, date, p.bound, p.columns) {
 			return errSchemaTaken
 		}
-		h.NoteDrift(j.schemaKey, definition.DriftItems(j.pipeline.Source))
+		j.noteSettings(h)
 		for name, columns := range lookups {
 			h.SettleLookup(j.schemaKey, name, columns)
 		}
@@ -58,11 +60,41 @@ func (p *pass) settle(ctx context.Context, v *ledger.Version) error {
 	}); err != nil {
 		return err
 	}
+	if p.bound == nil && hasInput {
+		p.report.Warnings = append(p.report.Warnings, p.retypedByEdit()...)
+	}
 	if len(typed) > 0 {
 		p.report.Warnings = append(p.report.Warnings, fmt.Sprintf("the column %q has its first values, and is %s: "+
 			"the dates that were published without any are stale until a backfill", typed[0].Name, typed[0].Type))
 	}
 	return nil
+}
+
+func (j *Job) noteSettings(h *ledger.Head) {
+	s := j.pipeline.Source
+	h.NoteSettings(j.schemaKey, definition.DriftItems(s), s.Decimal+s.Thousands != "")
+}
+
+// retypedByEdit warns of the columns whose types may have changed only because another date is the first of a new schema.
+func (p *pass) retypedByEdit() []string {
+	var changes []string
+	for _, s := range slices.Backward(p.head.Schemas) {
+		if s.Definition == p.job.schemaKey || len(s.Users) == 0 {
+			continue
+		}
+		find := s.Columns.Finder()
+		for _, c := range ledger.Retyped(s.Columns, p.columns) {
+			if was, _ := find(c.Name); s.Users[0] != p.date.String() && !was.Untyped && !c.Untyped && !p.job.declares(c.Name) && batch.ArrowType(was.Type) != nil {
+				changes = append(changes, fmt.Sprintf("%.80q is %s (`%s`)", c.Name, c.Type, typing.TypeLine(p.job.pipeline.Source, was)))
+			}
+		}
+		break
+	}
+	if changes == nil || p.job.pipeline.Source.Path == "" {
+		return nil
+	}
+	return []string{"the definition has changed, so this date's values set the types anew, and " + strings.Join(changes[:min(len(changes), 10)], ", ") +
+		": to keep the earlier type, write the line in brackets under columns"}
 }
 
 // outputDrift returns an error if a reader could not take the two outputs for one table.
@@ -140,7 +172,7 @@ func (j *Job) settleAhead(ctx context.Context, date period.Period, bound, column
 	}
 	return j.sink.UpdateHead(ctx, func(h *ledger.Head) error {
 		h.Settle(j.schemaKey, date.String(), bound, columns)
-		h.NoteDrift(j.schemaKey, definition.DriftItems(j.pipeline.Source))
+		j.noteSettings(h)
 		return nil
 	})
 }

@@ -48,6 +48,8 @@ type Schema struct {
 	Lookups map[string]schema.Schema `json:"lookups,omitempty"`
 	// Drift holds a digest for each of the definition's aliases and optional columns.
 	Drift []string `json:"drift,omitempty"`
+	// MarksSet says that the definition set the decimal or thousands mark, so that the values did not show those of Columns.
+	MarksSet bool `json:"marks_set,omitempty"`
 	// Rules is the edition of the rules by which Columns were inferred.
 	Rules int `json:"rules,omitempty"`
 	// WasText holds the columns that edition 0 bound as text for want of values.
@@ -210,8 +212,23 @@ func (h *Head) Inherit(definition, from string, declared []string) {
 	*h.open(definition) = s
 }
 
-// NoteDrift records a definition's Schema.Drift.
-func (h *Head) NoteDrift(definition string, drift []string) { h.open(definition).Drift = drift }
+// NoteSettings records a definition's Schema.Drift and Schema.MarksSet.
+func (h *Head) NoteSettings(definition string, drift []string, marksSet bool) {
+	s := h.open(definition)
+	s.Drift, s.MarksSet = drift, marksSet
+}
+
+// Earlier returns the typed columns of the other definitions, newest first. Marks that a setting gave end with that setting.
+func (h *Head) Earlier(definition string) (columns schema.Schema) {
+	for _, s := range slices.Backward(h.Schemas) {
+		for _, c := range s.Columns {
+			if s.Definition != definition && !c.Untyped && (!s.MarksSet || c.Decimal+c.Thousands == "") {
+				columns = append(columns, c)
+			}
+		}
+	}
+	return columns
+}
 
 // Of returns a definition's schema, which is zero if it has none.
 func (h *Head) Of(definition string) Schema {

@@ -72,6 +72,9 @@ type Request struct {
 	// Like is what other dates have shown of the input, and binds nothing. A column
 	// without values takes its type from it, and an input without columns takes all of it.
 	Like schema.Schema
+	// Earlier holds the columns of the schemas before the last edits, newest first. It binds
+	// nothing, and only tells how to read the numbers and dates that have two readings.
+	Earlier schema.Schema
 	// Unused reports whether a column cannot matter to the output, and so may come and go. It may be nil.
 	Unused func(column string) bool
 	// Surveyed is the schema from the *Restart that ended the previous pass.

@@ -121,7 +121,7 @@ func (s *Source) readByDate(ctx context.Context, date period.Period, in listing,
 			whole := s.stream(ctx, in.files, nil)
 			defer whole.Close()
 			options := s.typing()
-			options.Unused = req.Unused
+			options.Unused, options.Earlier = req.Unused, req.Earlier
 			return typing.Survey(ctx, whole, options)
 		}); err != nil {
 			return nil, err

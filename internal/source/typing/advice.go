@@ -28,6 +28,11 @@ func yamlKey(name string) string {
 // ColumnLine declares a column as the pipeline file would.
 func ColumnLine(column schema.Column) string { return Options{}.typeLine(column) }
 
+// TypeLine gives a column its type in a line that keeps the source's other settings for it.
+func TypeLine(settings pipeline.Source, column schema.Column) string {
+	return Options{Source: settings}.typeLine(schema.Column{Name: column.Name, Type: column.Type})
+}
+
 // typeLine gives a column a type and formats. It keeps the column's other settings, so that it can replace their line.
 func (o Options) typeLine(column schema.Column) string {
 	name, c := o.settingsOf(column.Name)

@@ -31,6 +31,23 @@ func recordedOrder(formats []string, pattern string) dateOrder {
 	return noOrder
 }
 
+// chooseOrder settles an order that the values leave open by the column's earlier formats, if the values fit those.
+func (c *schemaStats) chooseOrder(e *columnStats, given schema.Column) (dateOrder, error) {
+	q := &e.dates
+	o, err := q.chooseOrder(c.Options, e.name, given)
+	if err == nil {
+		return o, nil
+	}
+	earlier := c.earlierDates[e.key]
+	if e.known != nil && len(e.known.Formats) > 0 {
+		earlier = *e.known
+	}
+	if was, _ := q.chooseOrder(c.Options, e.name, earlier); was != noOrder && q.misses[was] == slices.Min(q.misses[:]) {
+		return was, nil
+	}
+	return o, err
+}
+
 // chooseOrder picks the one order of a column's dates: the one that earlier
 // dates had, or else the one that most values fit. noOrder means that it makes no difference.
 func (q *dateProfile) chooseOrder(opts Options, name string, given schema.Column) (dateOrder, error) {

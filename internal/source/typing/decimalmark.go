@@ -78,6 +78,21 @@ func (c *schemaStats) commonMark() int {
 	return found
 }
 
+// withEarlierMarks gives a column the marks that it had before an edit, unless the pipeline's
+// schema or settings tell its own. chooseMark then ranks them below what the values show.
+func (c *schemaStats) withEarlierMarks(e *columnStats, column schema.Column, sharedMark int) schema.Column {
+	_, told := c.givenMark()
+	if told || len(e.types) > 0 || column.Decimal+column.Thousands != "" || e.typedBefore() && e.known.Type != schema.Int {
+		return column
+	}
+	marked, earlier := column, c.earlierNumbers[e.key]
+	marked.Decimal, marked.Thousands = earlier.Decimal, earlier.Thousands
+	if _, err := c.chooseMark(e, marked, sharedMark); err != nil {
+		return column
+	}
+	return marked
+}
+
 // chooseMark picks a column's decimal mark from the best evidence there is.
 // given is what the pipeline's schema or a declaration says of the column.
 func (c *schemaStats) chooseMark(e *columnStats, given schema.Column, sharedMark int) (int, error) {
@@ -112,7 +127,8 @@ func (c *schemaStats) likeliestMark(e *columnStats, given schema.Column, sharedM
 	withPoint, withComma := &e.numbers[pointMark], &e.numbers[commaMark]
 	commas, points := strings.Contains(withPoint.groups, ","), strings.Contains(withComma.groups, ".")
 	earlier, recorded := markOf(given.Decimal, given.Thousands)
-	hadFractions := e.typedBefore() && given.Type != schema.Int
+	before, edited := c.earlierNumbers[e.key]
+	hadFractions := (e.typedBefore() || edited && before.Type != schema.Int && before.Decimal == "") && given.Type != schema.Int
 	_, declared := c.declared[e.key]
 	switch {
 	case !commas && !points:

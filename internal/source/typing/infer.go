@@ -68,10 +68,11 @@ func (c *schemaStats) withFormat(e *columnStats, column schema.Column, sharedMar
 	switch {
 	case len(c.declared[e.key].dateFormats) > 0:
 	case isNumber(column.Type):
+		column = c.withEarlierMarks(e, column, sharedMark)
 		mark, err := c.chooseMark(e, column, sharedMark)
 		return c.withMarks(column, &e.numbers[mark], mark), err
 	case isDateOrTimestamp(column.Type) || c.isDateColumn(e.key) && column.Type == schema.Text:
-		o, err := e.dates.chooseOrder(c.Options, e.name, column)
+		o, err := c.chooseOrder(e, column)
 		if e.known == nil || o != noOrder && o != orderOf(column.Formats) {
 			column.Formats = e.dates.formats(o)
 		}
@@ -118,7 +119,7 @@ func (c *schemaStats) inferText(e *columnStats, sharedMark int) (schema.Column, 
 		return text, nil
 	case e.allDates() || c.isDateColumn(e.key) && e.dates.fits > 0:
 		column := schema.Column{Type: e.dates.narrowest()}
-		o, err := e.dates.chooseOrder(c.Options, e.name, column)
+		o, err := c.chooseOrder(e, column)
 		column.Formats = e.dates.formats(o)
 		return column, err
 	case e.allBooleans() && e.noes == e.values: // NO alone may be Norway
@@ -128,13 +129,18 @@ func (c *schemaStats) inferText(e *columnStats, sharedMark int) (schema.Column, 
 	case !e.allNumbers(0) && !e.allNumbers(1):
 		return text, nil
 	}
-	mark, err := c.chooseMark(e, schema.Column{}, sharedMark)
+	column := c.withEarlierMarks(e, schema.Column{}, sharedMark)
+	mark, err := c.chooseMark(e, column, sharedMark)
 	if err != nil || !c.readsAsNumbers(e, mark) {
 		return text, err
 	}
-	column := schema.Column{Type: e.numberType(mark)}
-	if column.Type == schema.Text {
+	if column.Type = e.numberType(mark); column.Type == schema.Text {
 		return text, nil
+	}
+	// Where only the earlier dates tell that 2.500 is whole, their fractions must still fit.
+	if column.Type == schema.Int && column.Decimal+column.Thousands != "" && c.earlierNumbers[e.key].Type != schema.Int &&
+		e.majorityMark() == noMark && e.numberType(1-mark) == schema.Float {
+		column.Type = schema.Float
 	}
 	return c.withMarks(column, &e.numbers[mark], mark), nil
 }

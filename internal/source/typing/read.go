@@ -34,11 +34,12 @@ var errClosed = errors.New("the input has been closed")
 // rest shows them wrong the reader ends with a *source.Restart, and what it gave
 // until then is void, its rejects too.
 func Read(ctx context.Context, open func() (raw.Stream, error), req source.Request, opts Options) (source.Reader, error) {
+	opts.Unused, opts.Earlier = req.Unused, req.Earlier
 	rules, err := newRules(opts, req.Bound)
 	if err != nil {
 		return nil, err
 	}
-	rules.like, rules.Unused = req.Like, req.Unused
+	rules.like = req.Like
 	stream, err := open()
 	if err != nil {
 		return nil, err

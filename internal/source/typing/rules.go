@@ -25,6 +25,8 @@ type rules struct {
 	dateColumn string
 	// optional names the columns that an input may lack.
 	optional []string
+	// earlierNumbers and earlierDates hold the newest column of Earlier that is a number, and that has formats.
+	earlierNumbers, earlierDates map[string]schema.Column
 }
 
 type declaration struct {
@@ -38,6 +40,14 @@ func newRules(opts Options, bound schema.Schema) (*rules, error) {
 	r := &rules{
 		Options: opts, bound: bound, boundIndex: indexOf(bound),
 		declared: map[string]declaration{}, dateColumn: schema.Fold(opts.Source.DateColumn),
+		earlierNumbers: map[string]schema.Column{}, earlierDates: map[string]schema.Column{},
+	}
+	for _, c := range slices.Backward(opts.Earlier) {
+		if len(c.Formats) > 0 {
+			r.earlierDates[schema.Fold(c.Name)] = c
+		} else if isNumber(c.Type) {
+			r.earlierNumbers[schema.Fold(c.Name)] = c
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(opts.Source.Columns)) {
 		column := opts.Source.Columns[name]

@@ -18,6 +18,8 @@ type Options struct {
 	Zone *time.Location
 	// Unused is source.Request.Unused.
 	Unused func(column string) bool
+	// Earlier is source.Request.Earlier.
+	Earlier schema.Schema
 	// StrictTypes says that the input declares each column's type, which holds even if it has no values.
 	StrictTypes bool
 }
