@@ -143,6 +143,17 @@ func TestQuotedEmptyIsTextOnlyInTextColumns(t *testing.T) {
 	}
 }
 
+func TestQuotedEmptyGivesAColumnNoType(t *testing.T) {
+	p := newProject(t, feed("{date}.csv", "quoted_empty: text", "transform: [{sql: 'SELECT max(fee), min(note) FROM input'}]"))
+	p.write(d1+".csv", `fee,note | "",""`)
+	p.write(d2+".csv", `fee,note | "9.5",a | "10.25",b | "",c`)
+	p.publish(d1)
+	p.publish(d2)
+	p.holds(d2, "10.25,a")
+	p.is(d1, DefinitionChanged)
+	p.quietly(d1, "(null),")
+}
+
 func TestJSONAsPythonWritesIt(t *testing.T) {
 	for _, dateColumn := range []string{"", "date_column: d"} {
 		t.Run(dateColumn, func(t *testing.T) {

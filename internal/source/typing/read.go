@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/idemdata/idem/internal/schema"
 	"github.com/idemdata/idem/internal/source"
@@ -251,12 +252,26 @@ func (r *reader) advance() (_ arrow.RecordBatch, err error) {
 		return nil, err
 	}
 	for i, column := range r.plan.columns {
-		if column.Untyped && p.batch.Column(i).NullN() < p.batch.Column(i).Len() {
+		if column.Untyped && !r.filled[i] && r.hasValue(p.batch.Column(i)) {
 			r.filled[i] = true
 		}
 	}
 	p.batch.Retain()
 	return p.batch, nil
+}
+
+// hasValue reports whether a column holds more than nulls and the "" of quoted_empty, which every type accepts.
+func (r *reader) hasValue(values arrow.Array) bool {
+	texts, ok := values.(*array.String)
+	if !ok || r.Source.QuotedEmpty != "text" {
+		return values.NullN() < values.Len()
+	}
+	for row := range texts.Len() {
+		if texts.ValueLen(row) > 0 && texts.IsValid(row) {
+			return true
+		}
+	}
+	return false
 }
 
 func (r *reader) nextChunk() (*typedChunk, error) {
