@@ -154,6 +154,41 @@ func TestQuotedEmptyGivesAColumnNoType(t *testing.T) {
 	p.quietly(d1, "(null),")
 }
 
+func TestPythonsNaNOutsideNumbersOffersNullValues(t *testing.T) {
+	for _, dateColumn := range []string{"", "date_column: day, "} {
+		t.Run(dateColumn, func(t *testing.T) {
+			const step = "transform: [{sql: 'SELECT * EXCLUDE (day) FROM input'}]"
+			p := newProject(t, feed("{date}.jsonl", dateColumn, step))
+			p.write(d1+".jsonl", `{"day":"`+d1+`","t":"a","d":"`+d1+`","b":true,"n":1} | {"day":"`+d1+`","t":"b","d":NaN,"b":NaN,"n":2}`)
+			p.write(d2+".jsonl", `{"day":"`+d2+`","t":NaN,"n":3}`)
+			p.write(d3+".jsonl", `{"day":"`+d3+`","t":"c","n":NaN}`)
+			p.warns(p.publish(d1), `"d" holds NaN`, `"b" holds NaN`)
+			p.warns(p.publish(d2), `"t" holds NaN`, "`null_values: [NaN]`")
+			p.fails(d3, fault.Data, "`null_values: [NaN]`")
+			p.define(feed("{date}.jsonl", dateColumn+"null_values: [NaN], columns: {n: int}", step))
+			p.quietly(d1, "a,"+d1+",true,1 | b,(null),(null),2")
+			p.hasColumns(d1, "t text, d date, b bool, n int")
+			p.quietly(d2, "(null),(null),(null),3")
+			p.quietly(d3, "c,(null),(null),(null)")
+		})
+	}
+}
+
+func TestNullWordsThatFailARunAreOfferedNullValues(t *testing.T) {
+	for _, columns := range []string{"", "columns: {v: int}, "} {
+		t.Run(columns, func(t *testing.T) {
+			p := newProject(t, feed("{date}.csv", columns+"null_values: ['-']"))
+			p.write(d1+".csv", "v | 1")
+			p.write(d2+".csv", "v | n/a | - | 4")
+			p.publish(d1)
+			_, err := p.attempt(request(d2))
+			p.wantError(err, fault.Data, "null_values")
+			p.define(feed("{date}.csv", columns+offers(err.Error())[0]))
+			p.quietly(d2, "(null) | (null) | 4")
+		})
+	}
+}
+
 func TestJSONAsPythonWritesIt(t *testing.T) {
 	for _, dateColumn := range []string{"", "date_column: d"} {
 		t.Run(dateColumn, func(t *testing.T) {

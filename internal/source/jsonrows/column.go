@@ -21,6 +21,8 @@ type column struct {
 	values  []byte
 	// comma spells numbers as the column's strings do. Among those, 1.234 would be read as 1234.
 	comma bool
+	// hasNaN says that some value is Python's bare NaN.
+	hasNaN bool
 }
 
 func newColumn(rows int) *column {
@@ -45,7 +47,7 @@ func (c *column) set(row int, value jsontext.Value) (err error) {
 		kind = raw.JSON
 		c.values, err = jsontext.AppendFormat(c.values, value, jsontext.AllowDuplicateNames(true), jsontext.PreserveRawStrings(true))
 	default:
-		c.values = append(c.values, value...)
+		c.values, c.hasNaN = append(c.values, value...), c.hasNaN || value[0] == 'N'
 		if point := bytes.IndexByte(value, '.'); c.comma && point >= 0 {
 			c.values[start+point], kind = ',', raw.String
 		}

@@ -34,7 +34,7 @@ func Open(name string, r io.Reader, settings pipeline.Source) (raw.Stream, error
 	if err != nil {
 		return nil, err
 	}
-	return &stream{file: name, text: text, size: pieceBytes, line: 1, keys: newKeys(), commaColumns: commaColumns(settings)}, nil
+	return &stream{file: name, text: text, size: pieceBytes, line: 1, keys: newKeys(), commaColumns: commaColumns(settings), nullWords: settings.NullValues}, nil
 }
 
 // commaColumns returns the folded names of the declared numbers whose strings have a decimal comma.
@@ -68,6 +68,7 @@ type stream struct {
 	keys *keys
 	scanner
 	commaColumns map[string]bool
+	nullWords    []string
 
 	buffer      []byte
 	window      []byte // the part of buffer that is still to be cut
@@ -83,7 +84,7 @@ func (s *stream) Next() (raw.Piece, error) {
 	if s.err != nil {
 		return nil, s.err
 	}
-	p := &piece{file: s.file, commaColumns: s.commaColumns}
+	p := &piece{file: s.file, commaColumns: s.commaColumns, nullWords: s.nullWords}
 	for len(p.text) < s.size && len(p.records) < pieceRows && s.err == nil {
 		if s.err = s.cut(p); errors.Is(s.err, errShort) {
 			s.err = s.extend()

@@ -3,6 +3,7 @@ package jsonrows
 import (
 	"bytes"
 	"regexp"
+	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -21,7 +22,7 @@ var (
 )
 
 // lenientValues is values for a row that is valid but for those two things. It returns nil for any other.
-func (p *parser) lenientValues(text []byte) (values []jsontext.Value, warnings []string) {
+func (p *parser) lenientValues(text []byte, nullWords []string) (values []jsontext.Value, warnings []string) {
 	depth, member := 0, -1
 	notFinite := map[int]jsontext.Value{}
 	mended := token.ReplaceAllFunc(text, func(found []byte) []byte {
@@ -57,7 +58,7 @@ func (p *parser) lenientValues(text []byte) (values []jsontext.Value, warnings [
 	}
 	values, _ = p.values(mended)
 	for i := range values {
-		if value, ok := notFinite[i]; ok {
+		if value, ok := notFinite[i]; ok && !slices.Contains(nullWords, string(value)) {
 			values[i] = value
 		}
 	}

@@ -32,6 +32,7 @@ type piece struct {
 	names   []string
 
 	commaColumns map[string]bool
+	nullWords    []string
 }
 
 func (p *piece) decode() (*raw.Chunk, error) {
@@ -51,7 +52,7 @@ func (p *piece) decode() (*raw.Chunk, error) {
 		values, reason := parser.values(text)
 		if reason != "" && len(invalid) == 0 {
 			var warnings []string
-			if values, warnings = parser.lenientValues(text); values != nil {
+			if values, warnings = parser.lenientValues(text, p.nullWords); values != nil {
 				reason = ""
 				for _, warning := range warnings {
 					chunk.Warn(warning)
@@ -84,6 +85,9 @@ func (p *piece) decode() (*raw.Chunk, error) {
 	chunk.Text = func(row int) string { return string(texts[row]) }
 	for i, c := range building {
 		if c != nil {
+			if c.hasNaN && c.kind == raw.String && !c.comma {
+				chunk.Warn(raw.NaNWarning(p.names[i]))
+			}
 			chunk.Columns = append(chunk.Columns, raw.Column{Name: p.names[i], Kind: c.kind, Values: c.finish(chunk.Rows)})
 		}
 	}

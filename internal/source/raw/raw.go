@@ -3,6 +3,7 @@
 package raw
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -65,6 +66,12 @@ type Column struct {
 	// Stated is what the file's writer meant, where the values do not show it: the type of a
 	// folder's value, or for Parquet's INT96 timestamptz if it holds instants, and otherwise timestamp.
 	Stated schema.Type
+}
+
+// NaNWarning is the warning for JSON's bare NaN in a column that is not one of numbers.
+func NaNWarning(column string) string {
+	return fmt.Sprintf("the column %.80q holds NaN, which Python writes for a missing value, and is not one of numbers: "+
+		"to read it as null, add `null_values: [NaN]` under source", column)
 }
 
 // Chunk is a run of rows from one file.

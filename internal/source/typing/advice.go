@@ -10,6 +10,7 @@ import (
 	"github.com/idemdata/idem/internal/batch"
 	"github.com/idemdata/idem/internal/schema"
 	"github.com/idemdata/idem/internal/source/drift"
+	"github.com/idemdata/idem/internal/source/raw"
 	"github.com/idemdata/idem/pipeline"
 )
 
@@ -97,12 +98,59 @@ func (o Options) optionalLine(column string) string {
 	return settingsLine(name, c)
 }
 
+// misfits holds, for each column that refused values, what asNullWord made of them.
+type misfits map[string][]string
+
+func (m *misfits) add(key string, words ...string) {
+	const most = 10
+	if *m == nil {
+		*m = misfits{}
+	}
+	for _, word := range words {
+		if len((*m)[key]) >= most {
+			word = ""
+		}
+		if !slices.Contains((*m)[key], word) {
+			(*m)[key] = append((*m)[key], word)
+		}
+	}
+}
+
+// asNullWord returns a value as null_values would list it, or "" if it is no word for null or that setting cannot reach it.
+func asNullWord(kind raw.Kind, value string) string {
+	switch {
+	case kind <= raw.Literal && value == "NaN":
+		return value
+	case kind <= raw.String && nullWord.MatchString(trim(value)):
+		return strconv.Quote(value)
+	}
+	return ""
+}
+
+// nullAdvice offers null_values for the columns that refused nothing but words for null.
+func (o Options) nullAdvice(mismatched misfits) string {
+	var words, listed []string
+	for _, refused := range mismatched {
+		if !slices.Contains(refused, "") {
+			words = append(words, refused...)
+		}
+	}
+	if words = slices.Compact(slices.Sorted(slices.Values(words))); len(words) == 0 {
+		return ""
+	}
+	for _, word := range o.Source.NullValues {
+		listed = append(listed, strconv.Quote(word))
+	}
+	return fmt.Sprintf(". If %s means no value, in any column, set `null_values: [%s]` under source",
+		strings.Join(words, " or "), strings.Join(append(listed, words...), ", "))
+}
+
 // wideningAdvice returns the advice for the inferred columns of the pipeline's schema that the input does not fit.
-func (c *schemaStats) wideningAdvice(mismatched map[string]bool) string {
+func (c *schemaStats) wideningAdvice(mismatched misfits) string {
 	var lines strings.Builder
 	sharedMark := c.commonMark()
 	for _, e := range c.entries {
-		if _, declared := c.declared[e.key]; !mismatched[e.key] || declared || e.known == nil {
+		if _, declared := c.declared[e.key]; mismatched[e.key] == nil || declared || e.known == nil {
 			continue
 		}
 		widened := schema.Column{Name: e.name, Type: schema.Text}

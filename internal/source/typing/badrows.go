@@ -38,6 +38,7 @@ func (r *reader) quarantine(bad []badRow) error {
 // tooManyBadRows returns the run's failure, or a restart if the whole input shows that the rows were misjudged.
 func (r *reader) tooManyBadRows(first *badRow, atEnd bool) error {
 	var advice string
+	refused := misfits{"": {first.word}}
 	if r.inferredMismatch || !r.plan.final.Load() && r.formatMayChange() {
 		whole, mismatched, err := r.surveyAgain(r.plan)
 		if err == nil && !r.plan.final.Load() {
@@ -46,7 +47,7 @@ func (r *reader) tooManyBadRows(first *badRow, atEnd bool) error {
 		if err != nil {
 			return err
 		}
-		advice = whole.wideningAdvice(mismatched)
+		advice, refused = whole.wideningAdvice(mismatched), mismatched
 	}
 	var message strings.Builder
 	if limit := r.Source.BadRows.Max; limit != "" {
@@ -56,7 +57,7 @@ func (r *reader) tooManyBadRows(first *badRow, atEnd bool) error {
 		}
 		fmt.Fprintf(&message, "%s rows are bad, and bad_rows allows %s. The first is ", count, limit)
 	}
-	fmt.Fprintf(&message, "%s, line %d: %s", first.File, first.Line, first.Reason)
+	fmt.Fprintf(&message, "%s, line %d: %s%s", first.File, first.Line, first.Reason, r.nullAdvice(refused))
 	switch {
 	case advice != "":
 		// A sample below the lines to copy would pass for one of them.

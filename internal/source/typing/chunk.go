@@ -20,7 +20,7 @@ type typedChunk struct {
 
 	batch      arrow.RecordBatch
 	bad        []badRow
-	mismatched []string // the keys of the columns that refused a value
+	mismatched misfits
 }
 
 func (p *typedChunk) release() {

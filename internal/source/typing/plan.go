@@ -90,6 +90,8 @@ type badRow struct {
 	source.Reject
 	// column is the one whose value does not fit. It is nil for a row that could not be cut into columns.
 	column *target
+	// word is asNullWord of that value.
+	word string
 }
 
 // convert gives a chunk its batch and its bad rows, and profiles the columns that may change the plan.
@@ -117,12 +119,14 @@ func (p *plan) convert(tc *typedChunk) error {
 		if c.needsProfile && !p.final.Load() && !tc.sampled && tc.profiles[i] == nil {
 			tc.profiles[i] = p.profile(tc, i)
 		}
-		if len(c.mismatches) > 0 {
-			tc.mismatched = append(tc.mismatched, tc.keys[i])
+		if known && column.Kind == raw.Literal && c.Type == schema.Text && holdsNaN(arrays[at].(*array.String)) {
+			chunk.Warn(raw.NaNWarning(column.Name))
 		}
 		for _, m := range c.mismatches {
+			word := asNullWord(column.Kind, m.value)
+			tc.mismatched.add(tc.keys[i], word)
 			if _, already := refused[m.row]; !already {
-				refused[m.row] = c.badRow(chunk, m)
+				refused[m.row] = c.badRow(chunk, m, word)
 			}
 		}
 	}
@@ -156,12 +160,21 @@ func (p *plan) convert(tc *typedChunk) error {
 	return err
 }
 
-func (t *target) badRow(chunk *raw.Chunk, m mismatch) badRow {
+func holdsNaN(values *array.String) bool {
+	for row := range values.Len() {
+		if values.Value(row) == "NaN" {
+			return true
+		}
+	}
+	return false
+}
+
+func (t *target) badRow(chunk *raw.Chunk, m mismatch, word string) badRow {
 	reason := fmt.Sprintf("column %q: %q does not fit the type %s", shorten(t.Name), m.value, t.Type)
 	if len(t.Formats) > 0 {
 		reason += fmt.Sprintf(" with the formats %q", t.Formats)
 	}
-	return badRow{source.Reject{File: chunk.File, Line: lineOf(chunk, m.row), Text: RowText(chunk, m.row), Reason: reason}, t}
+	return badRow{source.Reject{File: chunk.File, Line: lineOf(chunk, m.row), Text: RowText(chunk, m.row), Reason: reason}, t, word}
 }
 
 // RowText returns a row as its file spells it, or as a JSON object if the format has no text of its own.

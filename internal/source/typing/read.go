@@ -147,7 +147,7 @@ func extends(longer, shorter schema.Schema) bool {
 	})
 }
 
-func (r *reader) surveyAgain(tried *plan) (*schemaStats, map[string]bool, error) {
+func (r *reader) surveyAgain(tried *plan) (*schemaStats, misfits, error) {
 	stream, err := r.open()
 	if err != nil {
 		return nil, nil, err

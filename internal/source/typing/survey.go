@@ -38,7 +38,7 @@ func Survey(ctx context.Context, stream raw.Stream, opts Options) (schema.Schema
 }
 
 // survey gathers the statistics of a whole stream. Given a plan, it also finds the columns that do not fit it.
-func (r *rules) survey(ctx context.Context, stream raw.Stream, tried *plan) (c *schemaStats, mismatched map[string]bool, err error) {
+func (r *rules) survey(ctx context.Context, stream raw.Stream, tried *plan) (c *schemaStats, mismatched misfits, err error) {
 	decoded := r.decode(ctx, stream, func(p *typedChunk) error {
 		r.profileAll(p)
 		if tried != nil {
@@ -47,15 +47,15 @@ func (r *rules) survey(ctx context.Context, stream raw.Stream, tried *plan) (c *
 		return nil
 	})
 	defer decoded.Stop()
-	c, mismatched = newSchemaStats(r, r.bound), map[string]bool{}
+	c, mismatched = newSchemaStats(r, r.bound), misfits{}
 	for {
 		p, err := decoded.Next()
 		if p == nil {
 			return c, mismatched, err
 		}
 		c.add(p)
-		for _, key := range p.mismatched {
-			mismatched[key] = true
+		for key, words := range p.mismatched {
+			mismatched.add(key, words...)
 		}
 		p.release()
 	}
