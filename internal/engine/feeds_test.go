@@ -189,6 +189,25 @@ func TestNullWordsThatFailARunAreOfferedNullValues(t *testing.T) {
 	}
 }
 
+func TestAKeyThatGoesAsAnotherComesWarns(t *testing.T) {
+	for i, want := range []string{"2", "(null)"} {
+		t.Run(want, func(t *testing.T) {
+			const allow, step = "allow_new_columns: true", "transform: [{sql: 'SELECT max(amt) FROM input'}]"
+			p := newProject(t, feed("{date}.jsonl", allow, step))
+			p.write(d1+".jsonl", `{"id":1,"amt":5}`)
+			p.write(d2+".jsonl", `{"amount":2}`)
+			p.must(p.job.PrepareBackfill(t.Context(), p.date(d1), p.date(d2), wire.Guards{}))
+			p.quietly(d1, "5")
+			lines := offers(strings.Join(p.publish(d2).Warnings, " "))
+			if len(lines) != 2 {
+				t.Fatalf("it offers %q", lines)
+			}
+			p.define(feed("{date}.jsonl", allow+", columns: {"+lines[i]+"}", step))
+			p.quietly(d2, want)
+		})
+	}
+}
+
 func TestJSONAsPythonWritesIt(t *testing.T) {
 	for _, dateColumn := range []string{"", "date_column: d"} {
 		t.Run(dateColumn, func(t *testing.T) {

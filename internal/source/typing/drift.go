@@ -77,6 +77,26 @@ func (r *rules) dropUnused(chunk *raw.Chunk) {
 	})
 }
 
+// renameWarnings warns of the keys that the steps use and that no row has had, if a key that came later may stand for them.
+func (r *reader) renameWarnings() (warnings []string) {
+	var added string
+	for _, c := range r.plan.columns {
+		if c.Optional && r.keys[schema.Fold(c.Name)] {
+			added = c.Name
+		}
+	}
+	for _, c := range r.bound {
+		if added == "" || len(warnings) == maxTextWarnings {
+			break
+		}
+		if !c.Optional && !r.keys[schema.Fold(c.Name)] && (r.Unused == nil || !r.Unused(c.Name)) {
+			warnings = append(warnings, fmt.Sprintf("no row has the key %q, so it is null, and %q is new: under columns, write `%s` if it was renamed, or else `%s`",
+				shorten(c.Name), shorten(added), r.aliasLine(c.Name, added), r.optionalLine(c.Name)))
+		}
+	}
+	return warnings
+}
+
 // zoneOf returns the zone of a column's times that have none.
 func (r *rules) zoneOf(name string, stated schema.Type) *time.Location {
 	zone := r.declared[schema.Fold(name)].zone

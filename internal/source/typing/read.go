@@ -45,7 +45,7 @@ func Read(ctx context.Context, open func() (raw.Stream, error), req source.Reque
 	if err != nil {
 		return nil, err
 	}
-	r := &reader{ctx: ctx, open: open, req: req, rules: rules, stream: stream, assumed: map[string]string{}, filled: map[int]bool{}}
+	r := &reader{ctx: ctx, open: open, req: req, rules: rules, stream: stream, assumed: map[string]string{}, filled: map[int]bool{}, keys: map[string]bool{}}
 	r.decoded = rules.decode(ctx, stream, func(p *typedChunk) error {
 		if plan := r.published.Load(); plan != nil {
 			return plan.convert(p)
@@ -74,6 +74,8 @@ type reader struct {
 	drained   bool
 	// filled marks the plan's untyped columns that have had a value after all.
 	filled map[int]bool
+	// keys holds the keys that an input without a header has had, where new columns are allowed.
+	keys map[string]bool
 
 	report   source.Report
 	firstBad *badRow
@@ -243,6 +245,11 @@ func (r *reader) advance() (_ arrow.RecordBatch, err error) {
 			r.report.Warnings = append(r.report.Warnings, p.chunk.File+": "+warning)
 		}
 	}
+	if p.chunk.Sparse && r.Source.AllowNewColumns {
+		for _, key := range p.keys {
+			r.keys[key] = true
+		}
+	}
 	read := int64(p.chunk.Rows + len(p.chunk.Rejects))
 	r.report.Read += read
 	if r.req.Progress != nil {
@@ -310,6 +317,7 @@ func (r *reader) finish() error {
 	if len(r.assumed) > 0 {
 		r.report.Warnings = append(r.report.Warnings, encodingWarning(r.assumed))
 	}
+	r.report.Warnings = append(r.report.Warnings, r.renameWarnings()...)
 	return io.EOF
 }
 
