@@ -208,6 +208,12 @@ func TestAKeyThatGoesAsAnotherComesWarns(t *testing.T) {
 	}
 }
 
+func TestDatesWithAFewWordsWarn(t *testing.T) {
+	p := newProject(t, feed("in.csv", ""))
+	p.write("in.csv", numbered("due", "2024-03-%02d", 20)+" | soon")
+	p.warns(p.publish(d1), `"due" is read as text, because 1 of its first values are no dates`)
+}
+
 func TestJSONAsPythonWritesIt(t *testing.T) {
 	for _, dateColumn := range []string{"", "date_column: d"} {
 		t.Run(dateColumn, func(t *testing.T) {

@@ -45,7 +45,7 @@ func whyText(t *texts) (cause string) {
 	var date dateScanner
 	isNumber := func(s string) bool { return n.scan(s, '.') || n.scan(s, ',') }
 	typed, fractions := false, false
-	var numbers, others int
+	var numbers, dates, others int
 	for row := range min(t.len(), textWarningRows) {
 		if t.null(row) {
 			continue
@@ -62,6 +62,7 @@ func whyText(t *texts) (cause string) {
 			}
 		case date.scan(s):
 			typed = true
+			dates++
 		case len(s) > 64:
 			return ""
 		case nullWord.MatchString(s):
@@ -78,6 +79,8 @@ func whyText(t *texts) (cause string) {
 	switch {
 	case others > 0 && numbers >= 3*others && t.kind == raw.Untyped:
 		return fmt.Sprintf("%d of its first values are no numbers, though %d are: to find those, declare its type under columns", others, numbers)
+	case others > 0 && dates >= 3*others:
+		return fmt.Sprintf("%d of its first values are no dates, though %d are: to find those, declare its type under columns", others, dates)
 	case others > 0:
 		return ""
 	case cause == "" && fractions && t.kind == raw.String:
