@@ -442,6 +442,20 @@ func TestANewFieldReachesTheOutputOfAStep(t *testing.T) {
 	p.is(d2, OK)
 }
 
+func TestAWindowSpansANewField(t *testing.T) {
+	a, b := nullable("a", arrow.PrimitiveTypes.Int64), nullable("b", arrow.PrimitiveTypes.Int64)
+	p := newProject(t, feed("{date}.parquet", "allow_new_columns: true", "start: "+d1))
+	r := p.reader("source: {pipeline: test, window: -1..0}\ntransform: [{sql: 'SELECT v.a FROM input'}]")
+	p.writeParquet(d1+".parquet", arrow.StructOf(a), `[{"a":1}]`)
+	p.writeParquet(d2+".parquet", arrow.StructOf(b, a), `[{"a":2,"b":3}]`)
+	p.publish(d1)
+	r.quietly(d1, "1")
+	p.publish(d2)
+	r.quietly(d2, "1 | 2")
+	r.is(d1, OK)
+	r.is(d2, OK)
+}
+
 func TestDurationsAndNanosecondsInSQL(t *testing.T) {
 	step := func(sql string) string { return feed("in.parquet", "", fmt.Sprintf("transform: [{sql: %q}]", sql)) }
 	p := newProject(t, step("SELECT epoch(v), v FROM input WHERE v > INTERVAL 1 MINUTE OR v IS NULL"))

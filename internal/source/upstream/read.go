@@ -49,7 +49,9 @@ func (s *Source) Open(ctx context.Context, date period.Period, req source.Reques
 		}
 		return opened, nil
 	}
-	rows, err := typing.Read(ctx, open, req, typing.Options{Source: s.settings, Zone: s.reader.Calendar.Zone})
+	options := typing.Options{Source: s.settings, Zone: s.reader.Calendar.Zone}
+	options.Source.AllowNewColumns = true // a field that only some of the dates have is null in the others, as a column is
+	rows, err := typing.Read(ctx, open, req, options)
 	if err != nil {
 		return nil, err
 	}
