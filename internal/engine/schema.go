@@ -61,7 +61,7 @@ func (p *pass) settle(ctx context.Context, v *ledger.Version) error {
 		return err
 	}
 	if p.bound == nil && hasInput {
-		p.report.Warnings = append(p.report.Warnings, p.retypedByEdit()...)
+		p.report.Warnings = append(p.report.Warnings, p.retypedByEdit(ctx)...)
 	}
 	if len(typed) > 0 {
 		p.report.Warnings = append(p.report.Warnings, fmt.Sprintf("the column %q has its first values, and is %s: "+
@@ -76,25 +76,29 @@ func (j *Job) noteSettings(h *ledger.Head) {
 }
 
 // retypedByEdit warns of the columns whose types may have changed only because another date is the first of a new schema.
-func (p *pass) retypedByEdit() []string {
-	var changes []string
-	for _, s := range slices.Backward(p.head.Schemas) {
-		if s.Definition == p.job.schemaKey || len(s.Users) == 0 {
-			continue
+func (p *pass) retypedByEdit(ctx context.Context) (warnings []string) {
+	j := p.job
+	var last ledger.Schema
+	for _, s := range p.head.Schemas {
+		if s.Definition != j.schemaKey && len(s.Users) > 0 {
+			last = s
 		}
-		find := s.Columns.Finder()
-		for _, c := range ledger.Retyped(s.Columns, p.columns) {
-			if was, _ := find(c.Name); s.Users[0] != p.date.String() && !was.Untyped && !c.Untyped && !p.job.declares(c.Name) && batch.ArrowType(was.Type) != nil {
-				changes = append(changes, fmt.Sprintf("%.80q is %s (`%s`)", c.Name, c.Type, typing.TypeLine(p.job.pipeline.Source, was)))
-			}
-		}
-		break
 	}
-	if changes == nil || p.job.pipeline.Source.Path == "" {
+	if last.Users == nil || last.Users[0] == p.date.String() || j.pipeline.Source.Path == "" {
 		return nil
 	}
-	return []string{"the definition has changed, so this date's values set the types anew, and " + strings.Join(changes[:min(len(changes), 10)], ", ") +
-		": to keep the earlier type, write the line in brackets under columns"}
+	find := last.Columns.Finder()
+	for _, c := range ledger.Retyped(last.Columns, p.columns) {
+		was, _ := find(c.Name)
+		if shape, err := j.shape(ctx); err != nil || !shape.Uses(c.Name) || was.Untyped || c.Untyped || j.declares(c.Name) {
+			continue
+		}
+		if both := typing.Wider(was.Type, c.Type); batch.ArrowType(was.Type) != nil && batch.ArrowType(both) != nil {
+			warnings = append(warnings, fmt.Sprintf("the column %.80q was %s, and is %s since the definition changed and this date's values set the types: "+
+				"to hold the other dates' values too, write `%s` under columns", c.Name, was.Type, c.Type, typing.TypeLine(j.pipeline.Source, c.Name, both)))
+		}
+	}
+	return warnings[:min(len(warnings), 10)]
 }
 
 // outputDrift returns an error if a reader could not take the two outputs for one table.

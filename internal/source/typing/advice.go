@@ -30,8 +30,8 @@ func yamlKey(name string) string {
 func ColumnLine(column schema.Column) string { return Options{}.typeLine(column) }
 
 // TypeLine gives a column its type in a line that keeps the source's other settings for it.
-func TypeLine(settings pipeline.Source, column schema.Column) string {
-	return Options{Source: settings}.typeLine(schema.Column{Name: column.Name, Type: column.Type})
+func TypeLine(settings pipeline.Source, name string, t schema.Type) string {
+	return Options{Source: settings}.typeLine(schema.Column{Name: name, Type: t})
 }
 
 // typeLine gives a column a type and formats. It keeps the column's other settings, so that it can replace their line.
