@@ -456,6 +456,39 @@ func TestAWindowSpansANewField(t *testing.T) {
 	r.is(d2, OK)
 }
 
+func TestTheAdviceForFieldsMeetsEveryChangeAtOnce(t *testing.T) {
+	const asText = "transform: [{sql: 'SELECT v::VARCHAR FROM input'}]"
+	whole := arrow.PrimitiveTypes.Int64
+	p := newProject(t, feed("{date}.parquet", "", asText))
+	p.writeParquet(d1+".parquet", arrow.StructOf(nullable("a", whole), nullable("b", whole)), `[{"a":9007199254740993,"b":1}]`)
+	p.writeParquet(d2+".parquet", arrow.StructOf(nullable("a", whole), nullable("c", whole), nullable("d", whole)), `[{"a":2,"c":3,"d":4}]`)
+	p.writeParquet(d3+".parquet", arrow.StructOf(nullable("a", arrow.PrimitiveTypes.Float64), nullable("b", whole)), `[{"a":2.5,"b":1}]`)
+	p.publish(d1)
+	_, varies := p.attempt(request(d2))
+	p.wantError(varies, fault.Data, d2+".parquet")
+	_, widens := p.attempt(request(d3))
+	p.wantError(widens, fault.Data, "\n  columns:", "over 15 digits")
+
+	p.define(feed("{date}.parquet", "columns: {"+strings.Join(offers(varies.Error()), ", ")+"}", asText))
+	p.must(p.job.PrepareBackfill(t.Context(), p.date(d1), p.date(d2), wire.Guards{}))
+	p.quietly(d2, "{'a': 2, 'b': NULL, 'c': 3, 'd': 4}")
+
+	p.define("sink: {path: 'out/{run_id}'}\ntransform: [{sql: 'SELECT v.a FROM input'}]\nsource:\n  path: '{date}.parquet'" +
+		widens.Error()[strings.Index(widens.Error(), "\n  columns:"):])
+	p.quietly(d1, "9007199254740993")
+	p.quietly(d3, "2.5")
+}
+
+func TestATimeAfterDatesIsOfferedTimestamp(t *testing.T) {
+	p := newProject(t, feed("{date}.csv", ""))
+	p.write(d1+".csv", "v | 25/03/2024")
+	p.write(d2+".csv", "v | 02/04/2024 10:00")
+	p.publish(d1)
+	p.fails(d2, fault.Data, "v: timestamp")
+	p.define(feed("{date}.csv", "columns: {v: timestamp}"))
+	p.quietly(d2, "2024-04-02T10:00:00")
+}
+
 func TestDurationsAndNanosecondsInSQL(t *testing.T) {
 	step := func(sql string) string { return feed("in.parquet", "", fmt.Sprintf("transform: [{sql: %q}]", sql)) }
 	p := newProject(t, step("SELECT epoch(v), v FROM input WHERE v > INTERVAL 1 MINUTE OR v IS NULL"))

@@ -153,28 +153,34 @@ func (c *schemaStats) wideningAdvice(mismatched misfits) string {
 		if _, declared := c.declared[e.key]; mismatched[e.key] == nil || declared || e.known == nil {
 			continue
 		}
-		widened := schema.Column{Name: e.name, Type: schema.Text}
+		widened := schema.Text
 		if found, err := c.infer(e, sharedMark); err == nil {
 			if was, is := arrowTypeOf(e.known.Type), arrowTypeOf(found.Type); is != nil && drift.IsContainer(was) && sameContainer(was, is) {
-				for _, field := range widerFields(e.name, was, is) {
-					fmt.Fprintf(&lines, "\n    %s", c.typeLine(field))
-				}
+				lines.WriteString(c.widerFields(e, e.name, was, is))
 				continue
 			}
-			widened.Type = commonType(e.known.Type, found.Type)
+			widened = commonType(e.known.Type, found.Type)
 		}
-		note := ""
-		if widened.Type == schema.Float && e.known.Type == schema.Int {
-			// The earlier dates may hold integers that a float would round.
-			widened.Type, note = e.exactType(), "  # or float, which rounds whole numbers of over 15 digits"
-		}
-		fmt.Fprintf(&lines, "\n    %s%s", c.typeLine(widened), note)
+		lines.WriteString(c.widerLine(e, e.name, e.known.Type, widened))
 	}
 	if lines.Len() == 0 {
 		return ""
 	}
 	return "\nThe types were inferred from an earlier date. To widen them, add these lines under source " +
 		"and backfill the earlier dates (if the sink is a table, widen its columns first):\n  columns:" + lines.String()
+}
+
+// widerLine returns the line of advice that widens a column, or the field of it that path names.
+func (c *schemaStats) widerLine(e *columnStats, path string, was, wider schema.Type) string {
+	note := ""
+	if wider == schema.Float && was == schema.Int {
+		// The earlier dates may hold integers that a float would round. Those that came with a type are refused instead.
+		wider, note = e.exactType(), "  # or float, which rounds whole numbers of over 15 digits"
+		if len(e.types) > 0 {
+			note = "  # or float, if no date has whole numbers of over 15 digits"
+		}
+	}
+	return "\n    " + c.typeLine(schema.Column{Name: path, Type: wider}) + note
 }
 
 // exactType returns a type that holds both any int and the column's fractions, with room for those of later dates.

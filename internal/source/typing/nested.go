@@ -1,7 +1,6 @@
 package typing
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -104,19 +103,47 @@ func (c *schemaStats) withFields(e *columnStats, name schema.Type) (schema.Type,
 		return name, nil
 	}
 	t := arrowTypeOf(name)
-	for _, seen := range e.types {
-		added, gone := onlyIn(e.name, seen, t, c.fieldMayVary), onlyIn(e.name, t, seen, c.fieldMayVary)
-		if path := cmp.Or(added, gone); path != "" {
-			advice := "`" + c.optionalLine(path) + "`"
-			if added != "" && gone != "" && parentOf(added) == parentOf(gone) {
-				advice = fmt.Sprintf("`%s` if it was renamed, or else %s", c.aliasLine(gone, added), advice)
+	var file string
+	var added, gone []string
+	note := func(paths *[]string) func(string) bool {
+		return func(path string) bool {
+			if !c.fieldMayVary(path) && !slices.Contains(added, path) && !slices.Contains(gone, path) {
+				*paths = append(*paths, path)
 			}
-			return name, fault.Errorf(fault.Data, "the field %q is only in some of the pipeline's files: "+
-				"under columns, write %s; or set allow_new_columns: true", shorten(path), advice)
+			return true
+		}
+	}
+	for i, seen := range e.types {
+		onlyIn(e.name, seen, t, note(&added))
+		onlyIn(e.name, t, seen, note(&gone))
+		if file == "" && len(added)+len(gone) > 0 {
+			file = e.typesFoundIn[i]
 		}
 		t = mergeTypes(t, seen, func(bound, _ arrow.DataType) arrow.DataType { return bound })
 	}
+	if len(added)+len(gone) > 0 {
+		return name, c.fieldsVary(file, added, gone)
+	}
 	return batch.TypeOf(c.withDeclaredFields(e.name, t)), nil
+}
+
+// fieldsVary names all the fields that come and go, so that one edit can meet them.
+func (c *schemaStats) fieldsVary(file string, added, gone []string) error {
+	const most = 20
+	paths := slices.Concat(added, gone)
+	paths = paths[:min(len(paths), most)]
+	var lines []string
+	for _, path := range paths {
+		lines = append(lines, "`"+c.optionalLine(path)+"`")
+	}
+	advice := strings.Join(lines, " and ")
+	if len(added) == 1 && len(gone) == 1 && parentOf(added[0]) == parentOf(gone[0]) {
+		advice = fmt.Sprintf("`%s` if it was renamed, or else %s", c.aliasLine(gone[0], added[0]), advice)
+	} else if len(added) > 0 && len(gone) > 0 {
+		advice += ", but list a renamed field's new name under its aliases instead"
+	}
+	return fault.Errorf(fault.Data, "%s: only some of the pipeline's files have the fields %.80q: "+
+		"under columns, write %s; or set allow_new_columns: true", file, paths, advice)
 }
 
 func parentOf(path string) string { return path[:max(strings.LastIndexByte(path, '.'), 0)] }
@@ -165,7 +192,7 @@ func TypeAt(columns schema.Schema, path string) (schema.Type, bool) {
 }
 
 // widerFields declares the fields of a container that another has in a type which they cannot hold.
-func widerFields(path string, known, found arrow.DataType) (wider schema.Schema) {
+func (c *schemaStats) widerFields(e *columnStats, path string, known, found arrow.DataType) (lines string) {
 	for _, field := range fieldsOf(found) {
 		i := placeOf(known, field)
 		if i < 0 {
@@ -173,12 +200,12 @@ func widerFields(path string, known, found arrow.DataType) (wider schema.Schema)
 		}
 		switch at, was := drift.Path(path, found, field), fieldsOf(known)[i].Type; {
 		case sameContainer(was, field.Type):
-			wider = append(wider, widerFields(at, was, field.Type)...)
+			lines += c.widerFields(e, at, was, field.Type)
 		case field.Type.ID() != arrow.NULL && !arrow.TypeEqual(widen(was, field.Type, false), was):
-			wider = append(wider, schema.Column{Name: at, Type: commonType(batch.TypeOf(was), batch.TypeOf(field.Type))})
+			lines += c.widerLine(e, at, batch.TypeOf(was), commonType(batch.TypeOf(was), batch.TypeOf(field.Type)))
 		}
 	}
-	return wider
+	return lines
 }
 
 func (t *target) fieldTarget(field arrow.Field) *target {

@@ -21,8 +21,10 @@ type columnStats struct {
 	name, key string
 	known     *schema.Column // as the pipeline's schema has it
 	foundIn   string
-	lackedBy  *string
-	seenAt    *typedChunk
+	// typesFoundIn holds the first file with each of the profile's types.
+	typesFoundIn []string
+	lackedBy     *string
+	seenAt       *typedChunk
 }
 
 // typedBefore reports whether earlier dates have given the column its type.
@@ -53,6 +55,9 @@ func (c *schemaStats) add(p *typedChunk) (changed bool) {
 		e.seenAt = p
 		if p.profiles[i] != nil {
 			e.merge(p.profiles[i])
+			for len(e.typesFoundIn) < len(e.types) {
+				e.typesFoundIn = append(e.typesFoundIn, file)
+			}
 			changed = true
 		}
 	}
