@@ -530,7 +530,7 @@ func TestAnEditForDriftMakesStaleOnlyTheDatesThatItChanges(t *testing.T) {
 			p.is(d1, OK)
 			p.backfillBoth(wire.Unchanged, wire.Published)
 			edit("a: {aliases: [y]}, b: {aliases: [x]}")
-			p.is(d2, InputChanged)
+			p.is(d2, InputChanged, "the same files, but other aliases")
 			p.backfillBoth(wire.Unchanged, wire.Published)
 			p.holds(d2, d2+",4,3")
 			edit("x: {aliases: [a]}, y: {aliases: [b]}")

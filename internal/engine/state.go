@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/idemdata/idem/internal/definition"
 	"github.com/idemdata/idem/internal/digest"
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/ledger"
@@ -113,7 +114,7 @@ func (j *Job) staleness(ctx context.Context, e evidence) (State, string, error) 
 	var changes []string
 	for _, name := range slices.Sorted(maps.Keys(e.pins)) {
 		if was, is := current.Inputs[name], e.pins[name].Input; was.Digest != is.Digest {
-			changes = append(changes, name+" changed"+describeChange(was, is))
+			changes = append(changes, j.whyChanged(e.head, name, was, is))
 		} else if name == mainInput && current.Rules > 0 && is.HasNewMisplaced(was) { // edition 0 recorded none
 			changes = append(changes, "its path has gained rows that no date takes")
 		}
@@ -125,6 +126,17 @@ func (j *Job) staleness(ctx context.Context, e evidence) (State, string, error) 
 		return DefinitionChanged, reason, err
 	}
 	return OK, "", nil
+}
+
+// whyChanged describes an input with another digest, which also covers the aliases and optional columns that the input needs.
+func (j *Job) whyChanged(head ledger.Head, name string, was, is ledger.Input) string {
+	settings := j.settings(name)
+	drifts := definition.Drift(settings) != "" || slices.ContainsFunc(head.Schemas, func(s ledger.Schema) bool { return len(s.Drift) > 0 })
+	details := describeChange(was, is)
+	if drifts && details == "" && settings.Path != "" && is.Files > 0 && is.Files <= ledger.MaxParts && was.Files == is.Files && slices.Equal(was.Parts, is.Parts) {
+		return name + " has the same files, but other aliases or optional columns apply to them"
+	}
+	return name + " changed" + details
 }
 
 // schemaDigest leaves out the columns that came later, which make no date stale.
