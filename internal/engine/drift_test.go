@@ -22,7 +22,7 @@ func TestFieldsAreRenamedDroppedAddedAndWidened(t *testing.T) {
 		"renamed": {[]arrow.Field{c, a}, `{"a":3,"c":4}`, `{"a":1,"b":2}`, `{"a":3,"b":4}`, wire.Unchanged},
 		"dropped": {[]arrow.Field{a}, `{"a":3}`, `{"a":1,"b":2}`, `{"a":3,"b":null}`, wire.Unchanged},
 		"added":   {[]arrow.Field{a, c, b}, `{"a":3,"b":4,"c":5}`, `{"a":1,"b":2,"c":null}`, `{"a":3,"b":4,"c":5}`, wire.Published},
-		"widened": {[]arrow.Field{a, fraction}, `{"a":3,"b":4.5}`, `{"a":1,"b":2}`, `{"a":3,"b":4.5}`, wire.Published},
+		"widened": {[]arrow.Field{a, fraction}, `{"a":3,"b":4.5}`, `{"a":1,"b":"2"}`, `{"a":3,"b":"4.5"}`, wire.Published},
 	} {
 		t.Run(name, func(t *testing.T) {
 			deep := func(fields ...arrow.Field) arrow.DataType {
@@ -39,7 +39,7 @@ func TestFieldsAreRenamedDroppedAddedAndWidened(t *testing.T) {
 			if line == "" {
 				line = offers(err.Error())[0]
 			}
-			p.define(feed("{date}.parquet", "columns: {"+line+"}"))
+			p.define(feed("{date}.parquet", "columns: {"+line+"\n }"))
 			p.backfillBoth(k.firstDate, wire.Published)
 			p.holds(d1, row(k.first))
 			p.holds(d2, row(k.second))

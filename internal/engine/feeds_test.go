@@ -360,7 +360,8 @@ func TestSparksINT96IsAnInstant(t *testing.T) {
 	p.define(feed("other.parquet", "date_column: t", zone))
 	p.warns(p.publish(d2), "timezone: UTC")
 	p.define(feed("spark.parquet", "date_column: t"))
-	p.quietly(d2, d2+"T02:00:00")
+	p.warns(p.publish(d2), "was timestamptz")
+	p.holds(d2, d2+"T02:00:00")
 	p.hasColumns(d2, "t timestamp")
 }
 
