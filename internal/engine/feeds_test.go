@@ -331,7 +331,9 @@ func (p *fixture) writeINT96(name string, t time.Time, footer ...string) {
 	for ; len(footer) > 0; footer = footer[2:] {
 		p.must(w.AppendKeyValueMetadata(footer[0], footer[1]))
 	}
-	column, err := w.AppendRowGroup().NextColumn()
+	group, err := w.AppendRowGroupChecked()
+	p.must(err)
+	column, err := group.NextColumn()
 	p.must(err)
 	var value parquet.Int96
 	midnight := t.Truncate(24 * time.Hour)
@@ -387,7 +389,7 @@ func TestOldDatesInSparksLegacyCalendarWarn(t *testing.T) {
 // writeParquet writes a file with the column v, whose values are given as a JSON array.
 func (p *fixture) writeParquet(name string, t arrow.DataType, values string) {
 	p.Helper()
-	column, _, err := array.FromJSON(memory.DefaultAllocator, t, strings.NewReader(values), array.WithUseNumber())
+	column, _, err := array.FromJSON(memory.DefaultAllocator, t, strings.NewReader(values))
 	p.must(err)
 	rows := array.NewRecordBatch(arrow.NewSchema([]arrow.Field{nullable("v", t)}, nil), []arrow.Array{column}, int64(column.Len()))
 	p.write(name, "")

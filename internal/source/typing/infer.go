@@ -20,7 +20,7 @@ func (c *schemaStats) inferSchema() (schema.Schema, error) {
 	for i, e := range c.entries {
 		optional, err := c.mayLack(e, len(c.bound) > 0, c.Source.AllowNewColumns)
 		if err != nil && c.mayVary(e.name) && (e.known != nil || len(c.bound) == 0) { // a new column is here only if dropUnused has spared it
-			optional, err = e.known == nil, nil
+			optional = e.known == nil
 		} else if err != nil {
 			return nil, err
 		}
