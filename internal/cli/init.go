@@ -27,7 +27,7 @@ func (a *app) initCommand() *cobra.Command {
 		Use:   "init FILE",
 		Short: "Print a pipeline file for an input, with the types it has",
 		Long: `Reads a file, folder or glob to its end, and prints a working pipeline file with
-the column types that it found, and the formats as comments. Paths in a pipeline
+the column types and formats that it found as comments. Paths in a pipeline
 file start from its own folder, so save it in the one that you are in.`,
 		Example: "  idem init tickets.csv > tickets.yaml",
 		Args:    exactArgs("the input file"),
@@ -62,6 +62,9 @@ func (a *app) initPipeline(ctx context.Context, input string) error {
 	}
 	// Print the file even if the data could not be read, since the remedy is a setting in that file.
 	text := pipelineText(p, columns, report, err)
+	for _, warning := range report.Warnings {
+		a.warnf("%s", warning)
+	}
 	if a.json {
 		a.printJSON(struct {
 			File    string            `json:"file"`
@@ -128,16 +131,18 @@ func pipelineText(p *pipeline.Pipeline, columns schema.Schema, report source.Rep
 		line("%s", indent("The input cannot be read without a further setting:\n"+problem.Error(), "  # "))
 	}
 	declarable := func(c schema.Column) bool { return batch.ArrowType(c.Type) != nil && !c.Untyped }
+	// The types are comments, since a declared column is converted without the warnings and refusals that guard an inferred one.
 	if slices.ContainsFunc(columns, declarable) {
-		line("  columns:  # as found in %s", count(report.Read, "row"))
+		line("  # Declare only the types that you are sure of: a declared int reads 007 as 7.")
+		line("  # columns:  # as found in %s", count(report.Read, "row"))
 	}
 	for _, c := range columns {
 		if declarable(c) {
-			out.WriteString("    " + declaration(c, report.Guesses["format"]) + "\n") // not through line: ${ needs no escape in a key
+			out.WriteString("  #   " + declaration(c, report.Guesses["format"]) + "\n") // not through line: ${ needs no escape in a key
 		} else if c.Untyped {
-			line("    # %q has no values yet, and gets the type of its first", c.Name)
+			line("  #   # %q has no values yet, and gets the type of its first", c.Name)
 		} else {
-			line("    # %q keeps its type, %q", c.Name, c.Type)
+			line("  #   # %q keeps its type, %q", c.Name, c.Type)
 		}
 	}
 	line(`
