@@ -3,6 +3,7 @@ package duck
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -25,32 +26,119 @@ func visit(part any, f func(node) bool) {
 	}
 }
 
-// Mentions returns the names by which the statement may refer to columns.
-// all says that it may also use columns without naming them, as * does.
+// Mentions returns the names by which the statement may refer to columns. all says that its rows may also
+// depend on columns that it does not name, as with DISTINCT *. A star that only hands columns on does not count: see PassesOn.
 func (st *Statement) Mentions() (names []string, all bool) {
-	var tables, alone []string
+	var tables, subqueries, alone, aliases []string
+	stars, harmless := 0, plainStars(field[node](st.tree, "node"))
 	visit(st.tree, func(n node) bool {
 		parts := field[[]any](n, "column_names")
-		for _, name := range slices.Concat(parts, field[[]any](n, "using_columns")) {
+		for _, name := range slices.Concat(parts, field[[]any](n, "using_columns"), field[[]any](n, "exclude_list")) {
 			names = append(names, fmt.Sprint(name))
 		}
 		if len(parts) == 1 {
 			alone = append(alone, foldASCII(fmt.Sprint(parts[0])))
 		}
-		class, kind := field[string](n, "class"), field[string](n, "type")
-		if class == "FUNCTION" { // born.age() is age(born)
-			names = append(names, field[string](n, "schema"))
-		}
-		if kind == "BASE_TABLE" {
-			tables = append(tables, foldASCII(field[string](n, "table_name")), foldASCII(field[string](n, "alias")))
+		class, kind, alias := field[string](n, "class"), field[string](n, "type"), field[string](n, "alias")
+		aliases = append(aliases, alias)
+		switch {
+		case class == "FUNCTION": // born.age() is age(born)
+			names, alone = append(names, field[string](n, "schema")), append(alone, foldASCII(field[string](n, "schema")))
+		case class == "STAR": // s.* may unpack a struct
+			stars, names = stars+1, append(names, field[string](n, "relation_name"))
+			for _, item := range field[[]any](n, "replace_list") {
+				replaced, _ := item.(node)
+				names = append(names, field[string](replaced, "key"))
+			}
+		case kind == "BASE_TABLE":
+			tables = append(tables, foldASCII(field[string](n, "table_name")), foldASCII(alias))
 			all = all || hasItems(n, "column_name_alias")
+		case kind == "SUBQUERY" && (class == "" && !hasItems(n, "column_name_alias") || field[string](n, "subquery_type") == "EXISTS"):
+			subqueries, harmless = append(subqueries, foldASCII(alias)), harmless+plainStars(field[node](field[node](n, "subquery"), "node"))
 		}
-		all = all || class == "STAR" || class == "POSITIONAL_REFERENCE" || kind == "PIVOT" || kind == "SHOW_REF" ||
-			field[string](n, "ref_type") == "NATURAL"
+		for _, entry := range field[[]any](field[node](n, "cte_map"), "map") {
+			if cte, _ := entry.(node); !hasItems(field[node](cte, "value"), "aliases") {
+				harmless += plainStars(bodyOf(cte))
+			}
+		}
+		all = all || class == "POSITIONAL_REFERENCE" || kind == "PIVOT" || kind == "SHOW_REF" || field[string](n, "ref_type") == "NATURAL"
 		return true
 	})
+	if stars > 0 {
+		// Beside a star, a column can clash with an alias, and the second of two called a is a_1.
+		for _, name := range names {
+			aliases = append(aliases, clashSuffix.ReplaceAllString(name, ""))
+		}
+		names, tables = append(names, aliases...), append(tables, subqueries...)
+	}
 	// A table's name alone stands for its whole row.
-	return names, all || slices.ContainsFunc(alone, func(name string) bool { return slices.Contains(tables, name) })
+	return names, all || stars > harmless || slices.ContainsFunc(alone, func(name string) bool {
+		return name != "" && slices.Contains(tables, name) || strings.HasPrefix(name, "unnamed_subquery")
+	})
+}
+
+var clashSuffix = regexp.MustCompile(`([_:]\d+)+$`)
+
+func bodyOf(cte node) node {
+	return field[node](field[node](field[node](cte, "value"), "query"), "node")
+}
+
+// plainStars counts the stars with which a SELECT hands columns on under their own
+// names. It counts none if the query compares those columns, or picks one by its place.
+func plainStars(query node) (stars int) {
+	if hasItems(query, "group_sets") || field[string](query, "aggregate_handling") != "STANDARD_HANDLING" {
+		return 0
+	}
+	for _, item := range field[[]any](query, "modifiers") {
+		modifier, _ := item.(node)
+		keys := slices.Clone(field[[]any](modifier, "distinct_on_targets"))
+		if field[string](modifier, "type") == "DISTINCT_MODIFIER" && len(keys) == 0 {
+			return 0
+		}
+		for _, item := range field[[]any](modifier, "orders") {
+			order, _ := item.(node)
+			keys = append(keys, order["expression"])
+		}
+		for _, item := range keys {
+			if key, _ := item.(node); field[string](key, "class") == "CONSTANT" || field[string](field[node](key, "child"), "class") == "CONSTANT" {
+				return 0
+			}
+		}
+	}
+	for _, item := range field[[]any](query, "select_list") {
+		if n, _ := item.(node); field[string](n, "class") == "STAR" && !field[bool](n, "columns") && n["expr"] == nil &&
+			field[string](n, "alias") == "" && !hasItems(n, "rename_list") && !hasItems(n, "qualified_exclude_list") {
+			stars++
+		}
+	}
+	return stars
+}
+
+// PassesOn reports whether plain stars may take a table's columns all the way to the statement's output.
+func (st *Statement) PassesOn() bool {
+	return passesOn(field[node](st.tree, "node"), map[string]bool{})
+}
+
+// passesOn is PassesOn for a query, given the common table expressions that list their columns.
+func passesOn(query node, listed map[string]bool) bool {
+	listed = maps.Clone(listed)
+	for _, entry := range field[[]any](field[node](query, "cte_map"), "map") {
+		cte, _ := entry.(node)
+		listed[foldASCII(field[string](cte, "key"))] = !passesOn(bodyOf(cte), listed)
+	}
+	var open func(table node) bool
+	open = func(table node) bool {
+		switch field[string](table, "type") {
+		case "BASE_TABLE":
+			return field[string](table, "schema_name") != "" || !listed[foldASCII(field[string](table, "table_name"))]
+		case "SUBQUERY":
+			return passesOn(field[node](field[node](table, "subquery"), "node"), listed)
+		case "JOIN":
+			return open(field[node](table, "left")) || open(field[node](table, "right"))
+		}
+		return true
+	}
+	return plainStars(query) > 0 && open(field[node](query, "from_table"))
 }
 
 // KeepsEmpty reports whether the statement is sure to give no rows when a table has none.
@@ -63,8 +151,7 @@ func (st *Statement) emptyQuery(query node, empty map[string]bool) bool {
 	empty = maps.Clone(empty)
 	for _, entry := range field[[]any](field[node](query, "cte_map"), "map") {
 		cte, _ := entry.(node)
-		name, body := foldASCII(field[string](cte, "key")), field[node](field[node](field[node](cte, "value"), "query"), "node")
-		empty[name] = st.emptyQuery(body, empty)
+		empty[foldASCII(field[string](cte, "key"))] = st.emptyQuery(bodyOf(cte), empty)
 	}
 	switch field[string](query, "type") {
 	case "SELECT_NODE":

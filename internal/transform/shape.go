@@ -28,19 +28,22 @@ func (p *Plan) Shape(ctx context.Context, lookups []string) (Shape, error) {
 		return *known, nil
 	}
 	shape := Shape{KeepsEmpty: true, named: map[string]bool{}}
-	passesOn := true // the input's own columns have come this far
+	passesOn := true // columns that no step has named have come this far
 	err := p.parse(ctx, lookups, func(s step, statement *duck.Statement) {
 		if statement == nil {
 			shape.UsesAll = shape.UsesAll || passesOn
 			return
 		}
-		names, all := statement.Mentions()
-		for _, name := range names {
-			shape.named[schema.Fold(name)] = true
+		seesInputs := passesOn || len(lookups) > 0
+		if seesInputs {
+			names, all := statement.Mentions()
+			for _, name := range names {
+				shape.named[schema.Fold(name)] = true
+			}
+			shape.UsesAll = shape.UsesAll || all
 		}
-		shape.UsesAll = shape.UsesAll || all && (passesOn || len(lookups) > 0)
 		if s.Filter == "" {
-			passesOn, shape.KeepsEmpty = false, shape.KeepsEmpty && statement.KeepsEmpty(inputTable)
+			passesOn, shape.KeepsEmpty = seesInputs && statement.PassesOn(), shape.KeepsEmpty && statement.KeepsEmpty(inputTable)
 		}
 	})
 	shape.UsesAll = shape.UsesAll || passesOn
