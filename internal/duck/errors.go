@@ -83,7 +83,8 @@ func (s *Session) explain(err error, q SQL) error {
 		message += "\n  use TRY_CAST, or declare the column's type under source.columns"
 	}
 	if e.Type == "Binder" && unknownColumn.MatchString(e.Message) {
-		message += "\n  if the input has it only on some dates, give it optional: true under source.columns"
+		message += "\n  if it was renamed, give it aliases: [its other name] under source.columns, or under lookups.NAME.columns if it is a lookup's" +
+			"\n  if it is absent on some dates, and may be null on those, give it optional: true there"
 	}
 	err = q.errorAt(kind, at-len(q.Before), message)
 	if kind == fault.Data && !s.broken {
@@ -95,7 +96,7 @@ func (s *Session) explain(err error, q SQL) error {
 	return err
 }
 
-var unknownColumn = regexp.MustCompile(`^Referenced column .* not found|does not have a column named`)
+var unknownColumn = regexp.MustCompile(`^Referenced column .* not found|does not have a column named|does not exist on \w+ side of join`)
 
 func mentionsText(message string) bool {
 	first, _, _ := strings.Cut(message, "\n")
