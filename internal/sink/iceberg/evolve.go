@@ -60,7 +60,7 @@ func storedAs(t arrow.DataType) arrow.DataType {
 }
 
 // missingColumns returns the columns that the rows need and the table lacks, or has
-// without a type yet. For a table without rows that is all of them.
+// without a type yet, and those that may bring it new fields. For a table without rows that is all of them.
 func (s *Sink) missingColumns(files *storage, t *table.Table, rows *arrow.Schema) ([]iceberg.NestedField, error) {
 	partitioned, created := t.Properties()[partitionProperty]
 	var existing, columns []iceberg.NestedField
@@ -73,7 +73,13 @@ func (s *Sink) missingColumns(files *storage, t *table.Table, rows *arrow.Schema
 			return nil, fault.Errorf(fault.Settings,
 				"the columns %q and %q are one to Iceberg's readers: rename one", rows.Field(first).Name, f.Name)
 		}
+		stored := arrow.Field{Name: f.Name, Type: storedAs(f.Type), Nullable: true}
+		one, typeErr := table.ArrowSchemaToIcebergWithFreshIDs(arrow.NewSchema([]arrow.Field{stored}, nil), false)
 		if field, err := findField(existing, f.Name); err == nil {
+			if _, nested := field.Type.(iceberg.NestedType); nested && typeErr == nil && (created || s.allowNew) {
+				columns = append(columns, one.Field(0))
+				continue
+			}
 			if !created || storedAs(f.Type).ID() == arrow.STRING {
 				continue
 			}
@@ -82,16 +88,13 @@ func (s *Sink) missingColumns(files *storage, t *table.Table, rows *arrow.Schema
 			} else if !retype {
 				continue
 			}
-			f.Name = field.Name
 		}
 		if !created && !s.allowNew {
 			return nil, fault.Errorf(fault.Data,
 				"%s has no column %q: add it to the table, leave it out with a sql step, or set source.allow_new_columns",
 				s.place(), f.Name)
 		}
-		stored := arrow.Field{Name: f.Name, Type: storedAs(f.Type), Nullable: true}
-		one, err := table.ArrowSchemaToIcebergWithFreshIDs(arrow.NewSchema([]arrow.Field{stored}, nil), false)
-		if err != nil {
+		if typeErr != nil {
 			return nil, fault.Errorf(fault.Data,
 				"the column %q is %s, for which Iceberg has no type: cast it in a sql step", f.Name, batch.TypeOf(f.Type))
 		}
@@ -119,13 +122,7 @@ func (s *Sink) evolve(files *storage, tx *table.Transaction, columns []iceberg.N
 	if partitioned == noColumnsYet {
 		change, existing = change.DeleteColumn([]string{existing[0].Name}), nil
 	}
-	changed := false
-	for _, column := range columns {
-		if _, err := findField(existing, column.Name); err != nil {
-			change, changed = change.AddColumn([]string{column.Name}, column.Type, "", false, nil), true
-		}
-	}
-	if changed {
+	if addFields(change, nil, existing, columns) {
 		if err := change.Commit(); err != nil {
 			return nil, fault.Errorf(fault.Data, "adding columns to %s: %w", s.place(), err)
 		}
@@ -144,6 +141,35 @@ func (s *Sink) evolve(files *storage, tx *table.Transaction, columns []iceberg.N
 		return nil, err
 	}
 	return after.Table, nil
+}
+
+// addFields adds the wanted fields that are not among those at a path, at every depth, and reports whether there were any.
+func addFields(change *table.UpdateSchema, path []string, existing, wanted []iceberg.NestedField) (added bool) {
+	for _, field := range existing {
+		want, _ := findField(wanted, field.Name)
+		has, nested := field.Type.(iceberg.NestedType)
+		if wants, ok := want.Type.(iceberg.NestedType); ok && nested && has.Type() == wants.Type() {
+			added = addFields(change, append(slices.Clip(path), field.Name), has.Fields(), wants.Fields()) || added
+		}
+	}
+	for _, field := range wanted {
+		if _, err := findField(existing, field.Name); err != nil {
+			change.AddColumn(append(slices.Clip(path), field.Name), field.Type, "", false, nil)
+			added = true
+		}
+	}
+	return added
+}
+
+// covers reports whether a table's field is the one that files were written for, but for the fields that its structs have gained.
+func covers(columns *iceberg.Schema, written iceberg.NestedField) bool {
+	now, found := columns.FindFieldByID(written.ID)
+	nested, ok := written.Type.(iceberg.NestedType)
+	if !ok || !found {
+		return found && now.Equals(written)
+	}
+	return now.Name == written.Name && now.Required == written.Required && now.Type.Type() == nested.Type() &&
+		!slices.ContainsFunc(nested.Fields(), func(f iceberg.NestedField) bool { return !covers(columns, f) })
 }
 
 var periodTransforms = map[period.Unit]iceberg.Transform{
@@ -224,8 +250,7 @@ func (s *Sink) evolveFor(files *storage, tx *table.Transaction, staged *fileList
 	spec := t.Spec()
 	same := spec.CompatibleWith(staged.Spec) && spec.LastAssignedFieldID() == staged.Spec.LastAssignedFieldID()
 	for _, field := range staged.Schema.Fields() {
-		now, _ := t.Schema().FindFieldByID(field.ID)
-		same = same && now.Equals(field)
+		same = same && covers(t.Schema(), field)
 	}
 	if !same {
 		return nil, fault.Errorf(fault.Moved, "the columns or partitions of %s changed during the run", s.place())

@@ -12,6 +12,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/idemdata/idem/internal/fault"
+	"github.com/idemdata/idem/internal/ledger"
 	"github.com/idemdata/idem/internal/sink/sinktest"
 )
 
@@ -76,6 +77,41 @@ func TestColumnsThatFilesCannotHoldAreNamed(t *testing.T) {
 	s.fails(run([]string{"s"}, optional("s", arrow.StructOf(optional("a", number)))), fault.Settings, `"s" is a struct`)
 	s.fails(run([]string{"a", "b"}, optional("a", decimal), optional("b", decimal)), fault.Settings, `"a" and "b" are both decimals`)
 	s.fails(run(nil, optional("a b", number), optional("a_x20b", number)), fault.Settings, `"a b" and "a_x20b"`)
+}
+
+func TestAStructGainsFields(t *testing.T) {
+	s := newSite(t, "")
+	s.settings.PartitionBy = nil
+	number := arrow.PrimitiveTypes.Int64
+	run := func(day int, value string, fields ...arrow.Field) {
+		t.Helper()
+		item := arrow.StructOf(fields...)
+		rows := rowsWith(t, fmt.Sprintf(`[{"s":%s,"l":[%[1]s],"m":[{"key":"k","value":%[1]s}]}]`, value), optional(fmt.Sprint("new", day), number),
+			optional("s", item), optional("l", arrow.ListOf(item)), optional("m", arrow.MapOf(arrow.BinaryTypes.String, item)))
+		s.must(s.run(s.open(), sinktest.Day(day), rows))
+	}
+	run(1, `{"a":1}`, optional("a", number))
+	run(1, `{"a":2}`, optional("a", number))
+	run(2, `{"b":3,"A":4}`, optional("b", number), optional("A", number))
+	out := s.open()
+	shows := func(day int, want string) {
+		t.Helper()
+		s.sound(out, sinktest.Day(day))
+		rows, err := out.Scan(t.Context(), sinktest.Day(day), ledger.Published, nil)
+		s.must(err)
+		defer rows.Close()
+		b, err := rows.Next()
+		s.must(err)
+		if got, _ := b.MarshalJSON(); strings.Count(string(got), want) != 3 {
+			t.Errorf("day %d has %s, want %s in each column", day, got, want)
+		}
+	}
+	shows(1, `{"a":2,"b":null}`)
+	shows(2, `{"a":4,"b":3}`)
+	entry, err := out.Entry(t.Context(), sinktest.Day(1))
+	s.must(err)
+	s.must((&sinktest.Attempt{RunID: "back", Day: 1, Keep: 1, Restore: &entry.Retired[0]}).Run(t.Context(), out))
+	shows(1, `{"a":1,"b":null}`)
 }
 
 func optional(name string, t arrow.DataType) arrow.Field {
