@@ -10,14 +10,6 @@ import (
 // dateIndexPrefix starts the name of the index that a table gets from idem at its creation, and is known by.
 const dateIndexPrefix = "idem_date_"
 
-// mayGrow reports whether the commit may add a run's new columns to the target.
-func (t *session) mayGrow() (bool, error) {
-	if !t.sink.allowNewColumns {
-		return false, nil
-	}
-	return t.createdTarget()
-}
-
 // createdTarget reports whether idem created the target.
 func (t *session) createdTarget() (own bool, err error) {
 	return t.One(database.Build("SELECT true FROM (%s) AS indexes WHERE substr(name, 1, "+strconv.Itoa(len(dateIndexPrefix))+") = %s",

@@ -17,7 +17,7 @@ func (t *session) load(m *mapping, rows batch.Reader) error {
 	batches := func(yield func(arrow.RecordBatch, error) bool) {
 		for b, err := range batch.All(rows) {
 			if err == nil && b.NumRows() > 0 {
-				err = t.refuseUnmatched(m.unmatched)
+				err = t.refuseUnmatched(m)
 			}
 			if !yield(b, err) {
 				return

@@ -18,6 +18,8 @@ type mapping struct {
 	constants []string
 	// unmatched are the columns that the target has no place for. That matters only if there are rows.
 	unmatched []database.Column
+	// couldGrow says that allow_new_columns would add them.
+	couldGrow bool
 }
 
 // mapColumns matches the columns of a run's rows with the target's.
@@ -73,8 +75,7 @@ func (t *session) mapColumns(date period.Period, h ledger.Handle, given []databa
 	if len(m.unmatched) == 0 || slices.ContainsFunc(m.unmatched, isThere) {
 		return m, nil
 	}
-	grows, err := t.mayGrow()
-	if grows {
+	if m.couldGrow, err = t.createdTarget(); m.couldGrow && t.sink.allowNewColumns {
 		m.New, m.unmatched = m.unmatched, nil
 	}
 	return m, err
@@ -89,13 +90,17 @@ func (t *session) placeColumn(target, arriving database.Column) targetColumn {
 	return targetColumn{Column: target, Staged: &arriving}
 }
 
-func (t *session) refuseUnmatched(unmatched []database.Column) error {
-	if len(unmatched) == 0 {
+func (t *session) refuseUnmatched(m *mapping) error {
+	if len(m.unmatched) == 0 {
 		return nil
 	}
-	return fault.Errorf(fault.Data, "the %s has no column that can be written for %q: leave it out in a transform, "+
+	offer := ""
+	if m.couldGrow {
+		offer = "set source.allow_new_columns: true, "
+	}
+	return fault.Errorf(fault.Data, "the %s has no column that can be written for %q: %sleave it out in a transform, "+
 		"or add it with ALTER TABLE %s ADD COLUMN %s",
-		t.sink.place(), database.Names(unmatched), t.target.SQL(), t.Define(unmatched[:1]))
+		t.sink.place(), database.Names(m.unmatched), offer, t.target.SQL(), t.Define(m.unmatched[:1]))
 }
 
 // misfit is the error for a value that its column of the target would not keep as it is.

@@ -118,7 +118,7 @@ func (t *session) seal(date period.Period, m *mapping, guessedTypes bool) (err e
 	}
 	m.Untyped = guessedTypes && m.Output.Rows == 0
 	if m.Output.Rows > 0 {
-		if err := t.refuseUnmatched(m.unmatched); err != nil {
+		if err := t.refuseUnmatched(m); err != nil {
 			return err
 		}
 	}
