@@ -24,7 +24,12 @@ func TestTheOfferedSettingReadsTheFile(t *testing.T) {
 		{text: "id,n\n1,\"5\\\"\"\n", offer: setEscape, after: escaped, want: `id/n | 1/5"`},
 		{text: "id,n\n1,\"a\\\",b\"\n2,C:\\\n3,\"\\\\\\d\"\"\"\n", offer: setEscape, after: escaped, want: `id/n | 1/a",b | 2/C:\ | 3/\\d"`},
 		{text: "\"a\\\"b\";n\n1;2\n", offer: setEscape, after: escaped, want: `a"b/n | 1/2`},
+		{text: "id,n\n1,\"a\\\nb\\\"\"\n2,\"c\\\\\nC:\\01\"\n", offer: setEscape, after: escaped, want: "id/n | 1/a\nb\" | 2/c\\\nC:\\01"},
 		{text: "2024-03-01,tea,3.50\n", offer: "set header: false", after: headless, want: "column_1/column_2/column_3 | 2024-03-01/tea/3.50"},
+		{
+			text: "a;b;c\n1,5\n2,5;3\n3,5\n4,5\n", before: settings{PadRows: true}, offer: `set delimiter: ";"`,
+			after: settings{PadRows: true, Delimiter: ";"}, want: "a/b/c | 1,5// | 2,5/3/ | 3,5// | 4,5//",
+		},
 		{text: "place,1/22/20\n", offer: "or header: true", after: settings{Header: new(true)}, want: "place/1/22/20"},
 		{
 			text: "Sales\n1,x\n2,y\n", before: headless, offer: "set skip_rows: 1",
@@ -65,6 +70,8 @@ func TestLinesThatAreNoRows(t *testing.T) {
 		{"id,n,day\n--,-,---\n1,2,x\n\n(1 rows affected)\n", "id/n/day | 1/2/x", settings{PadRows: true}, 2},
 		{"id | n\n---+--\n1 | 2\n3 | 4\n(2 rows)\n", "id/n | 1 /2 | 3 /4", settings{}, 2},
 		{"name\n====\nx\n", "name | x", settings{}, 1},
+		{"name\n----\na\n(b)\n\n(2 rows affected)\n", "name | a | (b)", settings{}, 2},
+		{"name\n(2 rows)\n", "name | (2 rows)", settings{}, 0},
 		{"a,b\n-,-\n1,2\n", "a/b | -/- | 1/2", settings{}, 0},
 		{"a,b\n--,--\n1,2\n", "a/b | --/-- | 1/2", settings{NullValues: []string{"--"}}, 0},
 		{"a,b\n1,2\n# the end\n", "a/b | 1/2", settings{PadRows: true}, 1},

@@ -70,7 +70,7 @@ func (p *piece) columns() []raw.Column {
 		}
 	}
 
-	if p.quotedEmpty && p.bitmaps.quotes {
+	if p.quotedEmpty && p.quoting && p.bitmaps.quotes {
 		p.keepQuotedEmpties(building)
 	}
 	columns := make([]raw.Column, len(building))

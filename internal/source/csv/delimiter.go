@@ -10,6 +10,8 @@ import (
 	"github.com/idemdata/idem/internal/fault"
 )
 
+const usualDelimiters = ",;\t|"
+
 // candidate is how well one delimiter cuts a sample.
 type candidate struct {
 	delimiter byte
@@ -43,7 +45,7 @@ func hintsAtTab(name, format string) bool {
 // guessDelimiter picks the delimiter that cuts the most rows to one width.
 func guessDelimiter(file string, s sample, d dialect, tabHint bool) (byte, error) {
 	var fitting []candidate
-	for _, delimiter := range []byte(",;\t|") {
+	for _, delimiter := range []byte(usualDelimiters) {
 		if d.quoting && delimiter == d.quote || bytes.IndexByte(s.text, delimiter) < 0 {
 			continue
 		}

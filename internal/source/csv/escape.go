@@ -1,10 +1,36 @@
 package csv
 
-import "bytes"
+import (
+	"bytes"
+	"slices"
+	"strings"
+
+	"github.com/idemdata/idem/pipeline"
+)
 
 // With an escape character, text is scanned a byte at a time. Between quotes it
-// escapes the quote and itself, as Spark writes them. If the file has no quotes,
+// escapes the quote, itself and line ends, as Spark and MySQL write them. If the file has no quotes,
 // it escapes separators too, as MySQL and PostgreSQL write them.
+
+// NullWords divides null_values into the escapes, such as \N, and the others. Only this package can
+// find the former, which it gives as nulls, since the text that \\N stands for looks the same.
+func NullWords(settings pipeline.Source) (escapes, others []string) {
+	if settings.Escape == "" || !strings.EqualFold(settings.Quote, "none") {
+		return nil, settings.NullValues
+	}
+	for _, word := range settings.NullValues {
+		if strings.HasPrefix(word, settings.Escape) {
+			escapes = append(escapes, word)
+		} else {
+			others = append(others, word)
+		}
+	}
+	return escapes, others
+}
+
+func (l *structure) isNullEscape(field []byte) bool {
+	return slices.ContainsFunc(l.nullEscapes, func(word string) bool { return word == string(field) })
+}
 
 // explain puts the advice to set escape before the cause for which a text could not be read, if the text suggests it.
 func (d dialect) explain(cause string, text []byte) string {
@@ -111,14 +137,15 @@ func (d dialect) appendUnescaped(dst, field []byte) ([]byte, bool) {
 		if i+1 < len(field) {
 			next = field[i+1]
 		}
-		switch letter := bytes.IndexByte([]byte("nrt"), next); {
+		switch letter := bytes.IndexByte([]byte("nrtbfv0"), next); {
 		case quoted && c == d.quote && next != d.quote:
 			return dst, len(bytes.TrimLeft(field[i+1:], " ")) == 0
-		case quoted && (c == d.quote || c == d.escape) && next == d.quote, c == d.escape && next == d.escape,
-			!quoted && c == d.escape && (next == d.delimiter || next == '\r' || next == '\n' || next == '"'):
+		case quoted && (c == d.quote || c == d.escape) && next == d.quote,
+			c == d.escape && (next == d.escape || next == '\r' || next == '\n'),
+			!quoted && c == d.escape && (next == d.delimiter || next == '"'):
 			c, i = next, i+1
 		case !quoted && c == d.escape && letter >= 0:
-			c, i = "\n\r\t"[letter], i+1
+			c, i = "\n\r\t\b\f\v\x00"[letter], i+1
 		}
 		dst = append(dst, c)
 	}

@@ -14,6 +14,8 @@ import (
 type nonData struct {
 	// totalsShow says that the first column holds numbers or dates, among which a label stands out.
 	totalsShow bool
+	// countShows says that the only column is underlined, so that a count of rows may follow, which is as wide as they are.
+	countShows bool
 	// unitsLine is the line of the row of units or dashes, or 0. unitsColumn is one that has a unit, or -1 for dashes.
 	unitsLine   int64
 	unitsColumn int
@@ -36,6 +38,7 @@ func findNonData(rows []record, declared []bool, nullWords []string) (n nonData)
 		n.unitsLine, n.unitsColumn, rows = rows[0].line, -1, rows[1:]
 	}
 	if len(declared) < 2 {
+		n.countShows = n.unitsLine > 0
 		return n
 	}
 	if column := unitsColumn(rows); n.unitsLine == 0 && column >= 0 && column < len(declared) && !declared[column] {
@@ -98,7 +101,7 @@ func (p *piece) mayBeNonData(start int) bool {
 	if c == p.quote {
 		c = p.text[start+1]
 	}
-	return p.totalsShow && c >= 'A'
+	return p.totalsShow && c >= 'A' || c == '(' && p.countShows
 }
 
 func (p *piece) nonDataReason(first int) string {
@@ -109,6 +112,9 @@ func (p *piece) nonDataReason(first int) string {
 				"or declare every column under columns if it is data"
 		}
 		return fmt.Sprintf("this looks like a row of units; "+nonDataAdvice, p.names[p.unitsColumn])
+	}
+	if p.countShows && p.text[start] == '(' && notARow.Match(p.field(first)) {
+		return fmt.Sprintf("this looks like a count of rows; "+nonDataAdvice, p.names[0])
 	}
 	if p.totalsShow && isTotal(bytes.Trim(p.field(first), string(rune(p.quote)))) {
 		return fmt.Sprintf("this looks like a row of totals; "+nonDataAdvice, p.names[0])

@@ -50,7 +50,9 @@ func (p *piece) unquoteAtEnd(field []byte) (start, size uint32) {
 	end := len(p.text)
 	text := withRoom(p.text, end+len(field)+slack)
 	if p.escape != 0 {
-		p.text, _ = p.appendUnescaped(text, field)
+		if !p.isNullEscape(field) {
+			p.text, _ = p.appendUnescaped(text, field)
+		}
 	} else if n, ok := undouble(text[end:cap(text)], field, p.quote); ok {
 		p.text = text[:end+n]
 	} else {

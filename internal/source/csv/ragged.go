@@ -48,10 +48,14 @@ func declaredWidth(declared map[string]bool) (width int) {
 // tooManyFields says why a long row is bad.
 func (l *structure) tooManyFields(fields int) string {
 	if len(l.names) == 1 {
+		offer := ""
+		if i := strings.IndexAny(l.names[0], strings.ReplaceAll(usualDelimiters, string(rune(l.delimiter)), "")); i >= 0 {
+			offer = fmt.Sprintf("if that row names several columns, set delimiter: %q; ", l.names[0][i:i+1])
+		}
 		// Whether these rows are the data or the others are, the file does not tell.
-		return fmt.Sprintf("too many fields: %d where the first row has 1; if the table starts further down, set skip_rows "+
+		return fmt.Sprintf("too many fields: %d where the first row has 1; %sif the table starts further down, set skip_rows "+
 			"to the number of lines above it, and not bad_rows, which would keep only those lines; "+
-			"if the file has one column, set delimiter to a character that it lacks", fields)
+			"if the file has one column, set delimiter to a character that it lacks", fields, offer)
 	}
 	return fmt.Sprintf("too many fields: %d where %d are expected; quote values that hold %q, or check delimiter and skip_rows; "+
 		"if the last fields are columns without a name, set pad_rows: true and declare `column_%[1]d: text` under columns",

@@ -38,6 +38,8 @@ type structure struct {
 	warnings  []string
 	// padRows and quotedEmpty are the settings pad_rows and quoted_empty: text.
 	padRows, quotedEmpty bool
+	// nullEscapes are the fields that mean null as the file spells them.
+	nullEscapes []string
 }
 
 var (
@@ -69,6 +71,7 @@ func readStructure(file string, text *charset.Reader, settings pipeline.Source) 
 		}
 		l := &structure{dialect: d, file: file, guesses: map[string]string{}}
 		l.padRows, l.quotedEmpty = settings.PadRows, settings.QuotedEmpty == "text"
+		l.nullEscapes, _ = NullWords(settings)
 		start, err := l.read(sample{text: head, line: 1, whole: whole}, text, settings)
 		if errors.Is(err, errShortSample) {
 			if len(head) <= raw.MaxRowBytes {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"path"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -17,6 +18,7 @@ import (
 	"github.com/idemdata/idem/internal/period"
 	"github.com/idemdata/idem/internal/schema"
 	"github.com/idemdata/idem/internal/source"
+	"github.com/idemdata/idem/internal/source/csv"
 	"github.com/idemdata/idem/internal/source/raw"
 	"github.com/idemdata/idem/internal/source/typing"
 	"github.com/idemdata/idem/internal/store"
@@ -88,7 +90,7 @@ func (s *Source) Pin(ctx context.Context, date period.Period, bound schema.Schem
 	if pin.Digest, err = s.withDrift(ctx, pin.Digest, feeding); err != nil {
 		return source.Pin{}, s.explain(ctx, date, in.token, err)
 	}
-	pin.Warnings = append(pin.Warnings, copyWarnings(in.files)...)
+	pin.Warnings = slices.Concat(pin.Warnings, copyWarnings(in.files), s.reportWarnings(date, in.files))
 	if in.uncommitted {
 		pin.Warnings = append(pin.Warnings, fmt.Sprintf("%q has Spark's log of committed files, which idem does not read: "+
 			"files that a failed or replaced write left there are read too, so remove those", date.Expand(s.settings.Path)))
@@ -146,11 +148,33 @@ func (s *Source) openWhole(ctx context.Context, in listing, req source.Request) 
 	open := func() (raw.Stream, error) {
 		return s.stream(ctx, in.files, func(bytes int64) { progress(bytes, 0) }), nil
 	}
-	return typing.Read(ctx, open, req, s.typing())
+	rows, err := typing.Read(ctx, open, req, s.typing())
+	if err == nil && len(req.Bound) == 0 && s.settings.Header == nil && len(s.settings.Columns) == 0 {
+		rows = &unknownHeader{rows, s.settings.Delimiter != ""}
+	}
+	return rows, err
+}
+
+// unknownHeader reads an input whose column names neither another date nor a setting confirms.
+type unknownHeader struct {
+	source.Reader
+	delimited bool // by a setting
+}
+
+// Report warns if delimited text had nothing but its first row.
+func (r *unknownHeader) Report() source.Report {
+	report := r.Reader.Report()
+	if report.Read == 0 && len(r.Columns()) > 0 && (report.Guesses["delimiter"] != "" || r.delimited) {
+		report.Warnings = append(slices.Clip(report.Warnings), "the input's only row is taken for its header, which leaves no rows: "+
+			"set header: false if it is data, or header: true")
+	}
+	return report
 }
 
 func (s *Source) typing() typing.Options {
-	return typing.Options{Source: s.settings, Zone: s.calendar.Zone}
+	settings := s.settings
+	_, settings.NullValues = csv.NullWords(settings)
+	return typing.Options{Source: settings, Zone: s.calendar.Zone}
 }
 
 func (s *Source) moved(date period.Period) error {

@@ -52,6 +52,17 @@ func (s *Source) tableAround(ctx context.Context, folder, pattern string, found 
 	if found.whole || path.Ext(found.files[0].Path) != ".parquet" {
 		return "", nil
 	}
+	// A symbolic link hides the folders above what it leads to.
+	if linked := path.Dir(found.files[0].Path); resolve(linked) != linked {
+		if format, err := s.tableAbove(ctx, resolve(linked), ""); format != "" || err != nil {
+			return format, err
+		}
+	}
+	return s.tableAbove(ctx, folder, pattern)
+}
+
+// tableAbove looks for a table's log where it would lie if a folder held that table's data.
+func (s *Source) tableAbove(ctx context.Context, folder, pattern string) (string, error) {
 	var logs []string
 	root := partitions.ReplaceAllString(folder, "")
 	if root != folder {
@@ -92,6 +103,25 @@ func copyWarnings(files []file) []string {
 	}
 	return []string{fmt.Sprintf("%q is named like a backup or an unfinished copy, and is read as rows: "+
 		"if it is one, narrow the path with a glob that leaves it out", files[i].name)}
+}
+
+// reportName matches what jobs call their reports and markers, though data may have such a name too.
+var reportName = regexp.MustCompile(`(?i)^((summary|stats|status|report)\.json|(.*\.)?(done|ok|ready|success)|.*\.log)$`)
+
+// reportWarnings warns of a file that is named like a report on the data beside it, unless the glob spells its name out.
+func (s *Source) reportWarnings(date period.Period, files []file) []string {
+	isReport := func(f file) bool { return reportName.MatchString(path.Base(f.Path)) }
+	// Rotated logs, such as a.log.1, show that logs are the data.
+	if !slices.ContainsFunc(files, func(f file) bool { return !isReport(f) && !strings.Contains(path.Base(f.Path), ".log") }) {
+		return nil
+	}
+	for _, f := range files {
+		if f.Size > 0 && isReport(f) && !strings.Contains(date.Expand(s.settings.Path), path.Base(f.Path)) {
+			return []string{fmt.Sprintf("%q is named like a job's report or marker, and is read as rows: "+
+				"if it is one, narrow the path with a glob that leaves it out; if it is data, spell its name out in a glob", f.name)}
+		}
+	}
+	return nil
 }
 
 // refuseSidecars fails if a folder or glob takes in both data and a file that only describes it, unless the glob spells its name out.

@@ -1,6 +1,8 @@
 package files
 
 import (
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -58,5 +60,31 @@ func TestSparksCommitLogIsWarnedOf(t *testing.T) {
 	s := newSource(t, pipeline.Source{Path: "in"}, map[string]string{"in/a.csv": "id\n1\n", "in/_spark_metadata/0": "v1"}, disk.Store{})
 	if pin, err := s.Pin(t.Context(), day, nil); err != nil || len(pin.Warnings) != 1 {
 		t.Errorf("got %q, %v", pin.Warnings, err)
+	}
+}
+
+func TestALinkIntoATableIsRefused(t *testing.T) {
+	files := map[string]string{"t/_delta_log/0.json": "{}", "t/dt=1/a.parquet": "id\n1\n"}
+	s := newSource(t, pipeline.Source{Path: "link/"}, files, disk.Store{})
+	if err := os.Symlink("t/dt=1", filepath.Join(s.pipeline.Dir, "link")); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := s.Pin(t.Context(), day, nil); fault.KindOf(err) != fault.Data || !strings.Contains(err.Error(), "Delta Lake") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAJobsReportIsWarnedOf(t *testing.T) {
+	for _, c := range []struct {
+		path, data, other string
+		warnings          int
+	}{
+		{"in", "a.json", "summary.json", 1}, {"in", "a.json", "job.log", 1}, {"in", "a.json", "a.done", 1},
+		{"in/a*", "a.json", "job.log", 0}, {"in/{a*,job.log}", "a.json", "job.log", 0}, {"in", "a.log.1", "a.log", 0},
+	} {
+		s := newSource(t, pipeline.Source{Path: c.path}, map[string]string{"in/" + c.data: `{"id":1}`, "in/" + c.other: `{"rows":1}`}, disk.Store{})
+		if pin, err := s.Pin(t.Context(), day, nil); err != nil || len(pin.Warnings) != c.warnings {
+			t.Errorf("%v: got %q, %v", c, pin.Warnings, err)
+		}
 	}
 }
