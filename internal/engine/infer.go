@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/idemdata/idem/internal/batch"
 	"github.com/idemdata/idem/internal/fault"
@@ -41,8 +42,9 @@ func (j *Job) pinAndRead(ctx context.Context, name string, date period.Period, b
 	columns, report, err := j.readAll(ctx, name, date, req)
 	if restart, ok := errors.AsType[*source.Restart](err); ok {
 		req.Surveyed = restart.Surveyed
-		return j.readAll(ctx, name, date, req)
+		columns, report, err = j.readAll(ctx, name, date, req)
 	}
+	report.Warnings = slices.Concat(pin.Warnings, report.Warnings)
 	return columns, report, err
 }
 
