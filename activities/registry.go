@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/idemdata/idem/internal/definition"
+	"github.com/idemdata/idem/internal/digest"
 	"github.com/idemdata/idem/internal/engine"
 	"github.com/idemdata/idem/internal/fault"
 	"github.com/idemdata/idem/internal/wire"
@@ -206,7 +207,7 @@ func (s *Set) describe(a *attempt, name wire.Named) (wire.Description, error) {
 		return wire.Description{}, err
 	}
 	p := job.Pipeline()
-	return wire.Description{Hash: definition.Hash(p), Period: p.Period, Timezone: p.Timezone, Start: p.Start}, nil
+	return wire.Description{Hash: definition.Hash(p), Period: p.Period, Timezone: p.Timezone, Start: p.Start, Folder: digest.Of(p.Dir)}, nil
 }
 
 func (s *Set) describeSchedules(a *attempt) wire.Description {

@@ -38,17 +38,18 @@ func (s *session) postAlerts(ctx context.Context, w *workspace, results []workfl
 		if ctx.Err() != nil { // Ctrl-C is no incident
 			return
 		}
-		if s.app.handToServe(ctx, n, failures) {
-			continue
+		watch := n.Alerts.Deadline > 0
+		if s.app.handToServe(ctx, n, failures) { // what earlier commands left open is still theirs to end
+			failures, watch = nil, false
 		}
-		if err := postAlerts(ctx, w, n, failures); err != nil {
+		if err := postAlerts(ctx, w, n, failures, watch); err != nil {
 			s.app.warnf("%s: an alert was not posted, and the next run tries again: %v", n.Name, err)
 		}
 	}
 }
 
 // handToServe gives the failures to the watcher in idem serve, if that runs here and holds the same
-// definition. It reports whether it did. Posting them beside that watcher would tell of each incident twice.
+// file. It reports whether it did. Posting them beside that watcher would tell of each incident twice.
 func (a *app) handToServe(ctx context.Context, n *project.Node, failures []alert.Failure) bool {
 	ctx, cancel := context.WithTimeout(ctx, askTime)
 	defer cancel()
@@ -58,14 +59,17 @@ func (a *app) handToServe(ctx context.Context, n *project.Node, failures []alert
 	}
 	defer c.Close()
 	id := watcher.ID(workflows.DefaultTaskQueue, n.Name)
-	if c.SignalWorkflow(ctx, id, "", watcher.SignalName, nil) != nil || a.askWorkers(ctx, c, workflows.DefaultTaskQueue, n.Name).Hash != definition.Hash(n.Pipeline) {
+	if c.SignalWorkflow(ctx, id, "", watcher.SignalName, nil) != nil {
+		return false
+	}
+	if held := a.askWorkers(ctx, c, workflows.DefaultTaskQueue, n.Name); held.Hash != definition.Hash(n.Pipeline) || held.Folder != digest.Of(n.Dir) {
 		return false
 	}
 	return !slices.ContainsFunc(failures, func(f alert.Failure) bool { return c.SignalWorkflow(ctx, id, "", watcher.SignalName, f) != nil })
 }
 
-// postAlerts keeps the pipeline's incidents in a file of the cache.
-func postAlerts(ctx context.Context, w *workspace, n *project.Node, failures []alert.Failure) error {
+// postAlerts keeps the pipeline's incidents in a file of the cache. With watch it also looks for late dates.
+func postAlerts(ctx context.Context, w *workspace, n *project.Node, failures []alert.Failure, watch bool) error {
 	ctx, cancel := context.WithTimeout(ctx, alertTime)
 	defer cancel()
 	job, err := w.Job(n.Name)
@@ -94,7 +98,7 @@ func postAlerts(ctx context.Context, w *workspace, n *project.Node, failures []a
 		return err
 	}
 	_ = json.Unmarshal(stored, &state) // without it, an open incident is posted once more
-	state.Update(ctx, n.Name, job, failures, n.Alerts.Deadline > 0, time.Now())
+	state.Update(ctx, n.Name, job, failures, watch, time.Now())
 	const tries = 4
 	var unposted error
 	for failed := 0; len(state.Outbox) > 0 && failed < tries; {

@@ -3,6 +3,8 @@ package engine
 import (
 	"strings"
 	"testing"
+
+	"github.com/idemdata/idem/internal/fault"
 )
 
 func TestAnEditKeepsHowEarlierDatesWereSpelt(t *testing.T) {
@@ -52,4 +54,39 @@ func TestAnEditThatRetypesAnotherColumnWarns(t *testing.T) {
 	lines := offers(strings.Join(p.publish(d2).Warnings, " "))
 	p.define(feed("{date}.csv", "columns: {n: text, "+strings.Join(lines, ", ")+"}"))
 	p.quietly(d2, "1.20,x")
+}
+
+func TestWhatASettingGaveEndsWithIt(t *testing.T) {
+	for name, c := range map[string]struct{ before, first, after, second, want string }{
+		"the delimiter": {"delimiter: ';'", "id;v | 1;4,5 | 2;1.234,5", "delimiter: ','", "id,v | 1,1.250", "1,1.25"},
+		"thousands":     {"thousands: '.'", "id,v | 1,1.250", "", "id,v | 1,1.250", "1,1.25"},
+		"the point":     {"decimal: '.'", "id;v | 1;1.250", "", "id;v | 1;1.250", ""},
+		"formats":       {"columns: {v: {type: date, formats: ['%d/%m/%Y']}}", "id,v | 1,03/04/2024", "", "id,v | 1,03/04/2024", ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newProject(t, feed("{date}.csv", c.before))
+			p.write(d1+".csv", c.first)
+			p.publish(d1)
+			p.define(feed("{date}.csv", c.after))
+			if p.write(d2+".csv", c.second); c.want == "" { // as in a new sink, the value can be read in two ways
+				p.fails(d2, fault.Data)
+				return
+			}
+			p.publish(d2)
+			p.holds(d2, c.want)
+		})
+	}
+}
+
+func TestTheAdviceOfNullValuesKeepsTheEscapes(t *testing.T) {
+	const settings = `escape: '\', quote: none, null_values: `
+	p := newProject(t, feed("{date}.csv", settings+`['\N']`))
+	p.write(d1+".csv", `n,s | 1,a`)
+	p.write(d2+".csv", `n,s | n/a,\N`)
+	p.publish(d1)
+	const offered = `["\\N", "n/a"]`
+	p.fails(d2, fault.Data, "null_values: "+offered)
+	p.define(feed("{date}.csv", settings+offered))
+	p.publish(d2)
+	p.holds(d2, "(null),(null)")
 }

@@ -107,7 +107,8 @@ func (p Project) addChain(ctx context.Context, n *project.Node, in wire.Backfill
 		return err
 	}
 	running := n.Calendar.At(in.Now)
-	if feeds, err := job.FeedsItself(ctx, running); !feeds && !n.ReadsItself() || isFatal(ctx, in.Follow, err) {
+	// A follower that cannot be asked is taken for a chain, which is the safe order.
+	if feeds, err := job.FeedsItself(ctx, running); err == nil && !feeds && !n.ReadsItself() || err != nil && (!in.Follow || !n.Follows()) {
 		return err
 	}
 	known, err := job.knownDates(ctx)

@@ -15,10 +15,18 @@ func (j *Job) Health(ctx context.Context, date period.Period) (alert.Health, err
 		return health, err
 	}
 	statuses, err := j.ownStatus(ctx, date, date, sink.Trust, false)
-	if err != nil || statuses[0].Stale() || statuses[0].State == Damaged || statuses[0].State == Failed {
+	if err != nil {
 		return alert.Wrong, err
 	}
-	return alert.Right, nil
+	switch s := statuses[0]; {
+	case s.Stale() || s.State == Damaged:
+		return alert.Wrong, nil
+	case s.State == OK || s.Entry.Failure == nil && s.Entry.Intent == nil:
+		return alert.Right, nil
+	case s.State == Frozen: // its last run failed, and none will follow
+		return alert.Void, nil
+	}
+	return alert.Wrong, nil
 }
 
 // Presence implements alert.Pipeline.

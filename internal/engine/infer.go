@@ -59,7 +59,7 @@ func (j *Job) openInput(ctx context.Context, name string, date period.Period, re
 
 // openWith opens an input, and tells it which columns the steps do not use, and what earlier definitions found.
 func (j *Job) openWith(ctx context.Context, head ledger.Head, name string, date period.Period, req source.Request) (source.Reader, error) {
-	req.Earlier = boundOf(name, head.Earlier(j.schemaKey))
+	req.Earlier = boundOf(name, head.Earlier(j.schemaKey, j.pipeline.Source.Delimiter))
 	req.Unused = func(column string) bool {
 		shape, err := j.shape(ctx)
 		return err == nil && !shape.Uses(column)

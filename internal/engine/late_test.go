@@ -2,6 +2,7 @@ package engine
 
 import (
 	"net"
+	"os"
 	"testing"
 	"time"
 
@@ -80,9 +81,15 @@ func TestAlertsAgreeWithStatus(t *testing.T) {
 	}{
 		{func() {}, alert.Wrong},
 		{func() { p.gc(0, false) }, alert.Right},
-		{func() { // a run fails, and its cause goes away without another
+		{func() {
 			p.write("in/"+d1+".csv", "id | 2 | 3,4")
 			p.fails(d1, fault.Data)
+		}, alert.Wrong},
+		{func() {
+			p.must(os.Remove(p.path("in/" + d1 + ".csv")))
+			p.is(d1, InputGone)
+		}, alert.Wrong},
+		{func() { // the cause goes away without another run
 			p.write("in/"+d1+".csv", "id | 2")
 			p.is(d1, OK)
 		}, alert.Right},

@@ -72,7 +72,13 @@ func (p *pass) settle(ctx context.Context, v *ledger.Version) error {
 
 func (j *Job) noteSettings(h *ledger.Head) {
 	s := j.pipeline.Source
-	h.NoteSettings(j.schemaKey, definition.DriftItems(s), s.Decimal+s.Thousands != "")
+	spelling := ledger.Spelling{Delimiter: s.Delimiter, Marks: s.Decimal+s.Thousands != ""}
+	for _, name := range slices.Sorted(maps.Keys(s.Columns)) {
+		if len(s.Columns[name].Formats) > 0 {
+			spelling.Formatted = append(spelling.Formatted, schema.Fold(name))
+		}
+	}
+	h.NoteSettings(j.schemaKey, definition.DriftItems(s), spelling)
 }
 
 // retypedByEdit warns of the columns whose types may have changed only because another date is the first of a new schema.

@@ -48,8 +48,8 @@ type Schema struct {
 	Lookups map[string]schema.Schema `json:"lookups,omitempty"`
 	// Drift holds a digest for each of the definition's aliases and optional columns.
 	Drift []string `json:"drift,omitempty"`
-	// MarksSet says that the definition set the decimal or thousands mark, so that the values did not show those of Columns.
-	MarksSet bool `json:"marks_set,omitempty"`
+	// Spelling is absent from the schemas of the first release.
+	Spelling *Spelling `json:"spelling,omitempty"`
 	// Rules is the edition of the rules by which Columns were inferred.
 	Rules int `json:"rules,omitempty"`
 	// WasText holds the columns that edition 0 bound as text for want of values.
@@ -58,6 +58,15 @@ type Schema struct {
 	Misread string `json:"misread,omitempty"`
 	// TextOutput holds the columns that it wrote as text, if one of those has since been given another type.
 	TextOutput schema.Schema `json:"text_output,omitempty"`
+}
+
+// Spelling is what a definition's settings said of how numbers and dates are written. The values showed the rest.
+type Spelling struct {
+	Delimiter string `json:"delimiter,omitempty"`
+	// Marks says that the decimal or the thousands mark was set.
+	Marks bool `json:"marks,omitempty"`
+	// Formatted holds the folded names of the columns that had formats.
+	Formatted []string `json:"formatted,omitempty"`
 }
 
 // Rules is the present edition of the rules for inputs without rows or values.
@@ -212,17 +221,22 @@ func (h *Head) Inherit(definition, from string, declared []string) {
 	*h.open(definition) = s
 }
 
-// NoteSettings records a definition's Schema.Drift and Schema.MarksSet.
-func (h *Head) NoteSettings(definition string, drift []string, marksSet bool) {
+// NoteSettings records a definition's Schema.Drift and Schema.Spelling.
+func (h *Head) NoteSettings(definition string, drift []string, spelling Spelling) {
 	s := h.open(definition)
-	s.Drift, s.MarksSet = drift, marksSet
+	s.Drift, s.Spelling = drift, &spelling
 }
 
-// Earlier returns the typed columns of the other definitions, newest first. Marks that a setting gave end with that setting.
-func (h *Head) Earlier(definition string) (columns schema.Schema) {
+// Earlier returns the columns of the other definitions whose spelling their values showed, newest first.
+// What a setting gave ends with that setting, and a feed with another delimiter may spell anew.
+func (h *Head) Earlier(definition, delimiter string) (columns schema.Schema) {
 	for _, s := range slices.Backward(h.Schemas) {
+		set := s.Spelling
+		if s.Definition == definition || set == nil || set.Delimiter != "" && set.Delimiter != delimiter {
+			continue
+		}
 		for _, c := range s.Columns {
-			if s.Definition != definition && !c.Untyped && (!s.MarksSet || c.Decimal+c.Thousands == "") {
+			if !c.Untyped && (!set.Marks || len(c.Formats) > 0) && !slices.Contains(set.Formatted, schema.Fold(c.Name)) {
 				columns = append(columns, c)
 			}
 		}

@@ -116,6 +116,8 @@ type Description struct {
 	Period   string `json:"period,omitempty"`
 	Timezone string `json:"timezone,omitempty"`
 	Start    string `json:"start,omitempty"`
+	// Folder is a digest of the folder that the pipeline's paths start from.
+	Folder string `json:"folder,omitempty"`
 	// Schedules answers the name "*", with an entry for each pipeline that the worker holds.
 	Schedules map[string]Cron `json:"schedules,omitzero"`
 }

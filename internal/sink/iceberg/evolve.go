@@ -161,15 +161,16 @@ func addFields(change *table.UpdateSchema, path []string, existing, wanted []ice
 	return added
 }
 
-// covers reports whether a table's field is the one that files were written for, but for the fields that its structs have gained.
-func covers(columns *iceberg.Schema, written iceberg.NestedField) bool {
-	now, found := columns.FindFieldByID(written.ID)
+// covers reports whether one of some fields is the one that files were written for, but for the fields that its structs have gained.
+func covers(fields []iceberg.NestedField, written iceberg.NestedField) bool {
+	i := slices.IndexFunc(fields, func(f iceberg.NestedField) bool { return f.ID == written.ID })
 	nested, ok := written.Type.(iceberg.NestedType)
-	if !ok || !found {
-		return found && now.Equals(written)
+	if !ok || i < 0 {
+		return i >= 0 && fields[i].Equals(written)
 	}
-	return now.Name == written.Name && now.Required == written.Required && now.Type.Type() == nested.Type() &&
-		!slices.ContainsFunc(nested.Fields(), func(f iceberg.NestedField) bool { return !covers(columns, f) })
+	now, ok := fields[i].Type.(iceberg.NestedType)
+	return ok && fields[i].Name == written.Name && fields[i].Required == written.Required && now.Type() == nested.Type() &&
+		!slices.ContainsFunc(nested.Fields(), func(f iceberg.NestedField) bool { return !covers(now.Fields(), f) })
 }
 
 var periodTransforms = map[period.Unit]iceberg.Transform{
@@ -250,7 +251,7 @@ func (s *Sink) evolveFor(files *storage, tx *table.Transaction, staged *fileList
 	spec := t.Spec()
 	same := spec.CompatibleWith(staged.Spec) && spec.LastAssignedFieldID() == staged.Spec.LastAssignedFieldID()
 	for _, field := range staged.Schema.Fields() {
-		same = same && covers(t.Schema(), field)
+		same = same && covers(t.Schema().Fields(), field)
 	}
 	if !same {
 		return nil, fault.Errorf(fault.Moved, "the columns or partitions of %s changed during the run", s.place())

@@ -172,9 +172,9 @@ func (r *unknownHeader) Report() source.Report {
 }
 
 func (s *Source) typing() typing.Options {
-	settings := s.settings
-	_, settings.NullValues = csv.NullWords(settings)
-	return typing.Options{Source: settings, Zone: s.calendar.Zone}
+	options := typing.Options{Source: s.settings, Zone: s.calendar.Zone}
+	options.Decoded, options.Source.NullValues = csv.NullWords(s.settings)
+	return options
 }
 
 func (s *Source) moved(date period.Period) error {

@@ -138,7 +138,7 @@ func (o Options) nullAdvice(mismatched misfits) string {
 	if words = slices.Compact(slices.Sorted(slices.Values(words))); len(words) == 0 {
 		return ""
 	}
-	for _, word := range o.Source.NullValues {
+	for _, word := range slices.Concat(o.Decoded, o.Source.NullValues) {
 		listed = append(listed, strconv.Quote(word))
 	}
 	return fmt.Sprintf(". If %s means no value, in any column, set `null_values: [%s]` under source",

@@ -16,6 +16,8 @@ type Options struct {
 	Source pipeline.Source
 	// Zone is that of dates and timestamps without one. Nil means UTC.
 	Zone *time.Location
+	// Decoded holds the null_values that the stream has turned into nulls itself, and that Source therefore lacks.
+	Decoded []string
 	// Unused is source.Request.Unused.
 	Unused func(column string) bool
 	// Earlier is source.Request.Earlier.
