@@ -89,7 +89,8 @@ func (p *pass) judge(ctx context.Context, out batch.Reader, bindErr error) (batc
 		bindErr = closeOn(fault.Errorf(fault.Settings, "the transform gives out all the columns of an input"), out)
 	}
 	for _, in := range unsure {
-		if bindErr != nil && in.empty && fault.KindOf(bindErr) == fault.Settings && len(in.Columns().TypedBy(p.like(in.name)).Untyped()) > 0 {
+		unknown := len(in.Columns().TypedBy(p.like(in.name)).Untyped()) > 0 || len(in.Columns()) <= len(p.job.settings(in.name).Columns)
+		if bindErr != nil && in.empty && fault.KindOf(bindErr) == fault.Settings && unknown {
 			return nil, fmt.Errorf("%w\n%s has no rows for %s, and no other date shows its columns and their types: declare them under %[2]s.columns",
 				bindErr, in.name, p.date)
 		}

@@ -153,9 +153,17 @@ func (j *Job) prepareSchema(ctx context.Context, first, last period.Period) erro
 	return j.typeColumns(ctx, first, last)
 }
 
-// settleSchema sets the schema from the earliest date that has rows.
+// settleSchema sets the schema from the earliest date that has rows. A date that is
+// alone in using the schema is free to set it anew, so it comes first if it has changed.
 func (j *Job) settleSchema(ctx context.Context, head ledger.Head, first, last period.Period) error {
 	const patience = 25 // dates with unreadable input; each of them reports its own failure
+	if users := head.Of(j.schemaKey).Users; len(users) == 1 {
+		if only, err := j.Date(users[0], time.Time{}); err == nil && period.Compare(first, only) <= 0 && period.Compare(only, last) <= 0 {
+			if first = only; j.asPublished(ctx, only) {
+				return nil
+			}
+		}
+	}
 	failures := 0
 	for date := range period.Range(first, last) {
 		if head.Bound(j.schemaKey, date.String()) != nil || failures == patience || !j.hasSchema() {

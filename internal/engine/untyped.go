@@ -93,7 +93,10 @@ func (j *Job) whyRetyped(head ledger.Head, date period.Period, v *ledger.Version
 			return fmt.Sprintf("the column %q of %s was taken for %s when it had no values, and is %s", c.Name, input, was.Type, c.Type)
 		}
 	}
-	if bound = head.Bound(j.schemaKey, date.String()); bound != nil && v.Schema != "" && v.Schema != schemaDigest(bound) {
+	if bound = head.Bound(j.schemaKey, date.String()); bound == nil && v.Rules > 0 {
+		bound = settled.Columns // a backfill may have settled it anew from this very date
+	}
+	if bound != nil && v.Schema != "" && v.Schema != schemaDigest(bound) {
 		return "the pipeline's schema changed"
 	}
 	return ""

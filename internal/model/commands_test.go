@@ -3,6 +3,7 @@ package model
 import (
 	"cmp"
 	"crypto/rand"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -177,6 +178,12 @@ func (h *history) noteEnd(c *command, date int, report wire.Report, err error) {
 	} else if report.Outcome == wire.Published {
 		if c.replaced = append(c.replaced, date); !c.rollback {
 			h.notePublished(*c, date)
+		}
+	} else if now := h.rowsOf(date); report.Outcome == wire.Unchanged {
+		// The run has seen which files hold the rows now.
+		h.sources[date] = maps.Clone(h.sources[date])
+		for r, name := range h.sources[date] {
+			h.sources[date][r] = cmp.Or(now[r], name)
 		}
 	}
 }

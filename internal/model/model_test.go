@@ -29,11 +29,20 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
+// rareSeeds join every run that begins at the first seed. In them a date that is alone in using the schema
+// changes it during a backfill, or no input shows a column that the SQL needs.
+var rareSeeds = []uint64{1087, 2616, 2935, 2958, 4852, 4951}
+
 // TestHistories has a subtest for each sink, and below it one for each of its seeds.
 func TestHistories(t *testing.T) {
 	seeds := map[sinkKind][]uint64{}
 	for seed := *firstSeed; seed < *firstSeed+*histories; seed++ {
 		seeds[sinkOf(seed)] = append(seeds[sinkOf(seed)], seed)
+	}
+	for _, seed := range rareSeeds {
+		if *firstSeed == 1 && seed > *histories {
+			seeds[sinkOf(seed)] = append(seeds[sinkOf(seed)], seed)
+		}
 	}
 	var total tally
 	for _, kind := range []sinkKind{toFolder, toSQLite, toPostgres, toIceberg, toS3} {
