@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -82,7 +83,9 @@ func (r route) run(date string) string {
 	}
 	head, err := r.job.sink.Head(r.Context())
 	r.must(err)
-	return fmt.Sprintf("%s %s %+v %d %q %+v", report.Outcome, report.Reason, report.Counts, report.RowsWritten, report.Warnings, head.Schemas)
+	schemas, err := json.Marshal(head.Schemas)
+	r.must(err)
+	return fmt.Sprintf("%s %s %+v %d %q %s", report.Outcome, report.Reason, report.Counts, report.RowsWritten, report.Warnings, schemas)
 }
 
 func (r route) look(date string, withPreview bool) string {
