@@ -154,9 +154,11 @@ func TestFollowersLoseNoDateToFiringsThatOverlap(t *testing.T) {
 	slow := s.shut("step " + d1)
 	firings := s.fire("2024-03-02T00:00:00Z", "2024-03-05T12:00:00Z", 4)
 	s.reach(slow)
-	for _, firing := range firings[1:] {
-		equal(t, "followers of a later firing", s.resultOf(firing).Followers.Published, 1)
+	followed := 0
+	for _, firing := range firings[1:] { // one may take up the followers of another
+		followed += s.resultOf(firing).Followers.Published
 	}
+	equal(t, "followers of the later firings", followed, 3)
 	slow.open <- nil
 	s.resultOf(firings[0])
 	equal(t, "totals", s.totals(d1, d2, d3, d4), "1 2 3 4")
