@@ -154,6 +154,9 @@ func TestRunningBackfillsAreListed(t *testing.T) {
 }
 
 func TestALongRangeContinuesAsNew(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it runs many dates")
+	}
 	s := newSite(t, "period: hour", "timezone: America/New_York")
 	const early, late = "2024-10-20T00", "2024-11-05T23"
 	s.input(1, early, late)
@@ -192,6 +195,9 @@ func TestBackfillGuards(t *testing.T) {
 }
 
 func TestParkingSampleByIssueDate(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it runs many dates")
+	}
 	s := newSite(t)
 	s.write(s.name+".yaml", fmt.Sprintf("source: {path: %q, date_column: Issue Date}\nsink: {path: 'out/{date}'}\n", testenv.Shared(t, "data", "pv_2018_sample.csv")))
 	p, in := s.serve(), workflows.BackfillInput{From: "2019-05-26", To: "2019-10-28"}

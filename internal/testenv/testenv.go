@@ -101,9 +101,12 @@ func Program(t testing.TB, name string) string {
 	return path
 }
 
-// Python returns the path of a Python that has the given modules.
+// Python returns the path of a Python that has the given modules. Under -short it skips the test.
 func Python(t testing.TB, modules ...string) string {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("outside readers are slow to start")
+	}
 	python := Program(t, "python3")
 	const probe = "import importlib.util, sys; sys.exit(any(importlib.util.find_spec(m) is None for m in sys.argv[1:]))"
 	if exec.CommandContext(t.Context(), python, append([]string{"-c", probe}, modules...)...).Run() != nil {

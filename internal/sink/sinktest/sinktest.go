@@ -82,7 +82,9 @@ func Run(t *testing.T, newPlace func(*testing.T) Place) {
 	} {
 		t.Run(c.name, func(t *testing.T) { c.test(newBench(t, newPlace)) })
 	}
-	t.Run("Crash", func(t *testing.T) { crashes(t, newPlace) })
-	t.Run("Errors", func(t *testing.T) { storageErrors(t, newPlace) })
 	t.Run("Pause", func(t *testing.T) { pauses(t, newPlace) })
+	if !testing.Short() { // these are long, and have one run at a time
+		t.Run("Crash", func(t *testing.T) { crashes(t, newPlace) })
+		t.Run("Errors", func(t *testing.T) { storageErrors(t, newPlace) })
+	}
 }
