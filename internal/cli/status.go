@@ -38,10 +38,10 @@ func (f *rangeFlags) register(cmd *cobra.Command) {
 }
 
 // statuses returns the states of the dates of each named pipeline, or else why it cannot be looked at.
-func (f *rangeFlags) statuses(ctx context.Context, w *workspace, depth sink.Depth) (all [][]engine.Status, errs []error) {
+func (f *rangeFlags) statuses(ctx context.Context, w *workspace) (all [][]engine.Status, errs []error) {
 	assessment := w.Assess(ctx)
 	for _, name := range w.named {
-		statuses, err := f.statusesOf(ctx, w, assessment, name, depth)
+		statuses, err := f.statusesOf(ctx, w, assessment, name, sink.Glance)
 		all, errs = append(all, statuses), append(errs, err)
 	}
 	return all, errs
@@ -106,7 +106,7 @@ With --check it exits 1 if a date is late, failed, stale or damaged.`,
 				return err
 			}
 			began := time.Now()
-			statuses, errs := dates.statuses(cmd.Context(), w, sink.Glance)
+			statuses, errs := dates.statuses(cmd.Context(), w)
 			if err := cmd.Context().Err(); err != nil {
 				return err
 			}

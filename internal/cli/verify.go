@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,9 +28,12 @@ the same result.`,
 		Args:              minArgs("the pipeline file"),
 		ValidArgsFunction: completePipelines,
 		RunE: a.withWorkspace(func(cmd *cobra.Command, w *workspace) error {
-			statuses, errs := dates.statuses(cmd.Context(), w, sink.Reread)
-			if err := cmp.Or(errs...); err != nil {
-				return err
+			assessment, statuses := w.Assess(cmd.Context()), make([][]engine.Status, len(w.named))
+			for i, name := range w.named {
+				var err error
+				if statuses[i], err = dates.statusesOf(cmd.Context(), w, assessment, name, sink.Reread); err != nil {
+					return err
+				}
 			}
 			reports, failed := a.statusReports(w, statuses), false
 			for i, name := range w.named {

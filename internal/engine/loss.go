@@ -115,7 +115,7 @@ func lostFiles(was ledger.Input, is source.Pin) (lost, othersStay bool) {
 func (j *Job) searchRows(ctx context.Context, e evidence, sample []uint32) (rows int64, unseen int, err error) {
 	search := func(req source.Request) error {
 		wanted := slices.Clone(sample)
-		in, err := j.openInput(ctx, mainInput, e.date, req)
+		in, err := j.openWith(ctx, e.head, mainInput, e.date, req)
 		if err != nil {
 			return err
 		}
